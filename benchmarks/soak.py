@@ -20,8 +20,8 @@ from random import Random
 from benchmarks import bed
 from benchmarks.letters import KB, letters, targets
 from benchmarks.stand_in import arrival
-from redrive.core.letter import lane_id
-from redrive.core.pacing import MAX_ROUND
+from redrive.core.delivery.pacing import MAX_ROUND
+from redrive.core.letters.ids import lane_id
 from redrive.local.deployment import deployed
 from redrive.local.shop import DENIED, INVALID_JSON, THROTTLED, Shop, order
 from tests.support.messages import lambda_record

@@ -5,7 +5,7 @@ import os
 from aws_cdk import App, Environment, Stack
 
 from redrive.cdk import read_settings
-from redrive.core.config import Config
+from redrive.core.config.schema import Config
 
 from .shop_stack import ShopStack
 from .triage_stack import TriageStack

@@ -4,6 +4,7 @@ from aws_cdk import CfnOutput, Environment, Stack
 from constructs import Construct
 
 from redrive.cdk import Triage
+from redrive.presentation.commands import command_line
 
 
 class TriageStack(Stack):
@@ -27,6 +28,6 @@ class TriageStack(Stack):
         CfnOutput(
             self,
             "NextCommand",
-            value=self.triage.names.command("status", self.region),
+            value=command_line(self.triage.names, self.region, "status"),
             description="Shows totals and incidents",
         )

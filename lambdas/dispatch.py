@@ -5,11 +5,11 @@ from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from redrive.aws.courier import AwsCourier
-from redrive.aws.roles import DeliveryRoles
-from redrive.flows.dispatch import dispatch
+from redrive.aws.delivery.roles import DeliveryRoles
+from redrive.aws.delivery.target_client import AwsTargetClient
+from redrive.flows.dispatch.run import dispatch
 
-from .runtime import clients, logger, metrics, names, world
+from .runtime import clients, logger, metrics, names, services
 
 
 @cache
@@ -17,13 +17,13 @@ def roles() -> DeliveryRoles:
     return DeliveryRoles(clients(), names())
 
 
-def courier(queue: str, target: str) -> AwsCourier:
-    timeout = world().config.route(target).retry.attempt_timeout
-    return AwsCourier(lambda: roles().clients(queue, timeout), world().clock)
+def target_client(queue: str, target: str) -> AwsTargetClient:
+    timeout = services().config.for_target(target).retry.attempt_timeout
+    return AwsTargetClient(lambda: roles().clients(queue, timeout), services().clock)
 
 
 @logger.inject_lambda_context(log_event=False)
 @metrics.log_metrics
 def handler(event: dict[str, Any], context: LambdaContext) -> None:
-    deadline = world().clock.now() + context.get_remaining_time_in_millis() / 1000
-    dispatch(world(), event["lane"], courier, deadline)
+    deadline = services().clock.now() + context.get_remaining_time_in_millis() / 1000
+    dispatch(services(), event["lane"], target_client, deadline)

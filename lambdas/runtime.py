@@ -14,14 +14,16 @@ from aws_lambda_powertools import Logger, Metrics
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
 from redrive.aws.clients import Clients
-from redrive.aws.ledger import DynamoLedger
+from redrive.aws.ledger.dynamodb import DynamoLedger
+from redrive.aws.ledger.payloads import Payloads
 from redrive.aws.nudges import LambdaNudges
-from redrive.aws.payloads import Payloads
-from redrive.core import config, measures
-from redrive.core.names import METRIC_NAMESPACE, Names
-from redrive.core.residency import Residency
-from redrive.core.settings import build
-from redrive.flows.ports import World
+from redrive.core.config import load, schema
+from redrive.core.config.residency import Residency
+from redrive.core.config.validators import build
+from redrive.core.deployment.metrics import metrics_of_event, metrics_of_region
+from redrive.core.deployment.names import METRIC_NAMESPACE, Names
+from redrive.flows.ports import Services
+from redrive.presentation.commands import describe_selection
 
 logger = Logger()
 metrics = Metrics(namespace=METRIC_NAMESPACE)
@@ -34,12 +36,12 @@ _lanes = ThreadPoolExecutor(16)  # Apart from the clients' pool, on which these 
 def log(event: str, /, **facts: Any) -> None:
     logger.info(event, extra=facts)
     with _counting:
-        for name, value in measures.of(event, facts):
+        for name, value in metrics_of_event(event, facts):
             metrics.add_metric(name, MetricUnit.Count, value)
     if event == "stored":
         regional = EphemeralMetrics(namespace=METRIC_NAMESPACE)
         regional.add_dimension("region", facts["region"])
-        for name, unit, value in measures.of_region(facts):
+        for name, unit, value in metrics_of_region(facts):
             regional.add_metric(name, unit, value)
         regional.flush_metrics()
 
@@ -54,9 +56,9 @@ def names() -> Names:
 
 
 @cache
-def settings() -> config.Config:
+def settings() -> schema.Config:
     path = Path(os.environ.get("REDRIVE_CONFIG") or Path(__file__).parent.parent / "redrive.toml")
-    own = config.parse(path.read_bytes())
+    own = load.parse(path.read_bytes())
     # The policy in force, which synthesis worked out from the file and the organisation's list.
     in_force = json.loads(os.environ.get("REDRIVE_RESIDENCY", "{}"))
     return replace(own, residency=build(Residency, in_force)) if in_force else own
@@ -66,6 +68,7 @@ def region() -> str:
     return str(clients().session.region_name)
 
 
+@cache
 def ledger() -> DynamoLedger:
     payloads = Payloads(
         clients(), lambda: os.environ["REDRIVE_BUCKET"], lambda target: settings().elsewhere(target, region())
@@ -73,12 +76,14 @@ def ledger() -> DynamoLedger:
     return DynamoLedger(clients(), names(), payloads, settings().retain, lenient=True)
 
 
-def world() -> World:
-    return World(
+@cache
+def services() -> Services:
+    return Services(
         settings(),
         ledger(),
         LambdaNudges(clients(), names(), log),
         log,
+        describe_selection,
         region=region(),
-        side_by_side=_lanes.map,
+        parallel_map=_lanes.map,
     )

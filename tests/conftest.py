@@ -36,3 +36,13 @@ def account(moto, monkeypatch, tmp_path):
 
     with time_machine.travel(time.time()) as clock:
         yield Account(monkeypatch, tmp_path, clock)
+
+
+@pytest.fixture
+def sqs(no_aws, tmp_path, monkeypatch):
+    from tests.support.loopback import Sqs
+
+    monkeypatch.chdir(tmp_path)
+    server = Sqs()
+    yield server
+    server.close()

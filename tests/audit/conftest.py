@@ -6,7 +6,7 @@ from botocore.client import BaseClient
 from botocore.exceptions import ClientError
 from click.testing import CliRunner
 
-from redrive.audit import calls
+from redrive.audit import client as audit_client
 from redrive.cli import main, output
 from tests.audit.estate import Estate, sixty_rules
 
@@ -43,7 +43,7 @@ class Terminal:
 @pytest.fixture
 def terminal(moto, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(calls, "RATES", {})
+    monkeypatch.setattr(audit_client, "RATES", {})
     yield Terminal(monkeypatch)
     output.console.cache_clear()
 

@@ -144,7 +144,7 @@ class Estate:
             ],
         )
 
-    def holding(self, name, days):
+    def in_flight(self, name, days):
         queue = self.queue(name)
         self.sqs.send_message(QueueUrl=self.sqs.get_queue_url(QueueName=name)["QueueUrl"], MessageBody="{}")
         self.measure(queue, "ApproximateAgeOfOldestMessage", days * DAY)
@@ -189,7 +189,7 @@ def _healthy_dlqs(e):
     e.rule("plain", dlq=e.read_queue("plain-dlq", [plain]), bus="default")
     e.key(USE_KEY, alias="alias/open")
     e.rule("aliased", dlq=e.read_queue("aliased-dlq", KmsMasterKeyId="alias/open"))
-    e.rule("young", dlq=e.holding("young-dlq", days=2))
+    e.rule("young", dlq=e.in_flight("young-dlq", days=2))
     e.rule("polled", dlq=e.queue("polled-dlq"))
     e.measure(arn("sqs", "polled-dlq"), "NumberOfEmptyReceives", 180, hours=24)
     e.rule("consumed", dlq=e.read_queue("consumed-dlq", reader=e.function("legacy-reader")))
@@ -242,7 +242,7 @@ def _faulty_dlqs(e):
     e.rule("brief", dlq=e.expect("dlq-retention", brief, "warning"))
     hasty = e.read_queue("hasty-dlq", VisibilityTimeout=20)
     e.rule("hasty", dlq=e.expect("dlq-visibility", hasty, "warning"))
-    e.rule("old", dlq=e.expect("dlq-expiring", e.holding("old-dlq", days=13)))
+    e.rule("old", dlq=e.expect("dlq-expiring", e.in_flight("old-dlq", days=13)))
     e.rule("unread", dlq=e.expect("dlq-unread", e.queue("unread-dlq"), "warning"))
     e.measure(arn("sqs", "unread-dlq"), "NumberOfEmptyReceives", 4)  # Someone's peek.
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import jmespath
 import time_machine
 
-from redrive.audit import calls
+from redrive.audit import client as audit_client
 from redrive.audit.findings import CHECKS
-from redrive.core import drills
+from redrive.core.deployment import drills
 from tests.audit.estate import DAY, OTHER, allow, arn, only, policy, rule_arn
 
 
@@ -85,7 +85,7 @@ def test_every_list_is_paged(estate, terminal):
 def test_calls_to_eventbridge_are_paced(estate, terminal, monkeypatch):
     for name in "abcdef":
         estate.rule(name)
-    monkeypatch.setattr(calls, "RATES", {"events": 10})
+    monkeypatch.setattr(audit_client, "RATES", {"events": 10})
     times = []
     terminal.replies["ListTargetsByRule"] = lambda call, asked: (call(asked), times.append(time.monotonic()))[
         0

@@ -6,22 +6,23 @@ from pathlib import Path
 import pytest
 import yaml
 
-from redrive.audit import access, adoption, policies, snippets
-from redrive.audit.survey import Survey, Target
-from redrive.core import config
+from redrive.audit import adoption, snippets
+from redrive.audit.iam import access, policies
+from redrive.audit.snapshot import Snapshot, Target
+from redrive.core.config import load
 from tests.audit.estate import ACCOUNT, REGION, arn, rule_arn
 
 FILE = Path("redrive.toml")
 
 
 def region_of(*targets):
-    return Survey("aws", ACCOUNT, REGION, targets=targets)
+    return Snapshot("aws", ACCOUNT, REGION, targets=targets)
 
 
 def test_it_adopts_what_it_can_of_sixty_rules_and_says_why_not_the_rest(sixty, terminal):
     [report] = terminal.records("init")
     assert all(re.match("Get|List|Describe", operation) for operation in terminal.calls)
-    adopted = config.parse(FILE.read_bytes()).adopted
+    adopted = load.parse(FILE.read_bytes()).adopted
     assert sorted(adopted) == [arn("sqs", f"{name}-dlq") for name in ("consumed", "polled", "unread")]
     unread = adopted[arn("sqs", "unread-dlq")]
     assert (unread.rules, unread.targets, unread.mode) == ((rule_arn("unread"),), (sixty.sink,), "manual")
@@ -72,14 +73,14 @@ def test_it_writes_nothing_when_told_so_or_when_it_could_see_no_rule(estate, ter
 def test_a_buss_dlq_is_adopted_with_no_rules(estate, terminal):
     estate.events.create_event_bus(Name="sealed", DeadLetterConfig={"Arn": (dlq := estate.queue("of-bus"))})
     assert "Wrote other.toml, which adopts 1 DLQ." in terminal.run("init", "other.toml").stdout
-    assert config.parse(Path("other.toml").read_bytes()).adopted[dlq].rules == ()
+    assert load.parse(Path("other.toml").read_bytes()).adopted[dlq].rules == ()
 
 
 def test_names_stay_text_in_the_settings():
     odd, dlq = arn("execute-api", 'a/prod/POST/"]\\#${x}'), arn("sqs", "dlq")
     wild, broken = arn("sqs", "any*"), 'x\nname = "taken"\x7f'
-    survey = region_of(*(Target(rule_arn("a"), "t", each, dlq=dlq) for each in (odd, wild, broken, dlq)))
-    parsed = config.parse(adoption.toml(survey, adoption.candidates(survey, [])).encode())
+    snapshot = region_of(*(Target(rule_arn("a"), "t", each, dlq=dlq) for each in (odd, wild, broken, dlq)))
+    parsed = load.parse(adoption.toml(snapshot, adoption.candidates(snapshot, [])).encode())
     assert (parsed.name, parsed.adopted[dlq].targets) == ("default", (odd,))
 
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from redrive.audit import access, policies
-from redrive.audit.survey import Role
+from redrive.audit.iam import access, policies
+from redrive.audit.snapshot import Role
 from tests.audit.estate import ACCOUNT, OTHER, OWNER, allow, arn, only, policy, rule_arn
 
 RULE, QUEUE, TOPIC, KEY = rule_arn("placed"), arn("sqs", "dlq"), arn("sns", "news"), arn("kms", "key/1")

@@ -80,7 +80,8 @@ def test_missing_and_replaced_names_the_successor(account):
 def test_a_sibling_is_not_offered_while_the_rule_still_lists_the_missing_target(account):
     account.add_target(gone := arn("sqs", "fulfilment-old"))
     record, page = shown(account, dead_letter("NO_RESOURCE", target=gone))
-    assert ("is gone" in page, "--to" in record["next"]) == (True, False)
+    assert "is gone" in page
+    assert "--to" not in record["next"]
 
 
 def test_invalid_json_shows_where_it_breaks_and_the_template(account):

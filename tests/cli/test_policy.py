@@ -25,7 +25,8 @@ def test_check_passes_a_good_file_finds_a_dead_line_and_refuses_a_mistake(accoun
     ]:
         account.configure(toml)
         result = account.redrive("policy", "check")
-        assert (result.exit_code, says in result.output) == (status, True)
+        assert result.exit_code == status
+        assert says in result.output
 
 
 def test_a_change_is_tried_on_stored_letters_or_on_a_file(account):

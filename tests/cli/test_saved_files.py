@@ -5,11 +5,13 @@ import re
 
 import pytest
 
-from redrive.core import config, documents, exports, files, saved, units
+from redrive.core.config import load
 from redrive.core.errors import InputError
-from redrive.core.message import Message
-from redrive.core.repairs import Repair
-from redrive.flows.importing import Import
+from redrive.core.files import exports, json_stream, sqs_message
+from redrive.core.jobs.repairs import Repair
+from redrive.core.letters.message import Message
+from redrive.core.util import exact_json, units
+from redrive.flows.jobs.importing import Import
 from tests.support.messages import DLQ, QUEUE, dead_letter, lambda_record, letter_of, message
 
 AT = 1_801_364_400  # 2027-01-31T03:00:00Z
@@ -21,7 +23,7 @@ SEND = {"target": QUEUE, "payload": "Zürich"}
 def imported(*lines, encoding="utf-8"):
     text = "\r\n".join(line if isinstance(line, str) else json.dumps(line) for line in lines)
     found = Import(AT + 999, DLQ, None)
-    found.read(files.records(text.encode(encoding), "saved.json"))
+    found.read(json_stream.records(text.encode(encoding), "saved.json"))
     return found
 
 
@@ -62,7 +64,7 @@ def test_a_respelt_message_is_the_same_message(record):
 def test_a_senders_own_attributes_are_not_respelt():
     own = {"rule_arn": " a ", "target_arn": "b", "error_code": "timeout"}
     moved = message("hi", own, DeadLetterQueueSourceArn=QUEUE)
-    assert saved.message(lambda_record(moved)) == moved
+    assert sqs_message.message(lambda_record(moved)) == moved
 
 
 def test_an_export_with_lowered_keys_keeps_its_past():
@@ -90,7 +92,7 @@ def test_a_record_that_has_lost_something_is_refused_by_its_line(record, says):
     found = imported(SEND, "", record)
     ((line, problem),) = found.problems
     assert (line, bodies(found)) == (3, ["Zürich"])
-    assert says in problem
+    assert says in str(problem)
 
 
 @pytest.mark.parametrize(
@@ -102,7 +104,7 @@ def test_a_record_that_has_lost_something_is_refused_by_its_line(record, says):
         ("Messages:\n- Body: hi", "YAML"),
         ("---------------\n|  ReceiveMessage  |", "table output"),
         ("\nAttributes             : {}", "ConvertTo-Json"),
-        ("{oops\n" * files.MAX_BREAKS + "{oops", "more than 100 places"),
+        ("{oops\n" * json_stream.MAX_BREAKS + "{oops", "more than 100 places"),
     ],
     ids=lambda value: value[:12],
 )
@@ -161,13 +163,13 @@ def test_durations_as_people_say_them(text, seconds):
     [
         ('[[policy]]\naction = "park"\nerror_code = "TIMEOUT, THROTTLING"', "each code by itself"),
         (f"name = {'9' * 5000}", "not valid TOML"),
-        (f"{'a.' * documents.MAX_DEPTH}a = 1", "nested more than 500 deep"),
+        (f"{'a.' * exact_json.MAX_DEPTH}a = 1", "nested more than 500 deep"),
     ],
     ids=["codes in one string", "long number", "deep key"],
 )
 def test_settings_that_could_never_work_are_refused(text, says):
     with pytest.raises(InputError, match=says):
-        config.parse(text.encode())
+        load.parse(text.encode())
 
 
 def test_a_patch_of_one_operation_needs_no_list():

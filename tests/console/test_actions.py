@@ -3,10 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from redrive.aws import residency
-from redrive.console import proposals
-from redrive.core import config
-from redrive.core.orders import Job
+from redrive.aws.operator import residency
+from redrive.console import pending
+from redrive.core.config import load
+from redrive.core.jobs.records import Job
 from tests.console.visitor import denied, links, words
 from tests.support.messages import QUEUE, SIBLING, arn
 
@@ -41,7 +41,7 @@ def test_confirming_many_times_at_once_starts_one_job(account, me):
 def test_a_stale_preview_starts_nothing(account, me):
     account.triage(denied())
     preview = me.post("/discard").location
-    account.clock.shift(proposals.LIFE + 1)
+    account.clock.shift(pending.LIFE + 1)
     assert "expired" in words(me.post(preview, 404))
     assert account.ledger.read(Job) == []
 
@@ -75,7 +75,7 @@ def test_a_redirect_obeys_a_residency_policy_deployed_after_launch(account, me, 
     account.triage(denied())
     abroad = arn("sqs", "orders.fifo", region="eu-west-1")
     me.post("/retry", to=abroad)
-    policy = config.parse(b'[residency]\nallowed_regions = ["us-east-1"]')
+    policy = load.parse(b'[residency]\nallowed_regions = ["us-east-1"]')
     monkeypatch.setattr(residency, "deployed", lambda clients, names: policy)
     assert "Name a target in a region" in words(me.post("/retry", 400, to=abroad))
 

@@ -2,8 +2,9 @@ import re
 
 import pytest
 
-from redrive.core.orders import Job, Mute
-from redrive.flows.overview import Overview
+from redrive.core.jobs.controls import Mute
+from redrive.core.jobs.records import Job
+from redrive.flows.queries.overview import Overview
 from tests.console.visitor import ORIGIN, Visitor, denied, words
 
 

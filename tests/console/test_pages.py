@@ -6,9 +6,9 @@ import pytest
 from botocore.exceptions import ClientError
 
 from redrive.console.views import letters
-from redrive.core.letter import lane_id
-from redrive.core.pacing import Pace
-from redrive.core.records import Lane
+from redrive.core.delivery.lane import Lane
+from redrive.core.delivery.pacing import PacerState
+from redrive.core.letters.ids import lane_id
 from tests.console.visitor import denied, links, words
 from tests.support.messages import DLQ, SIBLING, dead_letter, event
 
@@ -43,7 +43,7 @@ def test_an_empty_ledger_says_so(me):
 
 def test_the_overview_adds_up_ranks_incidents_and_shows_a_sick_lane_without_reading_letters(account, me):
     account.triage(denied(), *(dead_letter(target=SIBLING) for _ in range(3)))
-    pace = Pace(rate=5, step=3, next_at=time.time() + 600)
+    pace = PacerState(rate=5, backoff_step=3, next_at=time.time() + 600)
     account.ledger.write(Lane(lane_id(DLQ, SIBLING), pace=pace))
     before = len(account.calls)
 

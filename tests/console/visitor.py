@@ -4,10 +4,10 @@ import html
 import re
 
 from redrive.aws.clients import Clients
-from redrive.aws.deployment import Deployment
+from redrive.aws.operator.deployment import Deployment
 from redrive.console.app import create
 from redrive.console.guard import Guard
-from redrive.core.config import Config
+from redrive.core.config.schema import Config
 from tests.support.account import NAMES
 from tests.support.messages import dead_letter, denial, event
 

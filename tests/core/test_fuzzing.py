@@ -9,17 +9,23 @@ import tomlkit
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from redrive.aws import items
-from redrive.core import alerts, config, documents, exports, files, origins, recovery
-from redrive.core.diagnosis import Evidence, diagnose
+from redrive.aws.ledger import items
+from redrive.core import origins
+from redrive.core.config import load, schema
+from redrive.core.deployment.names import Names
 from redrive.core.errors import InputError
-from redrive.core.incident import tally
-from redrive.core.letter import Change, arrive
-from redrive.core.lifecycle import Need, News
-from redrive.core.message import Message
-from redrive.core.names import Names
-from redrive.flows.importing import Import
-from tests.core.test_origins import CASES, SUBSCRIPTION
+from redrive.core.files import exports, json_stream
+from redrive.core.incidents import alert_state
+from redrive.core.incidents.alert_state import AlertCondition, AlertType
+from redrive.core.incidents.incident import counter_additions
+from redrive.core.letters.change import Change
+from redrive.core.letters.message import Message
+from redrive.core.policy.arrival import arrive
+from redrive.core.util import exact_json
+from redrive.flows.jobs.importing import Import
+from redrive.presentation import alert_text, manual_steps
+from redrive.presentation.diagnosis import Evidence, diagnose
+from tests.core.origins.test_origins import CASES, SUBSCRIPTION
 from tests.support.messages import DESTINATION, DLQ, FUNCTION, QUEUE, dead_letter, denial, letter_of, suffix
 
 NOW = 1_801_364_400.0
@@ -79,7 +85,7 @@ def places(value):
 @st.composite
 def mutated(draw, originals):
     record = json.loads(json.dumps(draw(st.sampled_from(originals))))
-    body = documents.parse_or_none(record.get("Body", ""))
+    body = exact_json.parse_or_none(record.get("Body", ""))
     inside = isinstance(body, dict) and body and draw(st.booleans())
     for _ in range(draw(st.integers(1, 3))):
         if found := list(places(body if inside else record)):
@@ -99,17 +105,19 @@ def spliced(draw, original):
 
 def shown(message, owner=""):
     """Take a message through all that reads it. Returns the texts that may go into logs and alerts."""
-    reading = origins.read(message, owner)  # Not through Content.read, which would hide an exception.
-    recovery.advice(reading)
-    letter, _ = arrive(message, config.Config(), NOW)
+    parsed = origins.parse(message, owner)  # Not through Content.read, which would hide an exception.
+    manual_steps.steps_for(parsed)
+    letter, _ = arrive(message, schema.Config(), NOW)
     item = items.letter_key(letter.id) | items.dump_status(letter)
     assert items.load_letter(item | {"content": {"B": items.dump_content(letter.content)}}) == letter
     exported = json.dumps(exports.dump(letter))
     assert json.dumps(exports.dump(exports.load(json.loads(exported)))) == exported
-    (incident,) = tally([Change(None, letter)])
-    diagnose(incident, Evidence(reading, exists=True))
-    alert = alerts.about(alerts.Due(News.OPEN, incident, Need.HELD, NOW), Names())
-    return " ".join((reading.failure.signature, letter.reason, alert.subject, alert.text, alert.chat))
+    (incident,) = counter_additions([Change(None, letter)])
+    diagnose(incident, Evidence(parsed, exists=True))
+    alert = alert_text.about(
+        alert_state.DueAlert(AlertType.OPEN, incident, AlertCondition.HELD, NOW), Names()
+    )
+    return " ".join((parsed.failure.signature, letter.reason, alert.subject, alert.text, alert.chat))
 
 
 WIRES = [each.to_wire() for each in LETTERS]
@@ -123,7 +131,7 @@ def test_any_message_is_read_stored_and_explained_without_being_quoted(record, o
 
 @pytest.mark.parametrize("wire", WIRES)
 def test_no_text_of_a_letter_is_quoted(wire):
-    body = documents.parse_or_none(wire["Body"])
+    body = exact_json.parse_or_none(wire["Body"])
     for inside, whole in ((False, json.loads(json.dumps(wire))), (True, body)):
         for container, key in list(places(whole)):
             if isinstance(original := container[key], str) and key != "EventSourceARN":
@@ -147,7 +155,7 @@ RECORDS = [
 def test_any_file_is_refused_or_gives_letters_that_dispatch_can_take(data):
     found = Import(NOW, None, lambda target: DLQ)
     with suppress(InputError):
-        found.read(files.records(data, "saved.json"))
+        found.read(json_stream.records(data, "saved.json"))
     lines = [line for pages in found.pages().values() for page in pages for line in page.split(b"\n")]
     assert {exports.load(json.loads(line)).id for line in lines} == found.letters.keys()
 
@@ -168,10 +176,10 @@ def _fits_toml(value):
 @given(missets() | spliced(SETTINGS))
 def test_any_settings_are_read_or_refused_by_the_name_of_the_file(data):
     try:
-        config.parse(data, "mine.toml").route(QUEUE)
+        load.parse(data, "mine.toml").for_target(QUEUE)
     except InputError as error:
         assert str(error).startswith("mine.toml")  # noqa: PT017
 
 
 def test_the_settings_that_are_mutated_are_valid():
-    assert config.parse(SETTINGS).route(QUEUE).rate == 20
+    assert load.parse(SETTINGS).for_target(QUEUE).rate == 20

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from redrive.aws import schema
-from redrive.aws.ledger import DynamoLedger
-from redrive.aws.payloads import Payloads
-from redrive.core.lifecycle import Notice
-from redrive.core.names import Names
-from redrive.core.records import Lane
+from redrive.aws.ledger import schema
+from redrive.aws.ledger.dynamodb import DynamoLedger
+from redrive.aws.ledger.payloads import Payloads
+from redrive.core.delivery.lane import Lane
+from redrive.core.deployment.names import Names
+from redrive.core.incidents.alert_state import AlertState
 from redrive.local.deployment import Deployment, deploy, prepare
 from redrive.local.emulator import running
 from redrive.local.isolation import ACCOUNT, REGION
@@ -61,7 +61,7 @@ def shop(deployment: Deployment, ledger: DynamoLedger) -> Iterator[Shop]:
 
 def _busy(ledger: DynamoLedger) -> bool:
     leases = [lane.lease_until for lane in ledger.read(Lane)]
-    claims = [notice.claimed_until for notice in ledger.read(Notice)]
+    claims = [notice.claimed_until for notice in ledger.read(AlertState)]
     return max(leases + claims, default=0) > time.time()
 
 

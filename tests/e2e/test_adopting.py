@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from redrive.core.names import Names
+from redrive.core.deployment.names import Names
 from redrive.local.emulator import Emulator, running
 from redrive.local.isolation import ACCOUNT, REGION
 from redrive.local.queues import Queue

@@ -7,18 +7,18 @@ from random import Random
 
 import pytest
 
-from redrive.aws.ledger import DynamoLedger
-from redrive.aws.payloads import Payloads
-from redrive.core.alerts import Alert
-from redrive.core.config import Config
-from redrive.core.incident import totals
-from redrive.flows import alerting
-from redrive.flows.overview import MAIN_CHANNEL, Overview
-from redrive.flows.ports import Clock, World
+from redrive.aws.ledger.dynamodb import DynamoLedger
+from redrive.aws.ledger.payloads import Payloads
+from redrive.core.config.schema import Config
+from redrive.core.incidents.incident import totals
+from redrive.flows.ports import Clock, Services
+from redrive.flows.queries.overview import MAIN_CHANNEL, Overview
+from redrive.flows.sweep import alerts
 from redrive.flows.triage import triage
 from redrive.local.emulator import running
+from redrive.presentation.alert_text import Alert
+from tests.flows.sweep.test_alerts import five_causes
 from tests.simulation.scheduler import START
-from tests.simulation.test_alerts import five_causes
 from tests.support.account import NAMES, create_tables
 from tests.support.messages import dead_letter
 
@@ -29,7 +29,7 @@ class Sweeps:
     """Each nudge starts a sweep beside whatever else is running, as Lambda would."""
 
     def __init__(self, ledger: DynamoLedger, pool: ThreadPoolExecutor) -> None:
-        self.world = World(Config(), ledger, self, lambda event, /, **facts: None, Clock(lambda: START))
+        self.services = Services(Config(), ledger, self, lambda event, /, **facts: None, Clock(lambda: START))
         self.sent: list[Alert] = []
         self.started: list[Future[None]] = []
         self._pool = pool
@@ -42,7 +42,7 @@ class Sweeps:
 
     def run(self, *, early: bool) -> None:
         channels = {MAIN_CHANNEL: self.sent.append}
-        alerting.send_due(self.world, Overview.read(self.world.ledger), NAMES, channels, early=early)
+        alerts.send_due(self.services, Overview.read(self.services.ledger), NAMES, channels, early=early)
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def test_10000_letters_of_five_causes_make_five_incidents_and_do_not_hide_a_sixt
 
     with ThreadPoolExecutor(RUNS) as sweeping, ThreadPoolExecutor(RUNS) as triaging:
         sweeps = Sweeps(empty_ledger, sweeping)
-        unstored = list(triaging.map(lambda batch: triage(sweeps.world, batch), batches))
+        unstored = list(triaging.map(lambda batch: triage(sweeps.services, batch), batches))
     for sweep in sweeps.started:
         sweep.result()
     nudged = list(sweeps.sent)
@@ -74,7 +74,7 @@ def test_10000_letters_of_five_causes_make_five_incidents_and_do_not_hide_a_sixt
     assert not any(unstored)
     assert sorted(each.received for each in incidents) == [1] + [2000] * 5
     assert (totals(incidents)["held"], totals(incidents)["waiting"]) == (6000, 2000)
-    opened = Counter(each.attributes["incident"] for each in nudged if each.attributes["news"] == "open")
+    decoded = Counter(each.attributes["incident"] for each in nudged if each.attributes["news"] == "open")
     # Throttled letters are due no alert unless their outage lasts.
-    assert opened == Counter(each.id for each in incidents if each.cause != "throttled")
+    assert decoded == Counter(each.id for each in incidents if each.cause != "throttled")
     assert "open" not in [each.attributes["news"] for each in sweeps.sent[len(nudged) :]]

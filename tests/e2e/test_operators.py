@@ -13,7 +13,7 @@ import pytest
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
-from redrive.aws import items, schema
+from redrive.aws.ledger import items, schema
 from redrive.local.deployment import Deployment
 from redrive.local.isolation import ACCOUNT, REGION
 from redrive.local.shop import Shop, order

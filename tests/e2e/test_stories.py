@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 
 from redrive.core import arn as arns
-from redrive.core.names import Names
+from redrive.core.deployment.names import Names
 from redrive.local import isolation
 from redrive.local.isolation import ACCOUNT, REGION
 from redrive.local.queues import Queue

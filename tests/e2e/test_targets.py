@@ -14,8 +14,8 @@ from typing import Any
 import pytest
 
 from redrive.core import arn as arns
-from redrive.core import units
-from redrive.core.message import Attribute, Message
+from redrive.core.letters.message import Attribute, Message
+from redrive.core.util import units
 from redrive.local.deployment import Deployment, Route
 from redrive.local.isolation import ACCOUNT, REGION
 from redrive.local.queues import Queue

@@ -8,9 +8,11 @@ import sys
 from collections import Counter
 from random import Random
 
-from redrive.core.orders import Job, Verb
-from redrive.core.selectors import Selectors
-from redrive.flows import jobs
+from redrive.core.jobs.records import Job
+from redrive.core.jobs.verbs import Verb
+from redrive.core.letters.selectors import Selectors
+from redrive.flows.jobs import selections
+from redrive.flows.jobs.start import cancel_job, start_job
 from tests.simulation.memory import MemoryLedger
 from tests.simulation.promises import Promises
 from tests.simulation.scheduler import Faults
@@ -111,16 +113,16 @@ def _owner(simulation, promises, targets):
 
 
 def _operate(simulation, promises, targets):
-    random, world = simulation.random, simulation.world
+    random, services = simulation.random, simulation.services
     verb = random.choice([Verb.RETRY, Verb.RETRY, Verb.DISCARD, Verb.RESTORE])
-    if selection := jobs.select(world.ledger, verb, Selectors(limit=random.choice([None, 3]))):
+    if selection := selections.select(services.ledger, verb, Selectors(limit=random.choice([None, 3]))):
         if verb is Verb.RETRY:
             promises.ordered |= {entry.id for entries in selection.entries.values() for entry in entries}
         simulation.scheduler.injected["job"] += 1
-        job = jobs.start(world, Job("", verb, rate=random.choice([None, 2])), selection)
+        job = start_job(services, Job("", verb, rate=random.choice([None, 2])), selection)
         if random.random() < 0.3:
             simulation.scheduler.sleep(random.uniform(0, 5))
-            jobs.cancel(world, job, "operator")
+            cancel_job(services, job, "operator")
 
 
 if __name__ == "__main__":

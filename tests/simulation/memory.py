@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from sortedcontainers import SortedSet
 
-from redrive.core.incident import tally
-from redrive.core.letter import Mark
+from redrive.aws.ledger.records import dump_record, load_record
+from redrive.core.incidents.incident import counter_additions
+from redrive.core.letters.change import DedupeRecord
 
 TRANSACTION = 49
 
@@ -40,8 +41,8 @@ class MemoryLedger:
             letter = change.after
             self._lagging.append((visible_at, self.letters.get(letter.id), letter))
             self.letters[letter.id] = letter
-            self._marks |= dict.fromkeys(change.marks, Mark(letter.id, letter.since))
-        for addition in tally(made):
+            self._marks |= dict.fromkeys(change.dedupe_keys, DedupeRecord(letter.id, letter.since))
+        for addition in counter_additions(made):
             if self.books.setdefault(addition.id, addition) is not addition:
                 self.books[addition.id].add(addition)
         return made
@@ -76,22 +77,26 @@ class MemoryLedger:
 
         return self._call("incidents", copies)
 
-    def marks(self, keys):
+    def dedupe_records(self, keys):
         return self._call("marks", lambda: {key: self._marks[key] for key in keys if key in self._marks})
 
     def read(self, kind, prefix=""):
         def matching():
-            keys = sorted(key for key in self.records if key[0] == kind.folder and key[1].startswith(prefix))
-            return [kind.loads(*self.records[key]) for key in keys]
+            ids = sorted(id for each, id in self.records if each is kind and id.startswith(prefix))
+            return [load_record(kind, *self.records[kind, id]) for id in ids]
 
         return self._call("read", matching)
 
+    def stored(self, kind):
+        """For a check, which takes no time and meets no fault."""
+        return [load_record(kind, *value) for key, value in self.records.items() if key[0] is kind]
+
     def write(self, record):
         def swap():
-            key = record.folder, record.id
+            key = type(record), record.id
             if self.records.get(key, ("", 0))[1] != record.revision:
                 return False
-            self.records[key] = record.dumps(), record.revision + 1
+            self.records[key] = dump_record(record), record.revision + 1
             return True
 
         written = self._call("write", swap)
@@ -99,9 +104,9 @@ class MemoryLedger:
         return written
 
     def delete(self, record):
-        self._call("delete", lambda: self.records.pop((record.folder, record.id), None))
+        self._call("delete", lambda: self.records.pop((type(record), record.id), None))
 
-    def place_for(self, target, key):
+    def location_for(self, target, key):
         return f"s3://memory/{key}"
 
     def attach(self, key, data):
@@ -110,10 +115,10 @@ class MemoryLedger:
     def attachment(self, key):
         return self._call("attachment", lambda: self.objects.get(key))
 
-    def purge(self, places):
+    def purge(self, locations):
         def remove():
             self.objects = {
-                key: data for key, data in self.objects.items() if not key.startswith(tuple(places))
+                key: data for key, data in self.objects.items() if not key.startswith(tuple(locations))
             }
 
         self._call("purge", remove)

@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 
 from greenlet import getcurrent
 
-from redrive.aws.courier import ROUTE_FRESHNESS
-from redrive.core import units
-from redrive.core.letter import digest
-from redrive.core.orders import Job, Progress
-from redrive.core.pacing import MAX_ROUND
-from redrive.core.words import State
-from redrive.flows import jobs
+from redrive.aws.delivery.target_client import ROUTE_FRESHNESS
+from redrive.core.delivery.pacing import MAX_ROUND
+from redrive.core.jobs.records import Job, JobProgress
+from redrive.core.letters.enums import State
+from redrive.core.letters.ids import digest
+from redrive.core.util import units
+from redrive.flows.jobs import reports
 from tests.support.messages import FIFO
 
 # From the look at the books or the rule to the call that follows, if the calls in between stall.
@@ -71,10 +71,10 @@ class Promises:
                     for each in (peers if letter.target == FIFO else [letter])
                 )
                 assert stuck or letter.target in self._stopped_since, "1: a letter waits for ever"
-        records = [(key, *value) for key, value in self.ledger.records.items()]
-        for job in (Job.loads(text, n) for key, text, n in records if key[0] == Job.folder):
-            progress = (Progress.loads(text, n) for key, text, n in records if key[0] == Progress.folder)
-            report = jobs.report(job, (each for each in progress if each.id.startswith(job.id)))
+        for job in self.ledger.stored(Job):
+            report = reports.report(
+                job, (each for each in self.ledger.stored(JobProgress) if each.job == job.id)
+            )
             assert report.ended, "a job never ended"
             assert report.handled == job.size or report.status != "done", "a job's report does not add up"
 
@@ -91,7 +91,7 @@ class Promises:
             assert waited < ROUTE_FRESHNESS + IN_BETWEEN, "5: sent past the owner's change to the rule"
             age = now - units.instant(json.loads(call.body)["time"])
             assert age < self.max_age + IN_BETWEEN, "5: sent past its age"
-        self._check_left_alone(target, call, by_order=not self.ordered.isdisjoint(ids))
+        self._check_left_alone(target, call, by_operator=not self.ordered.isdisjoint(ids))
 
         if not call.error:
             self._accepted[call.body] += 1
@@ -102,15 +102,15 @@ class Promises:
                 getcurrent().unrecorded.add(call.body)
                 assert len(getcurrent().unrecorded) <= MAX_ROUND, "3: more than one round is in flight"
 
-    def _check_left_alone(self, target, call, by_order):
+    def _check_left_alone(self, target, call, by_operator):
         if target.failing != "InternalError":
             self._refusals.pop(target.arn, None)
-        elif not by_order:
+        elif not by_operator:
             # After the round that met the outage: two retries, the backoff's climb, then its cap.
             began, count = self._refusals.setdefault(target.arn, (call.at, 0))
             count += call.at > began + IN_BETWEEN
             self._refusals[target.arn] = began, count
-            restarts = 1 + len(self.ordered and [key for key in self.ledger.records if key[0] == Job.folder])
+            restarts = 1 + len(self.ordered and [key for key in self.ledger.records if key[0] is Job])
             assert count <= 14 * restarts + (call.at - began) / 96, "4: a sick target is being hammered"
 
     def _on_death(self, invocation):
@@ -130,7 +130,7 @@ class Promises:
                 assert self._accepted[body], "1: discarded as a duplicate of an event that never arrived"
             elif letter.state is State.DISCARDED:
                 assert letter.reason.startswith("discarded by j-"), "1: discarded, and nobody asked"
-            if letter.twin and letter.reason.startswith("restored"):
+            if letter.duplicate_of and letter.reason.startswith("restored"):
                 self._excused[body] += 1
             states[letter.id] = letter
         for target in {letter.target for letter in states.values()}:

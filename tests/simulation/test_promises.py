@@ -3,10 +3,10 @@ from collections import Counter
 
 import pytest
 
-from redrive.aws.targets import sqs
-from redrive.core import pacing
-from redrive.core.incident import Incident
-from redrive.core.parcel import ACCEPTED
+from redrive.aws.delivery.targets import sqs
+from redrive.core.delivery import pacing
+from redrive.core.delivery.request import ACCEPTED
+from redrive.core.incidents.incident import Incident
 from tests.simulation.chaos import play
 from tests.simulation.memory import MemoryLedger
 from tests.simulation.recovery import recover

@@ -9,17 +9,22 @@ from typing import NamedTuple
 from botocore.exceptions import ClientError, ReadTimeoutError
 from greenlet import getcurrent
 
-from redrive.aws.courier import AwsCourier
-from redrive.core import config
-from redrive.core.incident import totals
-from redrive.core.names import Names
-from redrive.core.orders import Job
-from redrive.core.selectors import Selectors
-from redrive.flows import alerting, jobs, sweep
-from redrive.flows.dispatch import dispatch
-from redrive.flows.overview import MAIN_CHANNEL, Overview
-from redrive.flows.ports import Clock, World
+from redrive.aws.delivery.target_client import AwsTargetClient
+from redrive.core.config import load
+from redrive.core.deployment import limits
+from redrive.core.deployment.names import Names
+from redrive.core.incidents.incident import totals
+from redrive.core.jobs.records import Job
+from redrive.core.letters.selectors import Selectors
+from redrive.flows.dispatch.run import dispatch
+from redrive.flows.jobs import reports, selections
+from redrive.flows.jobs.start import start_job
+from redrive.flows.ports import Clock, Services
+from redrive.flows.queries.overview import MAIN_CHANNEL, Overview
+from redrive.flows.sweep import alerts, lanes, run
 from redrive.flows.triage import triage
+from redrive.presentation import alert_text
+from redrive.presentation.commands import describe_selection
 from tests.simulation.memory import MemoryLedger
 from tests.simulation.scheduler import Faults, Outage, Scheduler
 from tests.support.messages import FIFO, FUNCTION, QUEUE, RULE, SIBLING, arn
@@ -74,7 +79,9 @@ class Simulation:
         self.logs, self.sleeps, self.dlq = [], [], {}
         nudges = SimpleNamespace(dispatch=self._nudge, alerts=self._nudge_alerts)
         log = lambda event, /, **facts: self.logs.append((event, facts))  # noqa: E731
-        self.world = World(config.parse(toml.encode()), self.ledger, nudges, log, self.clock, self.random)
+        self.services = Services(
+            load.parse(toml.encode()), self.ledger, nudges, log, describe_selection, self.clock, self.random
+        )
         self.targets = {each: Target(each) for each in (QUEUE, SIBLING, FIFO, FUNCTION)}
         self.listed = [{"Arn": each} for each in self.targets if each != FIFO]
         self.listed.append({"Arn": FIFO, "SqsParameters": {"MessageGroupId": "orders"}})
@@ -104,13 +111,13 @@ class Simulation:
         return answers[0]
 
     def order(self, verb, selectors=None, wait=5, **how):
-        selection = self.ask(lambda: jobs.select(self.ledger, verb, selectors or Selectors()))
-        job = self.ask(lambda: jobs.start(self.world, Job("", verb, **how), selection))
+        selection = self.ask(lambda: selections.select(self.ledger, verb, selectors or Selectors()))
+        job = self.ask(lambda: start_job(self.services, Job("", verb, **how), selection))
         self.run(wait)
         return job
 
     def report(self, job):
-        return self.ask(lambda: jobs.follow(self.ledger, job))
+        return self.ask(lambda: reports.follow(self.ledger, job))
 
     def totals(self):
         return {str(k): n for k, n in totals(self.ledger.books.values()).items() if n and k != "received"}
@@ -120,7 +127,7 @@ class Simulation:
         self.dlq |= {message.id: message for message in messages}
 
         def invoke(some):
-            failed = triage(self.world, some)
+            failed = triage(self.services, some)
             self.scheduler.travel()
             for message in some:
                 if message not in failed:
@@ -164,34 +171,35 @@ class Simulation:
 
     def _sweep(self):
         if self.alerts is None:
-            sweep.start_due_lanes(self.world, Overview.read(self.ledger))
+            lanes.start_due_lanes(self.services, Overview.read(self.ledger))
             return
         retention = SimpleNamespace(expire=lambda now: None)
         try:
-            sweep.sweep(self.world, Names(), {MAIN_CHANNEL: self._publish}, self.metrics, retention)
+            run.sweep(self.services, {MAIN_CHANNEL: self._publish}, self.metrics, retention)
         except* Outage:
             pass
 
-    def _publish(self, alert):
+    def _publish(self, due):
+        alert = alert_text.compose(due, Names())
         self.scheduler.call("publish", lambda: self.alerts.append(alert))
 
     def _nudge_alerts(self):
         def invoke():
             channels = {MAIN_CHANNEL: self._publish}
-            alerting.send_due(self.world, Overview.read(self.ledger), Names(), channels, early=True)
+            alerts.send_due(self.services, Overview.read(self.ledger), channels, early=True)
 
         if self.alerts is not None and not self.scheduler.happens("lost_nudge"):
             self.scheduler.spawn(invoke, self.random.uniform(0.02, 0.3), 60)
 
     def _nudge(self, lane):
         def invoke():
-            courier = AwsCourier(lambda: self._clients, self.clock, self._side_by_side)
-            dispatch(self.world, lane, lambda queue, target: courier, getcurrent().deadline)
+            target_client = AwsTargetClient(lambda: self._clients, self.clock, self._parallel_map)
+            dispatch(self.services, lane, lambda queue, target: target_client, getcurrent().deadline)
 
         if not self.scheduler.happens("lost_nudge"):
-            self.scheduler.spawn(invoke, self.random.uniform(0.02, 0.3), config.DISPATCH_TIMEOUT)
+            self.scheduler.spawn(invoke, self.random.uniform(0.02, 0.3), limits.DISPATCH_TIMEOUT)
 
-    def _side_by_side(self, call, inputs):
+    def _parallel_map(self, call, inputs):
         self.scheduler.sleep(0.02)
         return [call(each) for each in inputs]
 

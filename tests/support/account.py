@@ -13,12 +13,12 @@ from botocore.client import BaseClient
 from click.testing import CliRunner
 
 from lambdas import dispatch, runtime, sweep, triage
-from redrive.aws import schema
+from redrive.aws.ledger import schema
 from redrive.cli import main
-from redrive.core.incident import totals
-from redrive.core.names import Names
-from redrive.core.selectors import Selectors
-from redrive.flows import finding
+from redrive.core.deployment.names import Names
+from redrive.core.incidents.incident import totals
+from redrive.core.letters.selectors import Selectors
+from redrive.flows.queries import search
 from tests.support.messages import ACCOUNT, DLQ, FIFO, FUNCTION, QUEUE, REGION, SIBLING, lambda_record
 
 NAMES = Names()
@@ -97,7 +97,8 @@ class Account:
 
     def configure(self, toml):
         self._config.write_text(toml)
-        runtime.settings.cache_clear()
+        for cached in (runtime.settings, runtime.ledger, runtime.services):
+            cached.cache_clear()
 
     def create_queue(self, name):
         attributes = {"FifoQueue": "true"} if name.endswith(".fifo") else {}
@@ -182,7 +183,7 @@ class Account:
 
     @property
     def ledger(self):
-        return runtime.world().ledger
+        return runtime.services().ledger
 
     def totals(self):
         """The totals that are not zero."""
@@ -191,7 +192,7 @@ class Account:
         }
 
     def letters(self, **selectors):
-        return [letter for _, letter in finding.letters(self.ledger, Selectors(**selectors))]
+        return [letter for _, letter in search.letters(self.ledger, Selectors(**selectors))]
 
     def redrive(self, *arguments, input=None):
         return CliRunner().invoke(main, arguments, input=input, prog_name="redrive", catch_exceptions=False)

@@ -4,9 +4,10 @@ import itertools
 import json
 import time
 
-from redrive.core import config, units
-from redrive.core.letter import arrive
-from redrive.core.message import Attribute, Message
+from redrive.core.config import load
+from redrive.core.letters.message import Attribute, Message
+from redrive.core.policy.arrival import arrive
+from redrive.core.util import units
 
 ACCOUNT, REGION = "123456789012", "us-east-1"
 
@@ -97,4 +98,4 @@ def lambda_record(message):
 
 
 def letter_of(message, toml="", now=None):
-    return arrive(message, config.parse(toml.encode()), time.time() if now is None else now)[0]
+    return arrive(message, load.parse(toml.encode()), time.time() if now is None else now)[0]

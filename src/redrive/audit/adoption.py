@@ -5,10 +5,10 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from redrive.audit import own
+from redrive.audit import own_resources
 from redrive.audit.findings import CHECKS, Finding, Severity, label, listing
-from redrive.audit.survey import Survey, grouped
-from redrive.core.adoption import target_arn
+from redrive.audit.snapshot import Snapshot, grouped
+from redrive.core.config.queue import target_arn
 
 _HEAD = """\
 # Redrive's settings, for the DLQs of account {account} in {region}.
@@ -40,15 +40,15 @@ class Candidate:
     warnings: tuple[str, ...]
 
 
-def candidates(survey: Survey, findings: Sequence[Finding]) -> list[Candidate]:
+def candidates(snapshot: Snapshot, findings: Sequence[Finding]) -> list[Candidate]:
     found = []
-    for dlq in survey.dlqs:
-        writing = survey.writing_to(dlq)
+    for dlq in snapshot.dlqs:
+        writing = snapshot.writing_to(dlq)
         targets = sorted({each.arn for each in writing})
         fit = tuple(each for each in targets if each != dlq and _grantable(each))
         warnings = [f"{label(each)} cannot be listed as a target." for each in targets if each not in fit]
-        warnings += _warnings(survey, dlq, findings)
-        rules, why = tuple(sorted({each.rule for each in writing})), _left_out(survey, dlq)
+        warnings += _warnings(snapshot, dlq, findings)
+        rules, why = tuple(sorted({each.rule for each in writing})), _left_out(snapshot, dlq)
         found.append(Candidate(dlq, rules, fit, why, () if why else tuple(warnings)))
     return found
 
@@ -60,27 +60,29 @@ def _grantable(target: str) -> bool:
         return False
 
 
-def _left_out(survey: Survey, dlq: str) -> str:
-    triage = [each for each in survey.readers.get(dlq, ()) if own.is_function(each, "triage")]
-    return f"Redrive's {listing(triage)} is reading already" if triage else _UNFIT.get(survey.unfit(dlq), "")
+def _left_out(snapshot: Snapshot, dlq: str) -> str:
+    triage = [each for each in snapshot.readers.get(dlq, ()) if own_resources.is_function(each, "triage")]
+    return (
+        f"Redrive's {listing(triage)} is reading already" if triage else _UNFIT.get(snapshot.unfit(dlq), "")
+    )
 
 
-def _warnings(survey: Survey, dlq: str, findings: Sequence[Finding]) -> Iterator[str]:
-    readers, traffic = survey.readers.get(dlq), survey.traffic.get(dlq)
+def _warnings(snapshot: Snapshot, dlq: str, findings: Sequence[Finding]) -> Iterator[str]:
+    readers, traffic = snapshot.readers.get(dlq), snapshot.traffic.get(dlq)
     if readers or (traffic and traffic.polled):
         who = listing(readers) if readers else "Something"
         yield f"{who} consumes it already, and Redrive would compete for its letters. Keep only one of them."
     elif readers is None or traffic is None:
         yield "Whether something consumes it already could not be told."
-    if dlq not in survey.queues:
+    if dlq not in snapshot.queues:
         yield "It could not be read, so see that it exists."
     for each in findings:
         if each.resource == dlq and (each.severity is Severity.ERROR or each.check == "dlq-visibility"):
             yield f"{CHECKS[each.check].title}. `redrive doctor` has the fix."
 
 
-def toml(survey: Survey, found: Sequence[Candidate]) -> str:
-    head = _HEAD.format(account=survey.account, region=survey.region)
+def toml(snapshot: Snapshot, found: Sequence[Candidate]) -> str:
+    head = _HEAD.format(account=snapshot.account, region=snapshot.region)
     parts = [list(_table(each)) for each in found if not each.left_out]
     for why, queues in left_out(found).items():
         parts.append([line for text in (f"Left out, since {why}:", *queues) for line in comment(text)])

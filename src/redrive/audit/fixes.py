@@ -6,24 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from redrive.audit.findings import Fix
-from redrive.audit.survey import Queue, Survey, Target
+from redrive.audit.snapshot import Queue, Snapshot, Target
 from redrive.core import arn as arns
-from redrive.core.diagnosis import diagnose
-from redrive.core.incident import Incident
-from redrive.core.words import Cause, Origin
-
-EVENTBRIDGE = "events.amazonaws.com"
-
-
-def statement(who: str, action: str, resource: str, senders: Sequence[str]) -> dict[str, Any]:
-    """What `redrive show` would ask for once this call had been refused, for all of these senders."""
-    refusal = Incident(resource, resource, Cause.DENIED, f"{who} may not {action}", Origin.RULE, senders[0])
-    found: dict[str, Any] = json.loads(diagnose(refusal).exhibits["Statement"])
-    if "Condition" in found and senders[1:]:
-        found["Condition"]["ArnEquals"]["aws:SourceArn"] = list(senders)
-    if who != EVENTBRIDGE:
-        found["Resource"] = resource
-    return found
 
 
 def add(place: str, statement: dict[str, Any]) -> Fix:
@@ -37,28 +21,28 @@ def _member(value: object) -> str:
     return text.replace('"arn:', '\n   "arn:').replace(" \n", "\n") if isinstance(value, dict) else text
 
 
-def aws(survey: Survey, words: str, /, **options: object) -> str:
-    lines = [f"aws {words} --region {shlex.quote(survey.region)}"]
+def aws(snapshot: Snapshot, words: str, /, **options: object) -> str:
+    lines = [f"aws {words} --region {shlex.quote(snapshot.region)}"]
     for name, value in options.items():
         text = value if isinstance(value, str) else json.dumps(value)
         lines.append(f"--{name.replace('_', '-')} {shlex.quote(text)}")
     return " \\\n  ".join(lines)
 
 
-def set_attributes(survey: Survey, queue: Queue, **attributes: object) -> str:
+def set_attributes(snapshot: Snapshot, queue: Queue, **attributes: object) -> str:
     texts = {name: str(value) for name, value in attributes.items()}
-    return aws(survey, "sqs set-queue-attributes", queue_url=queue.url, attributes=texts)
+    return aws(snapshot, "sqs set-queue-attributes", queue_url=queue.url, attributes=texts)
 
 
-def amend_targets(survey: Survey, targets: Sequence[Target], change: dict[str, Any]) -> str:
+def amend_targets(snapshot: Snapshot, targets: Sequence[Target], change: dict[str, Any]) -> str:
     """PutTargets replaces a target whole, so the command reads each as it is then, and adds to that."""
     bus, name = arns.bus_and_rule(targets[0].rule)
     chosen = " || ".join(f"Id == {_literal(target.id)}" for target in targets)
     query = f"Targets[?{chosen}].merge(@, {_literal(change)})"
     read = aws(
-        survey, "events list-targets-by-rule", event_bus_name=bus, rule=name, output="json", query=query
+        snapshot, "events list-targets-by-rule", event_bus_name=bus, rule=name, output="json", query=query
     )
-    write = aws(survey, "events put-targets", event_bus_name=bus, rule=name)
+    write = aws(snapshot, "events put-targets", event_bus_name=bus, rule=name)
     return f'targets=$({read}) &&\n{write} --targets "$targets"'
 
 

@@ -4,44 +4,44 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from redrive.audit import own, readings
-from redrive.audit.calls import Calls
-from redrive.audit.survey import Survey, Target
+from redrive.audit import describe, own_resources
+from redrive.audit.client import Calls
+from redrive.audit.snapshot import Snapshot, Target
 from redrive.aws.clients import Clients
 from redrive.core import arn as arns
-from redrive.core import documents
+from redrive.core.util import exact_json
 
 
-def scan(clients: Clients, alert_topics: Iterable[str] = ()) -> Survey:
+def scan(clients: Clients, alert_topics: Iterable[str] = ()) -> Snapshot:
     caller = arns.of(clients("sts").get_caller_identity()["Arn"])
-    survey = Survey(caller.partition, caller.account, clients.session.region_name)
-    calls = Calls(clients, survey.account, survey.region)
-    survey = _with_rules(calls, survey)
+    snapshot = Snapshot(caller.partition, caller.account, clients.session.region_name)
+    calls = Calls(clients, snapshot.account, snapshot.region)
+    snapshot = _with_rules(calls, snapshot)
 
-    dlqs = [dlq for dlq in survey.dlqs if not survey.unfit(dlq)]
-    targets = [target.arn for target in survey.targets if survey.owns(target.arn)]
-    resources = calls.each(readings.resource, dlqs + targets, probe=True)
-    ours = [dlq for dlq in dlqs if dlq in resources and survey.owns(dlq)]
-    deployed = calls.each(_alert_topics, [survey.region]).get(survey.region, [])
+    dlqs = [dlq for dlq in snapshot.dlqs if not snapshot.unfit(dlq)]
+    targets = [target.arn for target in snapshot.targets if snapshot.owns(target.arn)]
+    resources = calls.each(describe.resource, dlqs + targets, probe=True)
+    ours = [dlq for dlq in dlqs if dlq in resources and snapshot.owns(dlq)]
+    deployed = calls.each(_alert_topics, [snapshot.region]).get(snapshot.region, [])
     topics = tuple(sorted({*alert_topics, *deployed}))
     return replace(
-        survey,
+        snapshot,
         resources=resources,
-        keys=calls.each(readings.key, (each.key for each in resources.values())),
-        roles=calls.each(readings.role, (each.role for each in survey.targets if survey.owns(each.role))),
+        keys=calls.each(describe.key, (each.key for each in resources.values())),
+        roles=calls.each(describe.role, (each.role for each in snapshot.targets if snapshot.owns(each.role))),
         readers=_readers(calls, dlqs),
-        traffic=calls.each(readings.traffic, ours),
+        traffic=calls.each(describe.traffic, ours),
         alert_topics=topics,
-        subscribers=calls.each(readings.subscribers, topics),
+        subscribers=calls.each(describe.subscribers, topics),
         missing=frozenset(calls.missing),
         gaps=tuple(sorted(calls.gaps, key=lambda gap: (gap.action, gap.resource))),
     )
 
 
-def _with_rules(calls: Calls, survey: Survey) -> Survey:
+def _with_rules(calls: Calls, snapshot: Snapshot) -> Snapshot:
     # Whoever may not list the buses may still be able to read the one that always exists.
-    buses = calls.each(_buses, [survey.region]).get(
-        survey.region, [survey.arn("events", "event-bus/default")]
+    buses = calls.each(_buses, [snapshot.region]).get(
+        snapshot.region, [snapshot.arn("events", "event-bus/default")]
     )
     rules = {
         rule["Arn"]: rule.get("State") != "DISABLED"
@@ -50,12 +50,14 @@ def _with_rules(calls: Calls, survey: Survey) -> Survey:
         if not rule.get("ManagedBy")
     }
     theirs = {
-        rule: targets for rule, targets in calls.each(_targets, rules).items() if not own.is_rule(targets)
+        rule: targets
+        for rule, targets in calls.each(_targets, rules).items()
+        if not own_resources.is_rule(targets)
     }
     return replace(
-        survey,
+        snapshot,
         rules=len(theirs),
-        buses=tuple(calls.each(readings.bus, buses).values()),
+        buses=tuple(calls.each(describe.bus, buses).values()),
         targets=tuple(replace(each, enabled=rules[rule]) for rule in theirs for each in theirs[rule]),
     )
 
@@ -76,7 +78,7 @@ def _targets(calls: Calls, rule: str) -> list[Target]:
             each["Id"],
             each["Arn"],
             role=each.get("RoleArn", ""),
-            dlq=documents.text_at(each, "DeadLetterConfig", "Arn"),
+            dlq=exact_json.text_at(each, "DeadLetterConfig", "Arn"),
             retry=each.get("RetryPolicy", {}),
         )
         for each in calls.pages("events:ListTargetsByRule", "Targets", Rule=name, EventBusName=bus)
@@ -84,8 +86,14 @@ def _targets(calls: Calls, rule: str) -> list[Target]:
 
 
 def _alert_topics(calls: Calls, _region: str) -> list[str]:
-    parameters = calls.pages("ssm:GetParametersByPath", "Parameters", Path=own.PARAMETERS, Recursive=True)
-    return [each["Value"] for each in parameters if own.is_topic(each["Name"]) and arns.parse(each["Value"])]
+    parameters = calls.pages(
+        "ssm:GetParametersByPath", "Parameters", Path=own_resources.PARAMETERS, Recursive=True
+    )
+    return [
+        each["Value"]
+        for each in parameters
+        if own_resources.is_topic(each["Name"]) and arns.parse(each["Value"])
+    ]
 
 
 def _readers(calls: Calls, dlqs: list[str]) -> dict[str, tuple[str, ...]]:

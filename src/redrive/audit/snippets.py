@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any, NamedTuple
 
-from redrive.audit import fixes
 from redrive.audit.adoption import comment
 from redrive.audit.findings import label
-from redrive.audit.survey import Survey, Target, grouped
+from redrive.audit.snapshot import Snapshot, Target, grouped
 from redrive.core import arn as arns
-from redrive.core import intake
+from redrive.core.deployment import limits
+from redrive.presentation import policy_statements
+from redrive.presentation.policy_statements import EVENTBRIDGE
 
 _NAME = "eventbridge-dlq"
 _ROOM_FOR_RULES = 7000  # Of a queue policy's 8,192 bytes.
@@ -38,16 +39,16 @@ class NewQueue:
     @property
     def statement(self) -> dict[str, Any]:
         rules = sorted({each.rule for each in self.targets})
-        return fixes.statement(fixes.EVENTBRIDGE, "sqs:SendMessage", self.arn, rules)
+        return policy_statements.for_service(EVENTBRIDGE, "sqs:SendMessage", self.arn, rules=rules)
 
     @property
     def policy(self) -> dict[str, Any]:
         return {"Version": "2012-10-17", "Statement": [self.statement]}
 
 
-def new_queues(survey: Survey) -> list[NewQueue]:
+def new_queues(snapshot: Snapshot) -> list[NewQueue]:
     """As few as can admit every target whose DLQ is absent, or can never work."""
-    wanting = [each for each in survey.targets if not each.dlq or survey.unfit(each.dlq)]
+    wanting = [each for each in snapshot.targets if not each.dlq or snapshot.unfit(each.dlq)]
     shares: list[list[Target]] = []
     room = 0
     for rule, targets in grouped(wanting, lambda each: each.rule).items():
@@ -56,8 +57,8 @@ def new_queues(survey: Survey) -> list[NewQueue]:
             shares, room = [*shares, []], _ROOM_FOR_RULES
         shares[-1] += targets
         room -= size
-    names = (survey.arn("sqs", _NAME if n == 1 else f"{_NAME}-{n}") for n in count(1))
-    free = (arn for arn in names if arn not in survey.dlqs and arn not in survey.resources)
+    names = (snapshot.arn("sqs", _NAME if n == 1 else f"{_NAME}-{n}") for n in count(1))
+    free = (arn for arn in names if arn not in snapshot.dlqs and arn not in snapshot.resources)
     return [NewQueue(next(free), tuple(share)) for share in shares]
 
 
@@ -71,8 +72,8 @@ def _terraform(queue: NewQueue) -> str:
     return f"""\
 resource "aws_sqs_queue" "{queue.snake}" {{
   name                       = "{queue.name}"
-  message_retention_seconds  = {intake.RETENTION}
-  visibility_timeout_seconds = {intake.VISIBILITY_TIMEOUT}
+  message_retention_seconds  = {limits.RETENTION}
+  visibility_timeout_seconds = {limits.VISIBILITY_TIMEOUT}
   sqs_managed_sse_enabled    = true
 }}
 
@@ -91,8 +92,8 @@ def _sam(queue: NewQueue) -> str:
   UpdateReplacePolicy: Retain
   Properties:
     QueueName: {queue.name}
-    MessageRetentionPeriod: {intake.RETENTION}
-    VisibilityTimeout: {intake.VISIBILITY_TIMEOUT}
+    MessageRetentionPeriod: {limits.RETENTION}
+    VisibilityTimeout: {limits.VISIBILITY_TIMEOUT}
     SqsManagedSseEnabled: true
 {queue.pascal}Policy:
   Type: AWS::SQS::QueuePolicy
@@ -110,8 +111,8 @@ queue = sqs.Queue(
     self,
     "{queue.pascal}",
     queue_name="{queue.name}",
-    retention_period=Duration.seconds({intake.RETENTION}),
-    visibility_timeout=Duration.seconds({intake.VISIBILITY_TIMEOUT}),
+    retention_period=Duration.seconds({limits.RETENTION}),
+    visibility_timeout=Duration.seconds({limits.VISIBILITY_TIMEOUT}),
     encryption=sqs.QueueEncryption.SQS_MANAGED,
     removal_policy=RemovalPolicy.RETAIN,
 )

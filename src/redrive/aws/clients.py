@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import boto3
 from botocore.config import Config
 
-from redrive.aws import shortcuts
+from redrive.aws import transport
 
 Client = Any
 T = TypeVar("T")
@@ -59,12 +59,12 @@ class Clients:
         if (service, region) not in self._clients:
             with _creating:
                 if (service, region) not in self._clients:
-                    checks = Config(parameter_validation=service not in shortcuts.UNCHECKED)
+                    checks = Config(parameter_validation=service not in transport.UNCHECKED)
                     config = self._config.merge(checks)
                     client = self.session.client(
                         service, region_name=region or None, config=config, **self._credentials
                     )
-                    shortcuts.install(client, service)
+                    transport.install(client, service)
                     self._clients[service, region] = client
         return self._clients[service, region]
 

@@ -7,11 +7,12 @@ from email.utils import parsedate_to_datetime
 
 from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
 
-from redrive.core import failure
+from redrive.core.delivery.request import Refused
 from redrive.core.errors import RedriveError
-from redrive.core.failure import Failure
-from redrive.core.parcel import Refused
-from redrive.core.words import Cause
+from redrive.core.letters.enums import Cause
+from redrive.core.letters.failure import Failure
+from redrive.core.letters.signatures import RouteCheck
+from redrive.core.policy import classify
 
 AWS_ERRORS = (ClientError, BotoCoreError)
 
@@ -29,8 +30,8 @@ def failure_of(error: ClientError | BotoCoreError) -> Failure:
         return Failure(Cause.TRANSIENT, type(error).__name__, type(error).__name__)
     detail, meta = error.response.get("Error", {}), error.response.get("ResponseMetadata", {})
     names = (str(detail.get("Code") or ""), code_of(error))
-    return failure.of_service(
-        next((name for name in names if failure.cause_of_name(name)), names[0]),
+    return classify.of_service(
+        next((name for name in names if classify.cause_of_name(name)), names[0]),
         str(detail.get("Message") or ""),
         meta.get("HTTPStatusCode", 0),
         retry_after(meta.get("HTTPHeaders", {})),
@@ -55,13 +56,15 @@ def seconds_until(header: str) -> float:
 
 
 @contextmanager
-def refusing(doing: str) -> Iterator[None]:
+def refusing(check: RouteCheck) -> Iterator[None]:
     """Turns the failure of a call that every letter depends on into a refusal of them all."""
     try:
         yield
     except AWS_ERRORS as error:
         found = failure_of(error)
-        raise Refused(Failure(found.cause, f"{doing}: {found.signature}", found.code, found.text)) from None
+        raise Refused(
+            Failure(found.cause, check.failed_with(found.signature), found.code, found.text)
+        ) from None
 
 
 @contextmanager

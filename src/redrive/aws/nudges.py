@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from redrive.aws.clients import Clients
 from redrive.aws.errors import AWS_ERRORS, failure_of
-from redrive.core.names import Duty, Names
+from redrive.core.deployment.names import FunctionName, Names
 from redrive.flows.ports import Log
 
 
@@ -22,10 +22,12 @@ class LambdaNudges:
         # This sweep starts no dispatch, so no chain of invocations grows until Lambda cuts it.
         self._invoke("sweep", {"only": "alerts"})
 
-    def _invoke(self, duty: Duty, event: dict[str, str]) -> None:
+    def _invoke(self, function_name: FunctionName, event: dict[str, str]) -> None:
         try:
             self.clients("lambda").invoke(
-                FunctionName=self.names.function(duty), InvocationType="Event", Payload=json.dumps(event)
+                FunctionName=self.names.function(function_name),
+                InvocationType="Event",
+                Payload=json.dumps(event),
             )
         except AWS_ERRORS as error:
-            self.log("nudge failed", function=duty, signature=failure_of(error).signature)
+            self.log("nudge failed", function=function_name, signature=failure_of(error).signature)

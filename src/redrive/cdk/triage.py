@@ -13,22 +13,26 @@ from aws_cdk import aws_sqs as sqs
 from aws_cdk import aws_ssm as ssm
 from constructs import Construct
 
-from redrive.cdk import dashboard, protections, queues, residency, rights, tokens
-from redrive.cdk.adopted import Adopted
-from redrive.cdk.configured import ConfiguredRule
-from redrive.cdk.drill import Drill
-from redrive.cdk.functions import Functions
-from redrive.cdk.inbox import Inbox
-from redrive.cdk.monitoring import Alarms, admit_alarms
-from redrive.cdk.operators import Operators
-from redrive.cdk.placement import Placement
-from redrive.cdk.register import Register
-from redrive.cdk.storage import KeptStorage, Storage
+from redrive.cdk import tokens
+from redrive.cdk.deployment import dashboard, residency
+from redrive.cdk.deployment.drill import Drill
+from redrive.cdk.deployment.functions import Functions
+from redrive.cdk.deployment.monitoring import Alarms, admit_alarms
+from redrive.cdk.deployment.storage import KeptStorage, Storage
+from redrive.cdk.from_config.queues import Adopted
+from redrive.cdk.from_config.regions import Placement
+from redrive.cdk.from_config.rules import ConfiguredRule
+from redrive.cdk.iam import function_roles
+from redrive.cdk.iam.people import Operators
+from redrive.cdk.protect import dlq_queue, protections
+from redrive.cdk.protect.dlq import Dlq
+from redrive.cdk.protect.registry import Register
 from redrive.core import arn as arns
-from redrive.core import drills
-from redrive.core.config import Config, parse
+from redrive.core.config.load import parse
+from redrive.core.config.schema import Config
+from redrive.core.deployment import drills
+from redrive.core.deployment.names import DEFAULT_DEPLOYMENT, Names
 from redrive.core.errors import InputError
-from redrive.core.names import DEFAULT_DEPLOYMENT, Names
 
 _DEFAULT_CONFIG = Path("redrive.toml")
 
@@ -118,7 +122,7 @@ class TriageBase(Construct):
         # An export could never change, and a dynamic reference is not read again by every deployment.
         return ssm.StringParameter.value_for_string_parameter(stack, self.names.topic_parameter)
 
-    def _inbox(self, stack: Stack, queue: sqs.IQueue | None, key: kms.IKey | None, *, fifo: bool) -> Inbox:
+    def _inbox(self, stack: Stack, queue: sqs.IQueue | None, key: kms.IKey | None, *, fifo: bool) -> Dlq:
         register = Register.of(stack)
         if queue and key:
             raise InputError(
@@ -131,11 +135,11 @@ class TriageBase(Construct):
                 "Remove it there, or leave dead_letter_queue out."
             )
         if queue:
-            queues.check(queue, stack, fifo=fifo)
+            dlq_queue.check(queue, stack, fifo=fifo)
             return register.inbox_for(queue, stack, self.names)
         if key:
-            queues.check_key(key, f"The encryption_key {key.node.path}")
-        own = queues.Own(key or self._key, self._settings.reattach.queues, fifo)
+            dlq_queue.check_key(key, f"The encryption_key {key.node.path}")
+        own = dlq_queue.Own(key or self._key, self._settings.reattach.queues, fifo)
         inbox = register.shared_inbox(stack, self.names, own)
         in_use = inbox.queue.encryption_master_key
         if key and (in_use is None or in_use.key_arn != key.key_arn):
@@ -170,7 +174,7 @@ class Triage(TriageBase):
         data = _read(config)
         settings = parse(data, str(config))
         if encryption_key:
-            queues.check_key(encryption_key, f"The encryption_key {encryption_key.node.path}")
+            dlq_queue.check_key(encryption_key, f"The encryption_key {encryption_key.node.path}")
         super().__init__(scope, id, Names(settings.name if name is None else name), settings, encryption_key)
         self._settings = residency.resolve(self, settings)
         residency.provide_buckets(self, self.names, self._settings, customer_key=bool(encryption_key))
@@ -192,7 +196,7 @@ class Triage(TriageBase):
         )
         residency.publish(self, self.names, self._settings, self.functions)
         if chat := settings.alerts.chat_topic_arn:
-            self.functions.sweep.add_to_role_policy(rights.allow(("sns:Publish",), chat))
+            self.functions.sweep.add_to_role_policy(function_roles.allow(("sns:Publish",), chat))
         self.policies = Operators(
             self, "Policies", names=self.names, arns=self.functions.arns(), key=encryption_key
         )
@@ -223,7 +227,7 @@ class Triage(TriageBase):
         """
         return TriageBase(scope, id, Names(name), read_settings(config))
 
-    def _inbox(self, stack: Stack, queue: sqs.IQueue | None, key: kms.IKey | None, *, fifo: bool) -> Inbox:
+    def _inbox(self, stack: Stack, queue: sqs.IQueue | None, key: kms.IKey | None, *, fifo: bool) -> Dlq:
         home = Stack.of(self)
         if tokens.differ(stack.account, home.account) or tokens.differ(stack.region, home.region):
             raise InputError(
@@ -243,7 +247,7 @@ class Triage(TriageBase):
         Adopted(
             self,
             "Adopted",
-            lines=here.queues,
+            sections=here.queues,
             fallbacks=self._fallbacks,
             names=self.names,
             functions=self.functions,
@@ -256,8 +260,8 @@ class Triage(TriageBase):
             inbox.remedy = 'Give the newest [[rule]] tables a DLQ of their own, with group = "<any name>".'
             self.protect(ConfiguredRule(rules, line).rule, dead_letter_queue=inbox.queue)
 
-    def _named_inbox(self, label: str) -> Inbox:
-        own = queues.Own(self._key, self._settings.reattach.queues, label=label)
+    def _named_inbox(self, label: str) -> Dlq:
+        own = dlq_queue.Own(self._key, self._settings.reattach.queues, label=label)
         inbox = Register.of(self).shared_inbox(Stack.of(self), self.names, own)
         inbox.depend_on(self.functions.triage)
         return inbox
@@ -283,7 +287,7 @@ class Triage(TriageBase):
         for address in dict.fromkeys(self._settings.alerts.email):
             sns.Subscription(
                 self,
-                f"{id}Email{queues.digest(address)}",
+                f"{id}Email{dlq_queue.digest(address)}",
                 topic=topic,
                 protocol=sns.SubscriptionProtocol.EMAIL,
                 endpoint=address,

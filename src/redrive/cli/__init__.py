@@ -12,38 +12,38 @@ from redrive.core.errors import InputError, RedriveError
 # Each command's module and summary. They stand here so that --help need not import boto3.
 SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
     "Look": {
-        "status": ("status", "Totals, and the incidents that are open."),
-        "list": ("listing", "Letters, one to a line."),
-        "show": ("show", "One letter, incident or job, in full."),
-        "residency": ("residency", "Where payloads may be, and where they are."),
-        "ui": ("ui", "A web console on this machine, with your credentials."),
+        "status": ("commands.status", "Totals, and the incidents that are open."),
+        "list": ("commands.list_", "Letters, one to a line."),
+        "show": ("commands.show", "One letter, incident or job, in full."),
+        "residency": ("commands.residency", "Where payloads may be, and where they are."),
+        "ui": ("commands.ui", "A web console on this machine, with your credentials."),
     },
     "Act": {
-        "retry": ("acting", "Send letters again, as they are, repaired or redirected."),
-        "discard": ("acting", "Give up on letters."),
-        "restore": ("acting", "Bring discarded letters back."),
-        "erase": ("acting", "Remove payloads for good."),
-        "cancel": ("acting", "End a running job."),
-        "pause": ("controls", "Stop delivery to a target, or to all."),
-        "resume": ("controls", "Lift a pause."),
-        "mute": ("controls", "Silence an incident's alerts for a while."),
-        "export": ("transfer", "Write letters as JSON Lines or CSV."),
-        "import": ("transfer", "Bring in exported letters, or a producer's failed sends."),
-        "drill": ("drill", "Make a harmless delivery fail, and follow it until it arrives."),
+        "retry": ("commands.jobs", "Send letters again, as they are, repaired or redirected."),
+        "discard": ("commands.jobs", "Give up on letters."),
+        "restore": ("commands.jobs", "Bring discarded letters back."),
+        "erase": ("commands.jobs", "Remove payloads for good."),
+        "cancel": ("commands.jobs", "End a running job."),
+        "pause": ("commands.controls", "Stop delivery to a target, or to all."),
+        "resume": ("commands.controls", "Lift a pause."),
+        "mute": ("commands.controls", "Silence an incident's alerts for a while."),
+        "export": ("commands.export", "Write letters as JSON Lines or CSV."),
+        "import": ("commands.import_", "Bring in exported letters, or a producer's failed sends."),
+        "drill": ("commands.drill", "Make a harmless delivery fail, and follow it until it arrives."),
     },
     "Adopt": {
-        "init": ("init", "Write settings that adopt a region's DLQs."),
-        "doctor": ("doctor", "Find where a region's rules would lose events."),
+        "init": ("commands.init", "Write settings that adopt a region's DLQs."),
+        "doctor": ("commands.doctor", "Find where a region's rules would lose events."),
     },
     "With nothing deployed": {
-        "peek": ("queues", "What is in any DLQ. It deletes nothing."),
-        "drain": ("queues", "Send any DLQ's letters to their own targets."),
-        "explain": ("explain", "What triage would do with the messages in a file, and why."),
-        "policy": ("policy", "Check the settings, try a change, or see the retry budget."),
+        "peek": ("drain.commands", "What is in any DLQ. It deletes nothing."),
+        "drain": ("drain.commands", "Send any DLQ's letters to their own targets."),
+        "explain": ("commands.explain", "What triage would do with the messages in a file, and why."),
+        "policy": ("commands.policy", "Check the settings, try a change, or see the retry budget."),
     },
     "Try it": {
-        "demo": ("local", "Play an outage on a loopback emulator."),
-        "local": ("local", "Run the real stacks on a loopback emulator."),
+        "demo": ("commands.local", "Play an outage on a loopback emulator."),
+        "local": ("commands.local", "Run the real stacks on a loopback emulator."),
     },
 }
 COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
@@ -81,8 +81,9 @@ class _Main(click.Group):
         finally:
             _flush()
         from redrive.cli.output import printable
+        from redrive.presentation.commands import error_text
 
-        click.echo(f"redrive: {printable(str(problem))}", err=True)
+        click.echo(f"redrive: {printable(error_text(problem))}", err=True)
         raise click.exceptions.Exit(2 if isinstance(problem, InputError) else 1)
 
 

@@ -10,12 +10,13 @@ from typing import IO, Any
 import click
 
 from redrive.cli import output
-from redrive.core import config as configs
-from redrive.core import files, inputs, settings, units
-from redrive.core.config import Config
+from redrive.core.config import load, operator_input, validators
+from redrive.core.config.schema import Config
 from redrive.core.errors import InputError, RedriveError
-from redrive.core.selectors import Selectors
-from redrive.core.words import Cause, State
+from redrive.core.files import json_stream
+from redrive.core.letters.enums import Cause, State
+from redrive.core.letters.selectors import Selectors
+from redrive.core.util import units
 
 Command = Callable[..., Any]
 
@@ -45,11 +46,11 @@ def read_config(path: Path | None) -> Config:
     path = path or DEFAULT_CONFIG
     try:
         with path.open("rb") as file:
-            config = configs.parse(file.read(configs.MAX_BYTES + 1), str(path))
+            config = load.parse(file.read(load.MAX_BYTES + 1), str(path))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if config.regions or config.region_lists:
-        from redrive.aws.residency import check_names  # Late, since it imports boto3.
+        from redrive.aws.operator.residency import check_names  # Late, since it imports boto3.
 
         check_names(config, str(path))
     return config
@@ -57,8 +58,8 @@ def read_config(path: Path | None) -> Config:
 
 def read_file(file: IO[bytes]) -> tuple[bytes, str]:
     name = str(getattr(file, "name", "<stdin>"))
-    too_long = Path(name).is_file() and Path(name).stat().st_size > files.MAX_BYTES
-    if too_long or len(data := file.read(files.MAX_BYTES + 1)) > files.MAX_BYTES:
+    too_long = Path(name).is_file() and Path(name).stat().st_size > json_stream.MAX_BYTES
+    if too_long or len(data := file.read(json_stream.MAX_BYTES + 1)) > json_stream.MAX_BYTES:
         raise InputError(f"{name} is over 1 GiB. Split it at line ends, for example with `split -C 500m`.")
     return data, name
 
@@ -76,7 +77,7 @@ def confirm(question: str, yes: bool) -> None:
 
 yes = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 reason = click.option(
-    "--reason", default="", type=Parsed("TEXT", inputs.reason), help="Why, for the audit trail."
+    "--reason", default="", type=Parsed("TEXT", operator_input.reason), help="Why, for the audit trail."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Write one JSON object to a line.")
 config = click.option(
@@ -97,14 +98,14 @@ location = together(profile(), region(), _deployment)
 locations = together(profile(multiple=True, help=_SEVERAL), region(multiple=True, help=_SEVERAL), _deployment)
 
 _selectors = together(
-    click.option("--incident", "incidents", multiple=True, type=Parsed("ID", inputs.incident_prefix)),
+    click.option("--incident", "incidents", multiple=True, type=Parsed("ID", operator_input.incident_prefix)),
     click.option("--state", "states", multiple=True, type=click.Choice(State, case_sensitive=False)),
     click.option("--cause", "causes", multiple=True, type=click.Choice(Cause, case_sensitive=False)),
     click.option(
         "--target",
         "targets",
         multiple=True,
-        type=Parsed("NAME", settings.text),
+        type=Parsed("NAME", validators.text),
         help="A name, ARN or pattern.",
     ),
     click.option(
@@ -115,8 +116,10 @@ _selectors = together(
     click.option(
         "--until", type=Parsed("TIME", lambda text: units.moment(text, time.time(), end_of_day=True))
     ),
-    click.option("--contains", type=Parsed("TEXT", inputs.some_text), help="Exact text in the payload."),
-    click.option("--where", type=Parsed("JMESPATH", settings.expression), help="True of the payload."),
+    click.option(
+        "--contains", type=Parsed("TEXT", operator_input.some_text), help="Exact text in the payload."
+    ),
+    click.option("--where", type=Parsed("JMESPATH", validators.expression), help="True of the payload."),
     click.option("--limit", type=click.IntRange(min=1), metavar="N", help="At most this many letters."),
 )
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from redrive.core.text import printable as printable
-from redrive.core.words import Action, State
+from redrive.core.letters.enums import Action, State
+from redrive.core.util.text import printable as printable
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -6,16 +6,17 @@ from flask import Flask, g, render_template, request
 from jinja2 import StrictUndefined
 from werkzeug.exceptions import HTTPException
 
-from redrive.aws import trouble
-from redrive.aws.deployment import Deployment
 from redrive.aws.errors import AWS_ERRORS
+from redrive.aws.operator import explain_errors
+from redrive.aws.operator.deployment import Deployment
 from redrive.console import markup
 from redrive.console.guard import Guard, harden
-from redrive.console.proposals import Proposals
+from redrive.console.pending import PendingProposals
 from redrive.console.views import actions, incidents, jobs, letters, overview
 from redrive.core.errors import InputError, RedriveError
-from redrive.core.incident import URGENCY
-from redrive.flows.jobs import ACTS_ON
+from redrive.core.incidents.incident import URGENCY
+from redrive.core.jobs.verbs import Verb
+from redrive.presentation.commands import error_text
 
 _TITLES = {400: "That cannot be done", 403: "Not allowed", 404: "Not found", 502: "That did not work"}
 _BUG = "This is a bug in Redrive. The terminal that runs the console has the details."
@@ -31,13 +32,13 @@ def create(deployment: Deployment, guard: Guard) -> Flask:
         "lstrip_blocks": True,
     }
     app.jinja_env.filters.update(markup.FILTERS)
-    app.jinja_env.globals.update(guard=guard, now=lambda: time.time(), URGENCY=URGENCY, ACTS_ON=ACTS_ON)
+    app.jinja_env.globals.update(guard=guard, now=lambda: time.time(), URGENCY=URGENCY, Verb=Verb)
     # Asked now, since the page that says that credentials have expired names the caller too.
     app.jinja_env.globals.update(caller_arn=deployment.caller, account=deployment.identity["Account"])
     for view in (overview, incidents, letters, jobs, actions):
         app.register_blueprint(view.pages)
 
-    proposals = Proposals()
+    proposals = PendingProposals()
     app.before_request(guard.admit)
     app.after_request(harden)
 
@@ -48,11 +49,11 @@ def create(deployment: Deployment, guard: Guard) -> Flask:
     @app.errorhandler(Exception)
     def problem(error: Exception) -> tuple[str, int]:
         if isinstance(error, AWS_ERRORS):
-            error = trouble.explain(error, deployment)
+            error = explain_errors.explain(error, deployment)
         if isinstance(error, HTTPException):
             status, message = error.code or 500, error.description
         elif isinstance(error, RedriveError):
-            status, message = 400 if isinstance(error, InputError) else 502, str(error)
+            status, message = 400 if isinstance(error, InputError) else 502, error_text(error)
         else:
             # The endpoint and not the URL, which may hold the token or text that was searched for.
             app.logger.error("%s failed", request.endpoint, exc_info=error)

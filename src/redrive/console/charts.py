@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from redrive.core.incident import CLOSED, Incident
-from redrive.flows.overview import Overview
+from redrive.core.incidents.incident import Incident
+from redrive.flows.queries.overview import Overview
 
 # The seconds in a period, and the number of periods. Samples older than an hour are an hour apart.
 WINDOWS = {"1h": (120, 30), "24h": (3600, 24), "48h": (7200, 24)}
@@ -35,10 +35,10 @@ def chart(overview: Overview, incidents: Iterable[Incident], window: str, now: f
     step, steps = WINDOWS[window]
     start = now - step * steps
     trends = [
-        overview.watch(each).trend(each, now, step, steps)
+        overview.activity(each).trend(each, now, step, steps)
         for each in incidents
         # With no samples, all of an old incident's letters would seem to have come just now.
-        if each.signature != CLOSED and (overview.watch(each).samples or each.last_at >= start)
+        if not each.is_closed_totals and (overview.activity(each).samples or each.last_at >= start)
     ]
     periods = [
         Period(start + n * step, sum(each[n][0] for each in trends), sum(each[n][1] for each in trends))

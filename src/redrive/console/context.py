@@ -6,17 +6,18 @@ from typing import cast
 
 from flask import abort, g
 
-from redrive.aws.deployment import Deployment
-from redrive.console.proposals import Proposals
+from redrive.aws.operator.deployment import Deployment
+from redrive.console.pending import PendingProposals
 from redrive.core.errors import InputError
+from redrive.presentation.commands import error_text
 
 
 def deployment() -> Deployment:
     return cast(Deployment, g.deployment)
 
 
-def proposals() -> Proposals:
-    return cast(Proposals, g.proposals)
+def proposals() -> PendingProposals:
+    return cast(PendingProposals, g.proposals)
 
 
 @contextmanager
@@ -25,4 +26,4 @@ def or_not_found() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        abort(404, str(error))
+        abort(404, error_text(error))

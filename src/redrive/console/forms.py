@@ -6,12 +6,13 @@ from typing import Any, TypeVar
 
 from flask import request
 
-from redrive.core import inputs, settings, units
+from redrive.core.config import operator_input, validators
 from redrive.core.errors import InputError
-from redrive.core.letter import Entry
-from redrive.core.selectors import Selectors
-from redrive.core.words import Cause, State
-from redrive.flows.finding import Bookmark
+from redrive.core.letters.enums import Cause, State
+from redrive.core.letters.letter import IndexEntry
+from redrive.core.letters.selectors import Selectors
+from redrive.core.util import units
+from redrive.flows.queries.search import Bookmark
 
 T = TypeVar("T")
 
@@ -40,14 +41,14 @@ def number(text: str) -> int:
 def selectors() -> Selectors:
     now = time.time()
     given: dict[str, Any] = {
-        "incidents": every("incident", inputs.incident_prefix),
-        "states": every("state", settings.one_of(State)),
-        "causes": every("cause", settings.one_of(Cause)),
-        "targets": every("target", settings.text),
+        "incidents": every("incident", operator_input.incident_prefix),
+        "states": every("state", validators.one_of(State)),
+        "causes": every("cause", validators.one_of(Cause)),
+        "targets": every("target", validators.text),
         "since": one("since", lambda text: units.moment(text, now)),
         "until": one("until", lambda text: units.moment(text, now, end_of_day=True)),
-        "contains": one("text", inputs.some_text),
-        "where": one("where", settings.expression),
+        "contains": one("text", operator_input.some_text),
+        "where": one("where", validators.expression),
         "limit": one("limit", number),
     }
     return Selectors(**{name: value for name, value in given.items() if value is not None})
@@ -66,7 +67,7 @@ def dump_bookmark(bookmark: Bookmark) -> str:
 def load_bookmark(text: str) -> Bookmark:
     try:
         state, incident, since, sent, letter, size, region = text.split("_")
-        entry = Entry(float(since), float(sent), letter, int(size), None if region == "None" else region)
+        entry = IndexEntry(float(since), float(sent), letter, int(size), None if region == "None" else region)
         return Bookmark(State(state), incident, entry)
     except ValueError:
         raise ValueError("this link to a later page is damaged; search again") from None

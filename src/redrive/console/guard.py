@@ -50,18 +50,18 @@ class Guard:
         # A stranger's name can be made to resolve to loopback, which would make their page same-origin.
         if (host if ":" in host else f"{host}:80") not in (f"{HOST}:{self.port}", f"localhost:{self.port}"):
             abort(403, f"The console answers only as {HOST}:{self.port}. {_OPEN_IT}")
-        reading = request.method in ("GET", "HEAD")
-        if origin != f"http://{host}" and not (reading and origin is None):
+        parsed = request.method in ("GET", "HEAD")
+        if origin != f"http://{host}" and not (parsed and origin is None):
             abort(403, f"This request did not come from the console's own pages. {_OPEN_IT}")
         if request.endpoint == "static":
             return None  # The page that refuses needs its stylesheet.
-        if reading and _same(request.args.get("token"), self.token):
+        if parsed and _same(request.args.get("token"), self.token):
             return self._welcome()
         if not _same(request.cookies.get(self.cookie), self.session):
             abort(403, f"This browser has not been given the console's token. {_OPEN_IT}")
-        if self.read_only and (not reading or request.blueprint == "actions"):
+        if self.read_only and (not parsed or request.blueprint == "actions"):
             abort(403, "This console is read-only. To act, start it without --read-only.")
-        if not reading and not _same(request.form.get("form_token"), self.form_token):
+        if not parsed and not _same(request.form.get("form_token"), self.form_token):
             abort(403, "This form is not from this launch of the console. Reload its page, and try again.")
         return None
 

@@ -8,9 +8,9 @@ from typing import Any
 from markupsafe import Markup, escape
 
 from redrive.core import arn as arns
-from redrive.core import documents, units
-from redrive.core.repairs import indented
-from redrive.core.text import printable
+from redrive.core.jobs.repairs import indented
+from redrive.core.util import exact_json, units
+from redrive.core.util.text import printable
 
 _LARGEST_COLOURED = 100_000  # Characters. Beyond this a browser labours over the spans.
 _JSON_TOKEN = re.compile(
@@ -31,7 +31,7 @@ def exact(text: str) -> Markup:
 
 
 def payload(text: str) -> Markup | str:
-    if documents.parse_or_none(text) is None:
+    if exact_json.parse_or_none(text) is None:
         return text
     if len(laid_out := indented(text)) > _LARGEST_COLOURED:
         return laid_out

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from waitress.server import create_server
 
-from redrive.aws.deployment import Deployment
+from redrive.aws.operator.deployment import Deployment
 from redrive.console.app import create
 from redrive.console.guard import HOST, Guard
 from redrive.core.errors import RedriveError

@@ -1,52 +1,53 @@
-"""Orders that take effect by being written: pause, resume and mute."""
+"""Pause, resume and mute. Unlike jobs, they take effect by being written."""
 
 from collections.abc import Sequence
 
 from redrive.core import arn as arns
-from redrive.core.config import names
 from redrive.core.errors import InputError, RedriveError
-from redrive.core.incident import Incident
-from redrive.core.orders import EVERYTHING, Mute, Order, Pause
-from redrive.core.words import State
-from redrive.flows.ports import R, World
+from redrive.core.incidents.incident import Incident
+from redrive.core.jobs.controls import EVERYTHING, Mute, Pause
+from redrive.core.jobs.records import LaneJob
+from redrive.core.letters.enums import State
+from redrive.core.util.globs import matches_arn
+from redrive.flows.ports import R, Services
 
 
-def targets_named(world: World, pattern: str | None) -> list[str]:
+def targets_named(services: Services, pattern: str | None) -> list[str]:
     if pattern is None:
         return [EVERYTHING]
     if arns.parse(pattern) and "*" not in pattern:
         return [pattern]  # It may have no letters yet.
-    known = {each.target for each in world.ledger.incidents()} | {
-        each.id for each in world.ledger.read(Pause)
+    known = {each.target for each in services.ledger.incidents()} | {
+        each.id for each in services.ledger.read(Pause)
     }
-    if found := sorted(target for target in known - {"", EVERYTHING} if names((pattern,), target)):
+    if found := sorted(target for target in known - {"", EVERYTHING} if matches_arn((pattern,), target)):
         return found
     raise InputError(f"No target that has had letters matches {pattern!r}. Give its whole ARN.")
 
 
-def pause(world: World, targets: Sequence[str], caller: str, reason: str) -> None:
+def pause(services: Services, targets: Sequence[str], caller: str, reason: str) -> None:
     for target in targets:
-        _put(world, Pause(target, caller, reason, world.clock.now()))
+        _put(services, Pause(target, caller, reason, services.clock.now()))
 
 
-def resume(world: World, pauses: Sequence[Pause]) -> None:
+def resume(services: Services, pauses: Sequence[Pause]) -> None:
     for each in pauses:
-        world.ledger.delete(each)
-    waiting = {each.lane for each in world.ledger.incidents() if each.counts[State.WAITING]}
-    for lane in sorted(waiting | {order.lane for order in world.ledger.read(Order)}):
-        world.nudges.dispatch(lane)
+        services.ledger.delete(each)
+    waiting = {each.lane for each in services.ledger.incidents() if each.counts[State.WAITING]}
+    for lane in sorted(waiting | {lane_job.lane for lane_job in services.ledger.read(LaneJob)}):
+        services.nudges.dispatch(lane)
 
 
-def mute(world: World, incident: Incident, seconds: float, caller: str, reason: str) -> Mute:
+def mute(services: Services, incident: Incident, seconds: float, caller: str, reason: str) -> Mute:
     """Zero seconds lifts it."""
-    until = world.clock.now() + seconds
-    return _put(world, Mute(incident.id, until, caller, reason, expires=until + 86400))
+    until = services.clock.now() + seconds
+    return _put(services, Mute(incident.id, until, caller, reason, expires=until + 86400))
 
 
-def _put(world: World, record: R) -> R:
+def _put(services: Services, record: R) -> R:
     record.revision = next(
-        (r.revision for r in world.ledger.read(type(record), record.id) if r.id == record.id), 0
+        (r.revision for r in services.ledger.read(type(record), record.id) if r.id == record.id), 0
     )
-    if not world.ledger.write(record):
+    if not services.ledger.write(record):
         raise RedriveError("Someone changed this at the same moment. See `redrive status`, and try again.")
     return record

@@ -4,23 +4,29 @@ from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from redrive.core import documents, drills, units
-from redrive.core.letter import Letter, lane_id
-from redrive.core.lifecycle import Notice
-from redrive.core.message import Message
-from redrive.core.orders import Job, Verb
-from redrive.core.selectors import Selectors
-from redrive.core.words import State
-from redrive.flows import finding, jobs
-from redrive.flows.overview import CHAT_CHANNEL, MAIN_CHANNEL
-from redrive.flows.ports import World
+from redrive.core.deployment import drills
+from redrive.core.incidents.alert_state import AlertState
+from redrive.core.jobs.records import Job
+from redrive.core.jobs.verbs import Verb
+from redrive.core.letters.enums import State
+from redrive.core.letters.ids import lane_id
+from redrive.core.letters.letter import Letter
+from redrive.core.letters.message import Message
+from redrive.core.letters.selectors import Selectors
+from redrive.core.util import exact_json, units
+from redrive.flows.jobs import reports
+from redrive.flows.jobs.proposal import Proposal
+from redrive.flows.jobs.start import cancel_job
+from redrive.flows.ports import Services
+from redrive.flows.queries import search
+from redrive.flows.queries.overview import CHAT_CHANNEL, MAIN_CHANNEL
 
 T = TypeVar("T")
 
 _LOOK_EVERY = 0.25
 
 
-class Rig(Protocol):
+class DrillResources(Protocol):
     """The drill's bus and queues."""
 
     dlq: str
@@ -39,6 +45,8 @@ class Rig(Protocol):
 
 @dataclass(frozen=True)
 class Result:
+    """How one step of the drill went."""
+
     step: str
     seconds: float
     detail: str
@@ -51,17 +59,19 @@ class _Failed(Exception):
 
 
 class Drill:
-    def __init__(self, world: World, rig: Rig, caller: str, patience: float) -> None:
-        """`patience` is the time that each step may take."""
-        self._world, self._ledger, self._now = world, world.ledger, world.clock.now
-        self._rig, self._caller, self._patience = rig, caller, patience
-        self._lane = lane_id(rig.dlq, rig.target)
+    """One run of `redrive drill`."""
+
+    def __init__(self, services: Services, resources: DrillResources, caller: str, timeout: float) -> None:
+        """`timeout` is the time that each step may take."""
+        self._services, self._ledger, self._now = services, services.ledger, services.clock.now
+        self._resources, self._caller, self._timeout = resources, caller, timeout
+        self._lane = lane_id(resources.dlq, resources.target)
         self._step, self._since = "event", self._now()
         self._job: Job | None = None
 
     def run(self) -> Generator[Result, None, None]:
         """Each step as it ends. It stops at the first that fails."""
-        event = self._rig.publish()
+        event = self._resources.publish()
         try:
             yield from self._steps(event)
         except _Failed as failure:
@@ -70,9 +80,9 @@ class Drill:
             self._clear_up()
 
     def _steps(self, event: str) -> Iterator[Result]:
-        rig = self._rig
+        resources = self._resources
         original = self._until(
-            lambda: rig.take(rig.witness, event),
+            lambda: resources.take(resources.witness, event),
             "the rule's other target did not get the event. Check that the drill's rule is enabled",
         )
         yield self._done(f"EventBridge took event {event}, and the rule's other target got it", then="dlq")
@@ -84,7 +94,7 @@ class Drill:
                 "given EventBridge the right to send to the drill's target",
             )
         except _Failed:
-            if not rig.unread():
+            if not resources.unread():
                 raise
             self._step = "triage"
             raise _Failed(
@@ -105,16 +115,18 @@ class Drill:
 
         yield self._done(f"Job {self._retry().id} sent it under the delivery role", then="arrival")
 
-        copy = self._until(lambda: rig.take(rig.target, event), "the target's queue did not get the event")
-        if copy != message.body or documents.parse_or_none(copy) != documents.parse_or_none(original):
+        copy = self._until(
+            lambda: resources.take(resources.target, event), "the target's queue did not get the event"
+        )
+        if copy != message.body or exact_json.parse_or_none(copy) != exact_json.parse_or_none(original):
             raise _Failed("what arrived differs from what EventBridge gave the rule's other target")
-        if rig.take(rig.witness, event):
+        if resources.take(resources.witness, event):
             raise _Failed("the rule's other target got the event twice. AWS does so rarely; run it again")
         yield self._done("It arrived unchanged, and the other target got no second copy")
 
     def _letter_of(self, event: str) -> tuple[Letter, Message] | None:
         if ids := self._open_incidents():
-            for _, letter in finding.letters(self._ledger, Selectors(ids, (State.HELD,), contains=event)):
+            for _, letter in search.letters(self._ledger, Selectors(ids, (State.HELD,), contains=event)):
                 if letter.content:
                     return letter, letter.content.message
         return None
@@ -124,15 +136,16 @@ class Drill:
             each.received for each in self._ledger.incidents(self._lane) if each.id == letter.incident
         )
         # Triage nudges only for an incident's first letter, and an interrupted drill may have left one.
-        self._world.nudges.alerts()
-        self._await_notice(MAIN_CHANNEL, letter.incident, received)
-        if self._world.config.alerts.chat_topic_arn:
-            self._await_notice(CHAT_CHANNEL, letter.incident, received)
+        self._services.nudges.alerts()
+        self._await_alert_state(MAIN_CHANNEL, letter.incident, received)
+        if self._services.config.alerts.chat_topic_arn:
+            self._await_alert_state(CHAT_CHANNEL, letter.incident, received)
 
-    def _await_notice(self, channel: str, incident: str, received: int) -> None:
+    def _await_alert_state(self, channel: str, incident: str, received: int) -> None:
         self._until(
             lambda: any(
-                each.received >= received for each in self._ledger.read(Notice, f"{channel}#{incident}")
+                each.received >= received
+                for each in self._ledger.read(AlertState, AlertState.id_of(channel, incident))
             ),
             f"no alert went to the {channel} topic. Check the sweep's log, the topic's key, and for a mute",
         )
@@ -143,35 +156,36 @@ class Drill:
             raise _Failed("someone else has dealt with the letter. Run one drill at a time")
         self._job = job
         self._until(
-            lambda: jobs.follow(self._ledger, job).ended,
+            lambda: reports.follow(self._ledger, job).ended,
             f"job {job.id} has not ended. Check dispatch's log, and `redrive status` for a pause",
         )
-        self._job, report = None, jobs.follow(self._ledger, job)
-        if report.outcomes[State.DELIVERED] < job.size:
-            raise _Failed(f"job {job.id} is {report.status}: {'; '.join([*report.stops, *report.outcomes])}")
+        self._job, report = None, reports.follow(self._ledger, job)
+        if report.delivered < job.size:
+            raise _Failed(
+                f"job {job.id} is {report.status}: {'; '.join([*report.stops, *map(str, report.outcomes)])}"
+            )
         return job
 
     def _clear_up(self) -> None:
         """However it ended, no incident should stay open. If dispatch is down, the job waits for it."""
         if self._job:
-            jobs.cancel(self._world, self._job, self._caller)
+            cancel_job(self._services, self._job, self._caller)
         self._start(Verb.DISCARD)
 
     def _start(self, verb: Verb) -> Job | None:
-        ids = self._open_incidents()
-        if not (ids and (selection := jobs.select(self._ledger, verb, Selectors(ids)))):
+        if not (ids := self._open_incidents()):
             return None
-        job = Job("", verb, self._caller, "redrive drill", Selectors(ids).words)
-        return jobs.start(self._world, job, selection)
+        proposal = Proposal.select(self._services, verb, Selectors(ids))
+        return proposal.start(self._caller, "redrive drill") if proposal.selection else None
 
     def _open_incidents(self) -> tuple[str, ...]:
         return tuple(each.id for each in self._ledger.incidents(self._lane) if each.unfinished)
 
     def _until(self, look: Callable[[], T | None], otherwise: str) -> T:
         while not (seen := look()):
-            if self._now() > self._since + self._patience:
-                raise _Failed(f"after {units.span(self._patience)}, {otherwise}")
-            self._world.clock.sleep(_LOOK_EVERY)
+            if self._now() > self._since + self._timeout:
+                raise _Failed(f"after {units.span(self._timeout)}, {otherwise}")
+            self._services.clock.sleep(_LOOK_EVERY)
         return seen
 
     def _done(self, detail: str, then: str = "") -> Result:

@@ -1,4 +1,4 @@
-"""What the flows need from the world. `redrive.aws` provides it; so does the simulation."""
+"""The interfaces that the flows depend on. `redrive.aws` implements them; so does the simulation."""
 
 import time
 from collections import Counter
@@ -7,18 +7,22 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any, Protocol, TypeVar
 
-from redrive.core.config import Config
-from redrive.core.incident import Incident
-from redrive.core.letter import Change, Entry, Letter, Mark
-from redrive.core.origins import Reading
-from redrive.core.parcel import Outcome, Parcel
-from redrive.core.records import Record
-from redrive.core.words import State
+from redrive.core.config.schema import Config
+from redrive.core.delivery.request import Request, SendResult
+from redrive.core.incidents.incident import Incident
+from redrive.core.letters.change import Change, DedupeRecord
+from redrive.core.letters.enums import State
+from redrive.core.letters.letter import IndexEntry, Letter
+from redrive.core.letters.selectors import Selectors
+from redrive.core.origins import ParsedLetter
+from redrive.core.record import Record
 
 R = TypeVar("R", bound=Record)
 
 
 class Ledger(Protocol):
+    """The store of letters, incident counters and records."""
+
     def commit(self, changes: Sequence[Change]) -> list[Change]:
         """Make each change whose `before` is still current, with its counts, and return those made."""
 
@@ -29,16 +33,16 @@ class Ledger(Protocol):
         """A few of the ids that start so."""
 
     def entries(
-        self, incident: str, state: State, *, after: Entry | None = None, newest_first: bool = False
-    ) -> Iterator[Entry]:
-        """An incident's letters in one state, oldest first. The index lags, so `get` has the last word."""
+        self, incident: str, state: State, *, after: IndexEntry | None = None, newest_first: bool = False
+    ) -> Iterator[IndexEntry]:
+        """An incident's letters in one state, oldest first. The index lags, so confirm with `get`."""
 
     def incidents(self, lane: str = "") -> list[Incident]:
-        """The books as they are now, of one lane or of all."""
+        """The counters as they are now, of one lane or of all."""
 
-    def marks(self, keys: Sequence[str]) -> dict[str, Mark]: ...
+    def dedupe_records(self, keys: Sequence[str]) -> dict[str, DedupeRecord]: ...
 
-    def read(self, kind: type[R], prefix: str = "") -> list[R]:
+    def read(self, record_class: type[R], prefix: str = "") -> list[R]:
         """The records whose ids start so, as they are now, in order of id."""
 
     def write(self, record: Record) -> bool:
@@ -49,28 +53,28 @@ class Ledger(Protocol):
     def retained(self, now: float) -> Counter[tuple[str, str]]:
         """The finished letters that have not expired, by lane and by the region of their payloads."""
 
-    def place_for(self, target: str, key: str) -> str:
+    def location_for(self, target: str, key: str) -> str:
         """Where a payload for this target would be stored under today's residency policy."""
 
-    def attach(self, place: str, data: bytes) -> None:
+    def attach(self, location: str, data: bytes) -> None:
         """Store bytes that count as payload, for a job."""
 
-    def attachment(self, place: str) -> bytes | None: ...
+    def attachment(self, location: str) -> bytes | None: ...
 
     def copy(self, letters: Sequence[Letter]) -> list[str]:
-        """Write each letter's content where today's policy says, read it back, and return the places."""
+        """Write each letter's content where today's policy says, read it back, and return the locations."""
 
-    def purge(self, places: Sequence[str]) -> None:
-        """Remove for good all that is stored beside each of these: a letter's place, or a job's folder."""
+    def purge(self, locations: Sequence[str]) -> None:
+        """Remove for good all that is stored beside each of these: a letter's location, or a job's folder."""
 
 
-class Courier(Protocol):
-    """Reaches the targets of one DLQ."""
+class TargetClient(Protocol):
+    """Builds and sends requests to the targets of one DLQ."""
 
-    def pack(self, token: str, reading: Reading, to: str = "") -> Parcel:
+    def build_request(self, token: str, parsed: ParsedLetter, to: str = "") -> Request:
         """Check the live route and build the request. Raises Unsendable or Refused."""
 
-    def send(self, parcels: Sequence[Parcel]) -> list[Outcome]:
+    def send(self, requests: Sequence[Request]) -> list[SendResult]:
         """One attempt at each, all for one target."""
 
     def depth(self, target: str) -> int | None:
@@ -78,11 +82,13 @@ class Courier(Protocol):
 
 
 class Retention(Protocol):
+    """Removes from the ledger what `retain` has run out on."""
+
     def expire(self, now: float) -> None:
         """Remove finished letters whose time has come, if the store does not do so by itself."""
 
     def close(self, incident: Incident) -> bool:
-        """Fold a resolved incident into `core.incident.closed`, unless it has changed."""
+        """Fold a resolved incident into its DLQ's closed totals, unless it has changed."""
 
 
 class Nudges(Protocol):
@@ -94,23 +100,30 @@ class Nudges(Protocol):
 
 
 class Log(Protocol):
+    """Writes one structured log event."""
+
     def __call__(self, event: str, /, **facts: Any) -> None:
         """Facts are ids, names and numbers: never a payload or an error's text."""
 
 
 @dataclass(frozen=True)
 class Clock:
+    """The time, which the simulation replaces with its own."""
+
     now: Callable[[], float] = lambda: time.time()
     sleep: Callable[[float], object] = lambda seconds: time.sleep(seconds)
 
 
 @dataclass(frozen=True)
-class World:
+class Services:
+    """All that a flow is given to work with."""
+
     config: Config
     ledger: Ledger
     nudges: Nudges
     log: Log
+    describe_selection: Callable[[Selectors, Sequence[str]], str]  # Selectors and ids, for the audit trail.
     clock: Clock = field(default_factory=Clock)
     random: Random = field(default_factory=Random)
     region: str = ""
-    side_by_side: Callable[..., Iterable[Any]] = map
+    parallel_map: Callable[..., Iterable[Any]] = map  # For calls that are independent of each other.

@@ -7,7 +7,7 @@ from typing import Any
 
 from redrive.core.arn import short
 from redrive.core.errors import RedriveError
-from redrive.local.deployment import Deployment, Progress
+from redrive.local.deployment import Deployment, JobProgress
 from redrive.local.shop import DENIED, INVALID_JSON, THROTTLED, Shop, order
 from redrive.local.waiting import until
 
@@ -29,13 +29,13 @@ class Step:
     exhibit: str = ""
 
 
-def play(deployment: Deployment, progress: Progress) -> Iterator[Step]:
+def play(deployment: Deployment, progress: JobProgress) -> Iterator[Step]:
     shop = Shop.of(deployment)
     for scene in (throttled, denied, broken):
         yield scene(shop, progress)
 
 
-def throttled(shop: Shop, progress: Progress) -> Step:
+def throttled(shop: Shop, progress: JobProgress) -> Step:
     target, sibling = shop.queue.target_arn, shop.sibling.target_arn
     progress(f"1. {short(target)} is throttled: writing {THROTTLED_LETTERS} THROTTLING letters to the DLQ")
     sent = [order(number) for number in range(THROTTLED_LETTERS)]
@@ -50,7 +50,7 @@ def throttled(shop: Shop, progress: Progress) -> Step:
     return Step("throttled", claims, {"target": target, "delivered": len(arrived), "sibling": len(strays)})
 
 
-def denied(shop: Shop, progress: Progress) -> Step:
+def denied(shop: Shop, progress: JobProgress) -> Step:
     target, deployment = shop.function.target_arn, shop.deployment
     progress(f"2. {short(target)} lost its permission: writing {DENIED_LETTERS} NO_PERMISSIONS letters")
     shop.dead_letter(shop.function, DENIED, [order(100 + number) for number in range(DENIED_LETTERS)])
@@ -69,7 +69,7 @@ def denied(shop: Shop, progress: Progress) -> Step:
     return Step("denied", claims, {"target": target, "held": DENIED_LETTERS, "alerts": len(alerts)}, text)
 
 
-def broken(shop: Shop, progress: Progress) -> Step:
+def broken(shop: Shop, progress: JobProgress) -> Step:
     target = shop.transformed.target_arn
     progress(f"3. The input transformer for {short(target)} broke a payload: writing 1 INVALID_JSON letter")
     shop.dead_letter(shop.transformed, INVALID_JSON, ['{"note":"Leave it by the "blue" door"}'])

@@ -8,15 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from redrive.core import arn as arns
-from redrive.core import config as configs
+from redrive.core.config import load
+from redrive.core.config import schema as configs
+from redrive.core.deployment.names import Names
 from redrive.core.errors import InputError, RedriveError
-from redrive.core.names import Names
 from redrive.local.emulator import Emulator, running
 from redrive.local.isolation import ACCOUNT, REGION, client
 from redrive.local.queues import Queue
 from redrive.local.stand_in import standing_in
 
-Progress = Callable[[str], None]
+JobProgress = Callable[[str], None]
 
 # The emulator starts an interpreter for each concurrent call, and a burst of nudges would start dozens.
 # This leaves one for each of the shop's lanes, and some over. The sweep makes up for a refused nudge.
@@ -61,10 +62,10 @@ class Deployment:
 
 
 @contextmanager
-def deployed(config: Path | None, port: int, progress: Progress) -> Iterator[Deployment]:
+def deployed(config: Path | None, port: int, progress: JobProgress) -> Iterator[Deployment]:
     # Parsed here, so that a mistake is reported before anything is started.
     settings = _read(config) if config else b""
-    parsed = configs.parse(settings, str(config))
+    parsed = load.parse(settings, str(config))
     if parsed.regions:
         raise InputError(
             f"{config} lists `regions`, and the emulator runs one, {REGION}. Try it without that key."
@@ -98,7 +99,7 @@ def _provide_queues_and_buses(emulator: Emulator, config: configs.Config) -> Non
 def _read(config: Path) -> bytes:
     try:
         with config.open("rb") as file:
-            return file.read(configs.MAX_BYTES + 1)
+            return file.read(load.MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read {config}: {error.strerror}. Check the path.") from None
 
@@ -107,7 +108,7 @@ def prepare(emulator: Emulator, settings: bytes = b"") -> Path:
     """Bootstrap the emulator and synthesize the stacks, side by side. Returns the cloud assembly."""
     assembly, config = emulator.sandbox.folder / "cdk.out", emulator.sandbox.folder / "settings.toml"
     config.write_bytes(settings)
-    regions = {REGION, *configs.parse(settings, str(config)).payload_regions(REGION)}
+    regions = {REGION, *load.parse(settings, str(config)).payload_regions(REGION)}
     bootstrap = emulator.cdk("bootstrap", *(f"aws://{ACCOUNT}/{region}" for region in regions))
     emulator.python("redrive.local.app", assembly, config).finish("Synthesis")
     bootstrap.finish("cdk bootstrap")

@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 
 from botocore.exceptions import BotoCoreError
 
-from redrive.core import drills
-from redrive.core.names import Names
+from redrive.core.deployment import drills
+from redrive.core.deployment.names import Names
 from redrive.local.emulator import Emulator
 from redrive.local.isolation import ACCOUNT, REGION
 from redrive.local.queues import Queue
@@ -17,7 +17,7 @@ from redrive.local.queues import Queue
 @contextmanager
 def standing_in(emulator: Emulator, names: Names) -> Iterator[None]:
     """Meanwhile, each event that reaches the drill's target from its rule is moved to the DLQ, and marked."""
-    props, sqs, events = drills.Props(names), emulator.client("sqs"), emulator.client("events")
+    props, sqs, events = drills.DrillNames(names), emulator.client("sqs"), emulator.client("events")
     target, dlq = (Queue.from_arn(sqs, _queue_arn(name)) for name in (props.target, props.dlq))
     values = {
         "RULE_ARN": events.describe_rule(Name=drills.LABEL, EventBusName=props.bus)["Arn"],

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from redrive.audit.checks import dlqs, keys, oversight, rules, targets
 from redrive.audit.findings import CHECKS, Finding, Severity
-from redrive.audit.survey import Survey
+from redrive.audit.snapshot import Snapshot
 
-_FINDERS: tuple[Callable[[Survey], Iterator[Finding]], ...] = (
+_FINDERS: tuple[Callable[[Snapshot], Iterator[Finding]], ...] = (
     rules.without_dlq,
     rules.default_retry,
     rules.encrypted_buses,
@@ -29,10 +29,10 @@ _FINDERS: tuple[Callable[[Survey], Iterator[Finding]], ...] = (
 )
 
 
-def examine(survey: Survey) -> list[Finding]:
+def examine(snapshot: Snapshot) -> list[Finding]:
     """Every finding, the gravest first."""
-    disabled = {target.rule for target in survey.targets if not target.enabled}
-    found = [_unless_idle(finding, disabled) for find in _FINDERS for finding in find(survey)]
+    disabled = {target.rule for target in snapshot.targets if not target.enabled}
+    found = [_unless_idle(finding, disabled) for find in _FINDERS for finding in find(snapshot)]
     order = [*Severity, *CHECKS]
     return sorted(
         found, key=lambda each: (order.index(each.severity), order.index(each.check), each.resource)

@@ -5,29 +5,33 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from redrive.audit import access, fixes, policies
+from redrive.audit import fixes
 from redrive.audit.findings import Finding, Fix, Severity, listing
-from redrive.audit.survey import Queue, Survey
+from redrive.audit.iam import access, policies
+from redrive.audit.snapshot import Queue, Snapshot
 from redrive.core import arn as arns
-from redrive.core import intake, units
+from redrive.core.deployment import limits
+from redrive.core.util import units
+from redrive.presentation import policy_statements
+from redrive.presentation.policy_statements import EVENTBRIDGE
 
 _SEND = "sqs:SendMessage"
 _NOTICE = 2 * 86400  # Before letters expire: enough to span a weekend.
 
 
-def unfit(survey: Survey) -> Iterator[Finding]:
-    for dlq, senders in survey.dlqs.items():
-        if check := survey.unfit(dlq):
+def unfit(snapshot: Snapshot) -> Iterator[Finding]:
+    for dlq, senders in snapshot.dlqs.items():
+        if check := snapshot.unfit(dlq):
             fix = Fix(
-                f"Name a standard queue in {survey.region} instead. This prints one, with its policy:",
-                f"redrive init --no-file --region {survey.region}",
+                f"Name a standard queue in {snapshot.region} instead. This prints one, with its policy:",
+                f"redrive init --no-file --region {snapshot.region}",
             )
             yield Finding(check, dlq, f"It is the DLQ of {listing(senders)}.", fix, tuple(senders))
 
 
-def policy(survey: Survey) -> Iterator[Finding]:
-    for dlq, queue in survey.queues.items():
-        rulings = {sender: _ruling(queue, dlq, sender) for sender in survey.dlqs[dlq]}
+def policy(snapshot: Snapshot) -> Iterator[Finding]:
+    for dlq, queue in snapshot.queues.items():
+        rulings = {sender: _ruling(queue, dlq, sender) for sender in snapshot.dlqs[dlq]}
         for finding in access.judge("dlq-policy", dlq, "write to it", rulings, partial(_admit, dlq)):
             if any(_ruling(queue, dlq, _without_bus(each)).admits is True for each in finding.affects):
                 slip = "The policy leaves the bus out of the ARN, which must end rule/BUS/NAME."
@@ -40,7 +44,9 @@ def _ruling(queue: Queue, dlq: str, sender: str) -> policies.Ruling:
 
 
 def _admit(dlq: str, senders: list[str]) -> Fix:
-    return fixes.add("the queue's policy", fixes.statement(fixes.EVENTBRIDGE, _SEND, dlq, senders))
+    return fixes.add(
+        "the queue's policy", policy_statements.for_service(EVENTBRIDGE, _SEND, dlq, rules=senders)
+    )
 
 
 def _without_bus(sender: str) -> str:
@@ -49,28 +55,28 @@ def _without_bus(sender: str) -> str:
     return str(arn._replace(resource=f"rule/{arns.bus_and_rule(sender)[1]}")) if is_rule else sender
 
 
-def settings(survey: Survey) -> Iterator[Finding]:
-    for dlq, queue in survey.queues.items():
-        if queue.retention < intake.RETENTION:
-            fix = Fix("Keep them for 14 days:", _keep_longer(survey, queue))
+def settings(snapshot: Snapshot) -> Iterator[Finding]:
+    for dlq, queue in snapshot.queues.items():
+        if queue.retention < limits.RETENTION:
+            fix = Fix("Keep them for 14 days:", _keep_longer(snapshot, queue))
             yield Finding("dlq-retention", dlq, f"It keeps letters for {units.span(queue.retention)}.", fix)
-        if queue.visibility < intake.TRIAGE_TIMEOUT:
-            problem = f"It is {queue.visibility} s, and triage needs {intake.TRIAGE_TIMEOUT}."
-            command = fixes.set_attributes(survey, queue, VisibilityTimeout=intake.VISIBILITY_TIMEOUT)
+        if queue.visibility < limits.TRIAGE_TIMEOUT:
+            problem = f"It is {queue.visibility} s, and triage needs {limits.TRIAGE_TIMEOUT}."
+            command = fixes.set_attributes(snapshot, queue, VisibilityTimeout=limits.VISIBILITY_TIMEOUT)
             yield Finding("dlq-visibility", dlq, problem, Fix("Raise it:", command))
 
 
-def _keep_longer(survey: Survey, queue: Queue) -> str:
-    return fixes.set_attributes(survey, queue, MessageRetentionPeriod=intake.RETENTION)
+def _keep_longer(snapshot: Snapshot, queue: Queue) -> str:
+    return fixes.set_attributes(snapshot, queue, MessageRetentionPeriod=limits.RETENTION)
 
 
-def expiring(survey: Survey) -> Iterator[Finding]:
-    for dlq, queue in survey.queues.items():
+def expiring(snapshot: Snapshot) -> Iterator[Finding]:
+    for dlq, queue in snapshot.queues.items():
         late = queue.retention - min(_NOTICE, queue.retention / 2)
-        if not queue.messages or not (traffic := survey.traffic.get(dlq)):
+        if not queue.messages or not (traffic := snapshot.traffic.get(dlq)):
             continue
         held = f"It holds {units.count(queue.messages)}"
-        commands = [_keep_longer(survey, queue)] if queue.retention < intake.RETENTION else []
+        commands = [_keep_longer(snapshot, queue)] if queue.retention < limits.RETENTION else []
         fix = Fix("Act on them now:", "\n".join([*commands, f"redrive drain {shlex.quote(dlq)}"]))
         if traffic.oldest is None and queue.age >= late:
             problem = f"{held}, and CloudWatch has no age for the oldest."
@@ -80,15 +86,15 @@ def expiring(survey: Survey) -> Iterator[Finding]:
             yield Finding("dlq-expiring", dlq, f"{held}, and the oldest expires in {left}.", fix)
 
 
-def unread(survey: Survey) -> Iterator[Finding]:
+def unread(snapshot: Snapshot) -> Iterator[Finding]:
     fix = Fix(
-        "Adopt it, and deploy. This writes the [[queue]] lines:", f"redrive init --region {survey.region}"
+        "Adopt it, and deploy. This writes the [[queue]] lines:", f"redrive init --region {snapshot.region}"
     )
-    for dlq, queue in survey.queues.items():
-        if survey.readers.get(dlq):
+    for dlq, queue in snapshot.queues.items():
+        if snapshot.readers.get(dlq):
             continue
-        if not survey.owns(dlq):
+        if not snapshot.owns(dlq):
             problem = "It is another account's, whose readers cannot be seen from here."
             yield Finding("dlq-unread", dlq, problem, fix, lowered=Severity.CANNOT_TELL)
-        elif dlq in survey.readers and dlq in survey.traffic and not survey.traffic[dlq].polled:
+        elif dlq in snapshot.readers and dlq in snapshot.traffic and not snapshot.traffic[dlq].polled:
             yield Finding("dlq-unread", dlq, f"It holds {units.count(queue.messages)}.", fix)

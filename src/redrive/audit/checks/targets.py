@@ -4,10 +4,13 @@ import hashlib
 from collections.abc import Iterator
 from functools import partial
 
-from redrive.audit import access, fixes, policies
+from redrive.audit import fixes
 from redrive.audit.findings import Finding, Fix, label, listing
-from redrive.audit.survey import Function, Resource, Survey, Target, grouped
+from redrive.audit.iam import access, policies
+from redrive.audit.snapshot import Function, Resource, Snapshot, Target, grouped
 from redrive.core import arn as arns
+from redrive.presentation import policy_statements
+from redrive.presentation.policy_statements import EVENTBRIDGE
 
 # What EventBridge calls on each type of target. Where there are two, either will do.
 ACTIONS = {
@@ -35,24 +38,24 @@ def _rules(targets: list[Target]) -> list[str]:
     return sorted({each.rule for each in targets})
 
 
-def missing(survey: Survey) -> Iterator[Finding]:
+def missing(snapshot: Snapshot) -> Iterator[Finding]:
     fix = Fix("Put it back, or replace it on the rule, or remove it from the rule.")
-    for arn, rules in _by_arn([each for each in survey.targets if each.arn in survey.missing]).items():
+    for arn, rules in _by_arn([each for each in snapshot.targets if each.arn in snapshot.missing]).items():
         yield Finding("target-missing", arn, f"It is a target of {listing(rules)}.", fix, tuple(rules))
 
 
-def policy(survey: Survey) -> Iterator[Finding]:
-    direct = [each for each in survey.targets if not each.role and each.arn in survey.resources]
+def policy(snapshot: Snapshot) -> Iterator[Finding]:
+    direct = [each for each in snapshot.targets if not each.role and each.arn in snapshot.resources]
     for arn, targets in grouped(direct, lambda each: each.arn).items():
         # No policy was read for the types that only a role can reach.
-        if not (theirs := survey.resources[arn].policies) and targets[0].kind != "logs":
+        if not (theirs := snapshot.resources[arn].policies) and targets[0].kind != "logs":
             continue
         action = ACTIONS[targets[0].kind][0]
         rulings = {
             rule: policies.read(theirs, access.as_service(rule, action, _resource(targets[0])))
             for rule in _rules(targets)
         }
-        fix = partial(_admit, survey, targets[0])
+        fix = partial(_admit, snapshot, targets[0])
         yield from access.judge("target-policy", arn, f"call {action}", rulings, fix)
 
 
@@ -60,39 +63,39 @@ def _resource(target: Target) -> str:
     return f"{target.arn.removesuffix(':*')}:log-stream:*" if target.kind == "logs" else target.arn
 
 
-def _admit(survey: Survey, target: Target, rules: list[str]) -> Fix:
+def _admit(snapshot: Snapshot, target: Target, rules: list[str]) -> Fix:
     action = ACTIONS[target.kind][0]
     if target.kind == "lambda":
         commands = (
             fixes.aws(
-                survey,
+                snapshot,
                 "lambda add-permission",
                 function_name=target.arn,
                 statement_id=f"events-{hashlib.sha256(rule.encode()).hexdigest()[:12]}",
                 action=action,
-                principal=fixes.EVENTBRIDGE,
+                principal=EVENTBRIDGE,
                 source_arn=rule,
             )
             for rule in rules
         )
         return Fix("Add the permission:", "\n".join(commands))
-    statement = fixes.statement(fixes.EVENTBRIDGE, action, _resource(target), rules)
+    statement = policy_statements.for_service(EVENTBRIDGE, action, _resource(target), rules=rules)
     if target.kind == "logs":
-        statement["Principal"] = {"Service": [fixes.EVENTBRIDGE, "delivery.logs.amazonaws.com"]}
+        statement["Principal"] = {"Service": [EVENTBRIDGE, "delivery.logs.amazonaws.com"]}
         statement["Action"] = ["logs:CreateLogStream", action]
         return fixes.add("a CloudWatch Logs resource policy", statement)
     return fixes.add("its policy", statement)
 
 
-def role_trust(survey: Survey) -> Iterator[Finding]:
-    for arn, targets in grouped(survey.targets, lambda each: each.role).items():
+def role_trust(snapshot: Snapshot) -> Iterator[Finding]:
+    for arn, targets in grouped(snapshot.targets, lambda each: each.role).items():
         rules = _rules(targets)
-        if arn in survey.missing:
+        if arn in snapshot.missing:
             fix = Fix("Put it back, or give the targets another role.")
             yield Finding(
                 "target-role", arn, f"It is gone, and is used by {listing(rules)}.", fix, tuple(rules)
             )
-        elif role := survey.roles.get(arn):
+        elif role := snapshot.roles.get(arn):
             rulings = {
                 each: policies.read([role.trust], access.as_service(each, _ASSUME, "")) for each in rules
             }
@@ -100,24 +103,26 @@ def role_trust(survey: Survey) -> Iterator[Finding]:
 
 
 def _trust(role: str, rules: list[str]) -> Fix:
-    return fixes.add("the role's trust policy", fixes.statement(fixes.EVENTBRIDGE, _ASSUME, role, rules))
+    return fixes.add(
+        "the role's trust policy", policy_statements.for_service(EVENTBRIDGE, _ASSUME, role, rules=rules)
+    )
 
 
-def role_rights(survey: Survey) -> Iterator[Finding]:
+def role_rights(snapshot: Snapshot) -> Iterator[Finding]:
     # A target of our own that could not be read may have a policy that admits the role.
-    unread = survey.missing | {gap.resource for gap in survey.gaps}
+    unread = snapshot.missing | {gap.resource for gap in snapshot.gaps}
     through = [
         each
-        for each in survey.targets
-        if each.role in survey.roles
+        for each in snapshot.targets
+        if each.role in snapshot.roles
         and each.kind in ACTIONS
         and arns.parse(each.arn)
         and each.arn not in unread
     ]
     for (role, arn), targets in grouped(through, lambda each: (each.role, each.arn)).items():
-        theirs, actions = survey.resources.get(arn, Resource()).policies, ACTIONS[targets[0].kind]
+        theirs, actions = snapshot.resources.get(arn, Resource()).policies, ACTIONS[targets[0].kind]
         found = [
-            access.through_role(survey.roles[role], theirs, each, _resource(targets[0])) for each in actions
+            access.through_role(snapshot.roles[role], theirs, each, _resource(targets[0])) for each in actions
         ]
         best = next((each for each in found if each.admits is True), found[0])
         rulings = dict.fromkeys(_rules(targets), best)
@@ -127,25 +132,27 @@ def role_rights(survey: Survey) -> Iterator[Finding]:
 
 def _empower(target: Target, rules: list[str]) -> Fix:
     actions = ACTIONS[target.kind]
-    statement = fixes.statement(target.role, actions[0], _resource(target), rules)
+    statement = policy_statements.for_role(actions[0], _resource(target))
     return fixes.add("the role's policy", statement | {"Action": list(actions)})
 
 
-def destinations(survey: Survey) -> Iterator[Finding]:
-    for arn, rules in _by_arn(list(survey.targets)).items():
-        function = survey.resources.get(arn)
+def destinations(snapshot: Snapshot) -> Iterator[Finding]:
+    for arn, rules in _by_arn(list(snapshot.targets)).items():
+        function = snapshot.resources.get(arn)
         if (
             not isinstance(function, Function)
             or function.has_dlq
             or "OnFailure" in (function.destinations or ())
         ):
             continue
-        dlq = next((each.dlq for each in survey.targets if each.arn == arn and each.dlq in survey.queues), "")
+        dlq = next(
+            (each.dlq for each in snapshot.targets if each.arn == arn and each.dlq in snapshot.queues), ""
+        )
         wanted = {**(function.destinations or {}), "OnFailure": dlq or "QUEUE_ARN"}
         # Only put can make the first configuration, and only update keeps the rest of one.
         verb = "put" if function.destinations is None else "update"
         command = fixes.aws(
-            survey,
+            snapshot,
             f"lambda {verb}-function-event-invoke-config",
             function_name=arn,
             destination_config={when: {"Destination": to} for when, to in wanted.items()},

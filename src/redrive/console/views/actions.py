@@ -7,15 +7,19 @@ from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from redrive.console import context, forms
-from redrive.console.proposals import Proposal
-from redrive.core import inputs, settings
+from redrive.console.pending import PendingProposal
+from redrive.core.config import operator_input, validators
 from redrive.core.errors import InputError, RedriveError
-from redrive.core.orders import Verb
-from redrive.core.repairs import Repair, indented
-from redrive.core.selectors import Selectors
-from redrive.flows import controls, drafts, finding, jobs, previews
-from redrive.flows.jobs import Selection
-from redrive.flows.ports import Ledger
+from redrive.core.jobs.repairs import Repair, indented
+from redrive.core.jobs.verbs import Verb
+from redrive.core.letters.selectors import Selectors
+from redrive.flows import controls
+from redrive.flows.jobs import reports
+from redrive.flows.jobs.proposal import Proposal
+from redrive.flows.jobs.start import cancel_job
+from redrive.flows.queries import search
+from redrive.presentation import views
+from redrive.presentation.commands import error_text
 
 pages = Blueprint("actions", __name__)
 
@@ -29,12 +33,11 @@ def options() -> str:
 
 @pages.get("/letters/<letter>/edit")
 def edit(letter: str) -> str:
-    ledger = context.deployment().ledger
     with context.or_not_found():
-        job, selection = drafts.draft(ledger, Verb.RETRY, Selectors(), [letter])
-    if not selection:
-        raise InputError(drafts.nothing_for(job))
-    return _form(Verb.RETRY, letter, indented(drafts.payload_to_edit(ledger, selection)))
+        proposal = Proposal.select(context.deployment().services, Verb.RETRY, Selectors(), [letter])
+    if not proposal.selection:
+        raise InputError(proposal.nothing_matches)
+    return _form(Verb.RETRY, letter, indented(proposal.payload_to_edit()))
 
 
 @pages.post("/<any(retry, discard, restore):verb>")
@@ -42,22 +45,24 @@ def propose(verb: str) -> ResponseReturnValue:
     letter = request.args.get("letter")
     try:
         proposal = _proposal(Verb(verb), letter)
+        caller = context.deployment().caller
+        pending = PendingProposal(proposal, proposal.preview(), caller, time.time(), _back(letter))
     except RedriveError as error:
         # The form again, so that nothing typed is lost.
-        return _form(Verb(verb), letter, request.form.get("payload"), str(error)), 400
-    return redirect(url_for(".preview", key=context.proposals().keep(proposal)), _SEE_OTHER)
+        return _form(Verb(verb), letter, request.form.get("payload"), error_text(error)), 400
+    return redirect(url_for(".preview", key=context.proposals().keep(pending)), _SEE_OTHER)
 
 
 @pages.get("/previews/<key>")
 def preview(key: str) -> ResponseReturnValue:
-    proposal = _pending(key)
-    summary = drafts.summary(proposal.job, proposal.preview, time.time())
-    return render_template("preview.html", proposal=proposal, summary=summary)
+    pending = _pending(key)
+    summary = views.of_preview(pending.proposal.job, pending.preview, time.time())
+    return render_template("preview.html", pending=pending, summary=summary)
 
 
 @pages.post("/previews/<key>")
 def confirm(key: str) -> ResponseReturnValue:
-    job = _pending(key).confirm(forms.one("reason", inputs.reason) or "")
+    job = _pending(key).confirm(forms.one("reason", operator_input.reason) or "")
     return redirect(url_for("jobs.show", prefix=job.id), _SEE_OTHER)
 
 
@@ -65,9 +70,9 @@ def confirm(key: str) -> ResponseReturnValue:
 def cancel(prefix: str) -> ResponseReturnValue:
     deployment = context.deployment()
     with context.or_not_found():
-        job = jobs.find(deployment.ledger, prefix)
-    if not jobs.follow(deployment.ledger, job).ended:
-        jobs.cancel(deployment.world, job, deployment.caller)
+        job = reports.find(deployment.ledger, prefix)
+    if not reports.follow(deployment.ledger, job).ended:
+        cancel_job(deployment.services, job, deployment.caller)
     return redirect(url_for("jobs.show", prefix=job.id), _SEE_OTHER)
 
 
@@ -75,43 +80,43 @@ def cancel(prefix: str) -> ResponseReturnValue:
 def mute(prefix: str) -> ResponseReturnValue:
     deployment = context.deployment()
     with context.or_not_found():
-        incident = finding.incident(deployment.ledger.incidents(), prefix)
-    seconds, reason = forms.one("for", inputs.mute_length), forms.one("reason", inputs.reason)
+        incident = search.incident(deployment.ledger.incidents(), prefix)
+    seconds, reason = forms.one("for", operator_input.mute_length), forms.one("reason", operator_input.reason)
     if ("off" in request.form) == bool(seconds):
         raise InputError("Say for how long to mute it, such as 2h.")
-    controls.mute(deployment.world, incident, seconds or 0, deployment.caller, reason or "")
+    controls.mute(deployment.services, incident, seconds or 0, deployment.caller, reason or "")
     return redirect(url_for("incidents.show", prefix=incident.id), _SEE_OTHER)
 
 
 def _proposal(verb: Verb, letter: str | None) -> Proposal:
     # A copy has nothing cached, and so obeys today's residency policy, not that of the launch.
     deployment, selectors = replace(context.deployment()), forms.selectors()
-    rate, to = forms.one("rate", settings.rate), forms.one("to", settings.arn())
+    rate, to = forms.one("rate", validators.rate), forms.one("to", validators.arn())
     repair = forms.one("patch", Repair.of_patch)
     if verb != Verb.RETRY and (rate or to or repair or "payload" in request.form):
         raise InputError(
             f"Only a retry can be paced, redirected or repaired. {verb.title()} them as they are."
         )
-    job, selection = drafts.draft(deployment.ledger, verb, selectors, [letter] if letter else [])
-    if not selection:
-        raise InputError(drafts.nothing_for(job))
+    proposal = Proposal.select(deployment.services, verb, selectors, [letter] if letter else [])
+    if not proposal.selection:
+        raise InputError(proposal.nothing_matches)
     if to:
-        drafts.check_redirect(deployment.residency, selection, to)
+        proposal = proposal.redirected(to, deployment.residency)
     if "payload" in request.form:
-        repair = _edited(deployment.ledger, selection)
-    job = replace(drafts.steered(job, rate, to), caller=deployment.caller, repaired=bool(repair))
-    shown = previews.preview(deployment.world, job, selection, repair)
-    return Proposal(deployment.world, job, selection, repair, shown, time.time(), _back(letter))
+        repair = _edited(proposal)
+    if repair:
+        proposal = proposal.repaired(repair)
+    return proposal.at_rate(rate)
 
 
-def _edited(ledger: Ledger, selection: Selection) -> Repair:
+def _edited(proposal: Proposal) -> Repair:
     try:
-        return Repair.of_edit(drafts.payload_to_edit(ledger, selection), request.form["payload"])
+        return Repair.of_edit(proposal.payload_to_edit(), request.form["payload"])
     except ValueError as error:
         raise InputError(f"Nothing was sent: {error}.") from None
 
 
-def _pending(key: str) -> Proposal:
+def _pending(key: str) -> PendingProposal:
     with context.or_not_found():
         return context.proposals().find(key, time.time())
 

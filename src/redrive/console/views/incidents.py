@@ -4,13 +4,15 @@ import time
 
 from flask import Blueprint, render_template
 
-from redrive.aws import evidence
+from redrive.aws.operator import evidence
 from redrive.console import charts, context, forms
-from redrive.core import settings, units
-from redrive.core.diagnosis import diagnose
-from redrive.core.incident import Incident
-from redrive.flows import facts, finding
-from redrive.flows.overview import Overview
+from redrive.core.config import validators
+from redrive.core.incidents.incident import Incident
+from redrive.core.util import units
+from redrive.flows.queries import search
+from redrive.flows.queries.overview import Overview
+from redrive.presentation import views
+from redrive.presentation.diagnosis import diagnose
 
 pages = Blueprint("incidents", __name__)
 
@@ -18,11 +20,11 @@ pages = Blueprint("incidents", __name__)
 @pages.get("/incidents/<prefix>")
 def show(prefix: str) -> str:
     (overview, incident), now = _find(prefix), time.time()
-    window = forms.one("window", settings.one_of(charts.WINDOWS)) or "1h"
+    window = forms.one("window", validators.one_of(charts.WINDOWS)) or "1h"
     return render_template(
         "incident.html",
         incident=incident,
-        facts=facts.of_incident(overview, incident, now),
+        facts=views.of_incident(overview, incident, now),
         chart=charts.chart(overview, [incident], window, now),
         timeline=_timeline(overview, incident),
         mute=overview.mutes[incident.id] if overview.muted_until(incident, now) else None,
@@ -34,12 +36,12 @@ def diagnosis(prefix: str) -> str:
     deployment, (overview, incident) = context.deployment(), _find(prefix)
     found = evidence.gather(deployment, incident)
     answer = diagnose(incident, found)
-    words = facts.next_step(overview, incident, answer)
+    words = views.next_step(overview, incident, answer)
     return render_template(
         "parts/diagnosis.html",
         diagnosis=answer,
-        mended=overview.watch(incident).looks_mended(incident),
-        advice=facts.advice_on(found.sample, "LETTER"),
+        mended=overview.activity(incident).looks_mended(incident),
+        advice=views.manual_steps_for(found.sample, "LETTER"),
         command=words and deployment.command(words),
     )
 
@@ -47,7 +49,7 @@ def diagnosis(prefix: str) -> str:
 def _find(prefix: str) -> tuple[Overview, Incident]:
     overview = Overview.read(context.deployment().ledger)
     with context.or_not_found():
-        return overview, finding.incident(overview.incidents, prefix)
+        return overview, search.incident(overview.incidents, prefix)
 
 
 def _timeline(overview: Overview, incident: Incident) -> list[tuple[float, str]]:
@@ -55,8 +57,8 @@ def _timeline(overview: Overview, incident: Incident) -> list[tuple[float, str]]
     if incident.received > 1:
         events.append((incident.last_at, "Latest letter arrived"))
     events += (
-        (at, f"Alert sent: {news}, with {units.count(count)}")
-        for at, news, count in overview.notice(incident).timeline
+        (at, f"Alert sent: {alert_type}, with {units.count(count)}")
+        for at, alert_type, count in overview.alert_state(incident).timeline
     )
     events += (
         (at, f"A letter was last {state}" + ("" if reason == state else f": {reason}"))

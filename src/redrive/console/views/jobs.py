@@ -3,7 +3,7 @@
 from flask import Blueprint, render_template
 
 from redrive.console import context, forms
-from redrive.flows import jobs
+from redrive.flows.jobs import reports
 
 pages = Blueprint("jobs", __name__)
 
@@ -12,10 +12,11 @@ PAGE_SIZE = 50
 
 @pages.get("/jobs")
 def history() -> str:
-    page, reports = forms.one("page", forms.number) or 1, jobs.history(context.deployment().ledger)
+    page = forms.one("page", forms.number) or 1
+    every = reports.history(context.deployment().ledger)
     end = page * PAGE_SIZE
     return render_template(
-        "jobs.html", reports=reports[end - PAGE_SIZE : end], page=page, more=len(reports) > end
+        "jobs.html", reports=every[end - PAGE_SIZE : end], page=page, more=len(every) > end
     )
 
 
@@ -23,5 +24,5 @@ def history() -> str:
 def show(prefix: str) -> str:
     ledger = context.deployment().ledger
     with context.or_not_found():
-        job = jobs.find(ledger, prefix)
-    return render_template("job.html", report=jobs.follow(ledger, job))
+        job = reports.find(ledger, prefix)
+    return render_template("job.html", report=reports.follow(ledger, job))

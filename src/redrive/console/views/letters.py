@@ -7,12 +7,14 @@ from botocore.exceptions import ClientError
 from flask import Blueprint, render_template
 
 from redrive.console import context, forms
-from redrive.core import documents
 from redrive.core.errors import InputError
-from redrive.core.letter import Letter
-from redrive.core.words import Cause, State
-from redrive.flows import facts, finding
-from redrive.flows.finding import Bookmark, Hit
+from redrive.core.letters.enums import Cause, State
+from redrive.core.letters.letter import Letter
+from redrive.core.util import exact_json
+from redrive.flows.queries import search
+from redrive.flows.queries.search import Bookmark, SearchResult
+from redrive.presentation import views
+from redrive.presentation.commands import error_text
 
 pages = Blueprint("letters", __name__)
 
@@ -21,13 +23,13 @@ PATIENCE = 1.0  # Seconds of searching before the browser is given what there is
 _EXCERPT = 160
 
 
-@pages.get("/letters")
-def search() -> tuple[str, int]:
+@pages.get("/letters", endpoint="search")
+def search_page() -> tuple[str, int]:
     try:
         forms.selectors()
         problem = ""
     except InputError as error:
-        problem = str(error)
+        problem = error_text(error)
     page = render_template(
         "letters.html", selecting=forms.selecting(), problem=problem, states=State, causes=Cause
     )
@@ -39,9 +41,9 @@ def rows() -> str:
     ledger, selectors = context.deployment().ledger, forms.selectors()
     shown, read = (forms.one(name, forms.number) or 0 for name in ("shown", "read"))
     after = forms.one("after", forms.load_bookmark)
-    found: list[Hit] = []
+    found: list[SearchResult] = []
     deadline, full, more = None, False, False
-    for hit, matches in finding.resumed(ledger, selectors, after):
+    for hit, matches in search.resumed(ledger, selectors, after):
         # From the first letter, so that a slow index cannot keep a search from advancing.
         deadline = deadline or time.monotonic() + PATIENCE
         full = matches and shown + len(found) >= PAGE_SIZE
@@ -67,11 +69,11 @@ def rows() -> str:
 @pages.get("/letters/<prefix>")
 def show(prefix: str) -> str:
     with context.or_not_found():
-        letter = finding.letter(context.deployment().ledger, prefix)
-    return render_template("letter.html", letter=letter, facts=facts.of_letter(letter))
+        letter = search.letter(context.deployment().ledger, prefix)
+    return render_template("letter.html", letter=letter, facts=views.of_letter(letter))
 
 
-def _excerpts(hits: list[Hit]) -> dict[str, str]:
+def _excerpts(hits: list[SearchResult]) -> dict[str, str]:
     with suppress(ClientError):  # The viewer's policy lists letters, but does not open them.
         letters = context.deployment().ledger.get([hit.entry.id for hit in hits], payloads=False)
         return {letter.id: _excerpt(letter) for letter in letters}
@@ -81,7 +83,7 @@ def _excerpts(hits: list[Hit]) -> dict[str, str]:
 def _excerpt(letter: Letter) -> str:
     if not letter.content:
         return "(erased)" if letter.erased else ""
-    reading = letter.content.read()
+    parsed = letter.content.parse()
     # Envelopes all begin alike; it is the detail that tells events apart.
-    detail = documents.dig(reading.document, "detail") and documents.member(reading.payload, "detail")
-    return (detail or reading.payload)[:_EXCERPT]
+    detail = exact_json.dig(parsed.document, "detail") and exact_json.member(parsed.payload, "detail")
+    return (detail or parsed.payload)[:_EXCERPT]

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from flask import Blueprint, render_template, request
 
 from redrive.console import charts, context, forms
-from redrive.core import settings
-from redrive.core.incident import Incident, totals
-from redrive.core.orders import EVERYTHING, Order
-from redrive.core.words import State
-from redrive.flows.overview import Overview
+from redrive.core.config import validators
+from redrive.core.incidents.incident import Incident, totals
+from redrive.core.jobs.controls import EVERYTHING
+from redrive.core.jobs.records import LaneJob
+from redrive.core.letters.enums import State
+from redrive.flows.queries.overview import LaneStatus, Overview
 
 pages = Blueprint("overview", __name__)
 
@@ -36,7 +37,7 @@ def show() -> str:
     overview = Overview.read(ledger)
     listed = [each for each in overview.incidents if each.unfinished or (everything and each.received)]
     lanes, most = _lanes(overview, now), None if everything else _SHOWN
-    window = forms.one("window", settings.one_of(charts.WINDOWS)) or "1h"
+    window = forms.one("window", validators.one_of(charts.WINDOWS)) or "1h"
     return render_template(
         "overview.html",
         overview=overview,
@@ -47,7 +48,7 @@ def show() -> str:
         lanes=lanes[:most],
         more_incidents=len(listed) - len(listed[:most]),
         more_lanes=len(lanes) - len(lanes[:most]),
-        running=sorted({order.job for order in ledger.read(Order)}),
+        running=sorted({order.job for order in ledger.read(LaneJob)}),
         EVERYTHING=EVERYTHING,
     )
 
@@ -64,21 +65,15 @@ def _lanes(overview: Overview, now: float) -> list[LaneRow]:
 def _lane(overview: Overview, incidents: list[Incident], now: float) -> LaneRow:
     busiest = max(incidents, key=lambda each: each.counts[State.WAITING])
     lane, waiting = overview.lane(busiest.lane), sum(each.counts[State.WAITING] for each in incidents)
-    rate, breaker_open = min(lane.pace.rate, lane.limit or math.inf), lane.pace.step > 0
-    statuses = {
-        "paused": overview.pause(busiest.target),
-        "stopped": overview.stop(lane.id),
-        "idle": not waiting,
-        "probing": breaker_open,
-    }
-    status = next((word for word, applies in statuses.items() if applies), "sending")
+    rate, breaker_open = min(lane.pace.rate, lane.rate_limit or math.inf), lane.pace.backoff_step > 0
+    health = overview.lane_health(busiest, now)
     return LaneRow(
         busiest.target,
         busiest.queue,
         waiting,
-        status,
-        overview.health(busiest, now).removeprefix(status).lstrip(),
+        health.status,
+        health.detail,
         breaker_open,
         rate if rate < math.inf else None,
-        max(0, lane.pace.next_at - now) if status == "probing" else None,
+        max(0, lane.pace.next_at - now) if health.status is LaneStatus.PROBING else None,
     )

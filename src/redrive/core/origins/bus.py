@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from redrive.core import failure
-from redrive.core.documents import text_at
-from redrive.core.origins.reading import NO_ERROR, Opened, Reading, time_of, valid_arn
-from redrive.core.words import Exhausted, Origin
-
-WRAPPED = "the event is sealed inside an Encrypted Events wrapper"
+from redrive.core.letters.enums import Exhausted, Origin
+from redrive.core.letters.reasons import Undeliverable
+from redrive.core.origins.parsed import NO_ERROR, DecodedMessage, ParsedLetter, time_of, valid_arn
+from redrive.core.policy import classify
+from redrive.core.util.exact_json import text_at
 
 
 def is_wrapper(document: Any) -> bool:
@@ -17,19 +16,21 @@ def is_wrapper(document: Any) -> bool:
     )
 
 
-def read(opened: Opened) -> Reading | None:
-    if not is_wrapper(opened.document):
+def parse(decoded: DecodedMessage) -> ParsedLetter | None:
+    if not is_wrapper(decoded.document):
         return None
-    message, code = opened.message, opened.message.get("ERROR_CODE")
-    bus = valid_arn(text_at(opened.document, "detail", "event-bus-arn"))
-    return Reading(
+    message, code = decoded.message, decoded.message.get("ERROR_CODE")
+    bus = valid_arn(text_at(decoded.document, "detail", "event-bus-arn"))
+    return ParsedLetter(
         Origin.BUS,
-        failure.of_rule(code, message.get("ERROR_MESSAGE"), Exhausted.NONE, http=False) if code else NO_ERROR,
+        classify.of_rule(code, message.get("ERROR_MESSAGE"), Exhausted.NONE, http=False)
+        if code
+        else NO_ERROR,
         message.body,
-        opened.document,
+        decoded.document,
         target=bus,
         sender=bus,
-        time=time_of(opened.document),
-        undeliverable=WRAPPED,
-        doubt="" if code else "it names no error",
+        time=time_of(decoded.document),
+        undeliverable=Undeliverable.ENCRYPTED,
+        review_reason=None if code else "it names no error",
     )

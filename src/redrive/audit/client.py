@@ -1,0 +1,102 @@
+"""The scan's calls: paced, paged, and leaving a gap where they fail."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from redrive.audit.snapshot import Gap
+from redrive.aws.clients import Client, Clients, in_parallel
+from redrive.aws.errors import AWS_ERRORS, failure_of
+from redrive.aws.operator import probes
+from redrive.core import arn as arns
+from redrive.core.letters.enums import Cause
+
+T = TypeVar("T")
+
+# Calls a second. The quotas are the account's, so these leave room for whoever is deploying.
+RATES = {"events": 20, "lambda": 10, "iam": 10, "sns": 20}
+
+
+class Failed(Exception):
+    def __init__(self, action: str, code: str, cause: Cause) -> None:
+        self.action, self.code, self.cause = action, code, cause
+
+
+class Calls:
+    def __init__(self, clients: Clients, account: str, region: str) -> None:
+        self.clients, self.account, self.region = clients, account, region
+        self.gaps: set[Gap] = set()
+        self.missing: set[str] = set()
+        for service, rate in RATES.items():
+            # On the client, so that retries and probes count too.
+            clients(service, region).meta.events.register_first("request-created", _Pace(rate).wait)
+
+    def one(self, action: str, region: str = "", /, **request: Any) -> dict[str, Any]:
+        """Make the call that an IAM action, such as sqs:GetQueueUrl, is named for."""
+        service, _, operation = action.partition(":")
+        client: Client = self.clients(service, region or self.region)
+        method = next(name for name, api in client.meta.method_to_api_mapping.items() if api == operation)
+        try:
+            return dict(getattr(client, method)(**request))
+        except AWS_ERRORS as error:
+            failure = failure_of(error)
+            raise Failed(action, failure.code, failure.cause) from None
+
+    def optional(self, action: str, /, **request: Any) -> dict[str, Any]:
+        """For a setting that AWS calls not found until it is made."""
+        try:
+            return self.one(action, **request)
+        except Failed as failed:
+            if failed.cause is not Cause.MISSING:
+                raise
+            return {}
+
+    def pages(self, action: str, items: str, region: str = "", /, **request: Any) -> list[Any]:
+        # botocore has no paginator for some of these, ListEventBuses among them.
+        found: list[Any] = []
+        while True:
+            reply = self.one(action, region, **request)
+            found += reply.get(items, ())
+            if not (token := next((name for name in _TOKENS if reply.get(name)), None)):
+                return found
+            request[_TOKENS[token]] = reply[token]
+
+    def each(
+        self, read: Callable[["Calls", str], T | None], names: Iterable[str], *, probe: bool = False
+    ) -> dict[str, T]:
+        """Read several resources. One that is left out is in `missing` or `gaps`, unless it gave None."""
+
+        def attempt(name: str) -> T | None:
+            try:
+                return read(self, name)
+            except Failed as failed:
+                if failed.cause is Cause.MISSING and self._gone(name, probe):
+                    self.missing.add(name)
+                else:
+                    denied = failed.cause in (Cause.DENIED, Cause.MISSING)
+                    self.gaps.add(Gap(failed.action, failed.code, name, denied))
+                return None
+
+        names = sorted(set(filter(None, names)))
+        results = zip(names, in_parallel(attempt, names), strict=True)
+        return {name: result for name, result in results if result is not None}
+
+    def _gone(self, name: str, probe: bool) -> bool:
+        if probe:
+            return probes.exists(self.clients, self.account, name) is False
+        return (arn := arns.parse(name)) is not None and arn.account == self.account
+
+
+# The name of the next page's token in a reply, and in the request for it.
+_TOKENS = {"NextToken": "NextToken", "nextToken": "nextToken", "NextMarker": "Marker", "Marker": "Marker"}
+
+
+class _Pace:
+    def __init__(self, rate: float) -> None:
+        self._gap, self._next, self._lock = 1 / rate, 0.0, threading.Lock()
+
+    def wait(self, **_: object) -> None:
+        with self._lock:
+            time.sleep(max(0, self._next - time.monotonic()))
+            self._next = time.monotonic() + self._gap

@@ -1,0 +1,172 @@
+"""How each type of resource is read."""
+
+import json
+import time
+from collections.abc import Callable
+from typing import Any
+
+from redrive.audit.client import Calls
+from redrive.audit.snapshot import Bus, Function, Key, Queue, Resource, Role, Traffic
+from redrive.aws.operator import probes
+from redrive.core import arn as arns
+from redrive.core.target_types import target_type_of
+from redrive.core.util import exact_json
+
+_HOUR = 3600
+_POLLED_HOURS = 3  # Of the last 24. A peek or a drain shows in fewer.
+_METRICS = {
+    "oldest": ("ApproximateAgeOfOldestMessage", "Maximum"),
+    "polls": ("NumberOfEmptyReceives", "Sum"),
+    "deletes": ("NumberOfMessagesDeleted", "Sum"),
+}
+
+
+def resource(calls: Calls, arn: str) -> Resource | None:
+    """None where neither its settings nor its existence can be told."""
+    if read := _RESOURCES.get(target_type_of(arn).name):
+        return read(calls, arn)
+    if (exists := probes.exists(calls.clients, calls.account, arn)) is False:
+        calls.missing.add(arn)
+    return Resource() if exists else None
+
+
+def _queue(calls: Calls, queue: str) -> Queue:
+    arn = arns.of(queue)
+    where = {"QueueName": arn.resource, "QueueOwnerAWSAccountId": arn.account}
+    url = calls.one("sqs:GetQueueUrl", arn.region, **where)["QueueUrl"]
+    found = calls.one("sqs:GetQueueAttributes", arn.region, QueueUrl=url, AttributeNames=["All"])[
+        "Attributes"
+    ]
+    return Queue(
+        (found.get("Policy", ""),),
+        _key_arn(found, arn),
+        url=url,
+        retention=int(found["MessageRetentionPeriod"]),
+        visibility=int(found["VisibilityTimeout"]),
+        messages=sum(int(found[f"ApproximateNumberOfMessages{each}"]) for each in ("", "NotVisible")),
+        age=time.time() - float(found["CreatedTimestamp"]),
+    )
+
+
+def _topic(calls: Calls, topic: str) -> Resource:
+    arn = arns.of(topic)
+    found = calls.one("sns:GetTopicAttributes", arn.region, TopicArn=topic)["Attributes"]
+    return Resource((found.get("Policy", ""),), _key_arn(found, arn))
+
+
+def _function(calls: Calls, function: str) -> Function:
+    # An alias or version has a policy and destinations of its own.
+    name, _, qualifier = arns.of(function).name.partition(":")
+    which = {"FunctionName": name, **({"Qualifier": qualifier} if qualifier else {})}
+    settings = calls.one("lambda:GetFunctionConfiguration", **which)
+    asynchronous = calls.optional("lambda:GetFunctionEventInvokeConfig", **which)
+    destinations = {
+        when: to["Destination"]
+        for when, to in asynchronous.get("DestinationConfig", {}).items()
+        if to.get("Destination")
+    }
+    return Function(
+        (calls.optional("lambda:GetPolicy", **which).get("Policy", ""),),
+        has_dlq=bool(exact_json.text_at(settings, "DeadLetterConfig", "TargetArn")),
+        destinations=destinations if asynchronous else None,
+    )
+
+
+def _log_group(calls: Calls, group: str) -> Resource:
+    calls.one("logs:DescribeLogStreams", logGroupName=arns.of(group).name.removesuffix(":*"), limit=1)
+    scopes: list[dict[str, str]] = [{}, {"policyScope": "RESOURCE", "resourceArn": group.removesuffix(":*")}]
+    return Resource(
+        tuple(
+            each["policyDocument"]
+            for scope in scopes
+            for each in calls.pages("logs:DescribeResourcePolicies", "resourcePolicies", **scope)
+        )
+    )
+
+
+_RESOURCES: dict[str, Callable[[Calls, str], Resource]] = {
+    "sqs": _queue,
+    "sns": _topic,
+    "lambda": _function,
+    "logs": _log_group,
+}
+
+
+def _key_arn(attributes: dict[str, str], owner: arns.Arn) -> str:
+    """A key's id or alias means one in the account of whatever it encrypts."""
+    key = attributes.get("KmsMasterKeyId", "")
+    if not key or key.startswith("arn:"):
+        return key
+    return str(owner._replace(service="kms", resource=key if key.startswith("alias/") else f"key/{key}"))
+
+
+def key(calls: Calls, name: str) -> Key:
+    if ":alias/aws/" in name:
+        return Key(name, aws_managed=True)
+    found = calls.one("kms:DescribeKey", KeyId=name)["KeyMetadata"]
+    if found["KeyManager"] == "AWS":
+        return Key(found["Arn"], aws_managed=True)
+    policy = calls.one("kms:GetKeyPolicy", KeyId=found["Arn"], PolicyName="default")["Policy"]
+    return Key(found["Arn"], state=found["KeyState"], policy=policy)
+
+
+def role(calls: Calls, arn: str) -> Role:
+    def managed(policy: str) -> str:
+        version = calls.one("iam:GetPolicy", PolicyArn=policy)["Policy"]["DefaultVersionId"]
+        reply = calls.one("iam:GetPolicyVersion", PolicyArn=policy, VersionId=version)
+        return json.dumps(reply["PolicyVersion"]["Document"])
+
+    which = {"RoleName": arn.rpartition("/")[2]}
+    found = calls.one("iam:GetRole", **which)["Role"]
+    inline = [
+        json.dumps(calls.one("iam:GetRolePolicy", PolicyName=name, **which)["PolicyDocument"])
+        for name in calls.pages("iam:ListRolePolicies", "PolicyNames", **which)
+    ]
+    attached = calls.pages("iam:ListAttachedRolePolicies", "AttachedPolicies", **which)
+    boundary = exact_json.text_at(found, "PermissionsBoundary", "PermissionsBoundaryArn")
+    return Role(
+        found["Arn"],
+        json.dumps(found["AssumeRolePolicyDocument"]),
+        (*inline, *(managed(each["PolicyArn"]) for each in attached)),
+        boundary and managed(boundary),
+    )
+
+
+def bus(calls: Calls, arn: str) -> Bus:
+    found = calls.one("events:DescribeEventBus", Name=arns.of(arn).name)
+    kept = {
+        name: found[name]
+        for name in ("Name", "KmsKeyIdentifier", "Description", "LogConfig")
+        if found.get(name)
+    }
+    return Bus(arn, exact_json.text_at(found, "DeadLetterConfig", "Arn"), kept)
+
+
+def traffic(calls: Calls, queue: str) -> Traffic:
+    # Receiving a message would show its age too, but would hide it and count against it.
+    of_queue = {"Namespace": "AWS/SQS", "Dimensions": [{"Name": "QueueName", "Value": arns.of(queue).name}]}
+    queries = [
+        {"Id": id, "MetricStat": {"Metric": {**of_queue, "MetricName": name}, "Period": _HOUR, "Stat": stat}}
+        for id, (name, stat) in _METRICS.items()
+    ]
+    now = int(time.time())
+    values: dict[str, list[Any]] = {id: [] for id in _METRICS}
+    for result in calls.pages(
+        "cloudwatch:GetMetricData",
+        "MetricDataResults",
+        MetricDataQueries=queries,
+        StartTime=now - 24 * _HOUR,
+        EndTime=now,
+        ScanBy="TimestampDescending",
+    ):
+        values[result["Id"]] += result["Values"]
+    hours = max(sum(map(bool, values[id])) for id in ("polls", "deletes"))
+    return Traffic(next(iter(values["oldest"]), None), hours >= _POLLED_HOURS)
+
+
+def subscribers(calls: Calls, topic: str) -> int:
+    found = calls.pages(
+        "sns:ListSubscriptionsByTopic", "Subscriptions", arns.of(topic).region, TopicArn=topic
+    )
+    # Until it is confirmed, a subscription has a word in place of its ARN.
+    return sum(each["SubscriptionArn"].startswith("arn:") for each in found)

@@ -1,0 +1,86 @@
+"""Whether EventBridge may make a call, as itself or through a rule's role."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from redrive.audit.findings import Finding, Fix, Severity, listing
+from redrive.audit.iam import policies
+from redrive.audit.iam.policies import Doubt, Request, Ruling
+from redrive.audit.snapshot import Role, grouped
+from redrive.core import arn as arns
+from redrive.presentation.policy_statements import EVENTBRIDGE
+
+_OVER_TLS = {"aws:securetransport": "true"}
+_DENIED, _BOUNDED, _UNSAID = "denied", "bounded", "unsaid"
+
+
+def as_service(sender: str, action: str, resource: str, via: str = "") -> Request:
+    """`via` is the service that makes the call on EventBridge's behalf."""
+    arn, service = arns.of(sender), action.partition(":")[0]
+    context: dict[str, str | None] = {
+        **_OVER_TLS,
+        "aws:principalisawsservice": "true",
+        "aws:principalservicename": EVENTBRIDGE,
+    }
+    # What SNS and KMS are told of the rule is not promised, so a condition on it stays a doubt.
+    if service not in ("sns", "kms"):
+        context["aws:sourcearn"] = sender
+    if service == "sns":
+        context["aws:sourceowner"] = None  # Which is why a topic's default policy does not admit a rule.
+    elif via != "sns":
+        context["aws:sourceaccount"] = arn.account
+    return Request((EVENTBRIDGE,), action, resource, context | _through(via, arn.region))
+
+
+def through_role(role: Role, theirs: tuple[str, ...], action: str, resource: str, via: str = "") -> Ruling:
+    """`theirs` are the policies of a resource in the role's own account."""
+    arn = arns.of(role.arn)
+    context = {
+        **_OVER_TLS,
+        "aws:principalarn": role.arn,
+        "aws:principalaccount": arn.account,
+        "aws:principalisawsservice": "false",
+        **_through(via, arns.of(resource).region),
+    }
+    by_name = Request((role.arn,), action, resource, context)
+    by_account = replace(by_name, principals=(role.arn, arn.account, str(arn._replace(resource="root"))))
+    own, trusted = policies.read(role.policies, by_account), policies.read(theirs, by_account)
+    # Only a key's policy must name the account before the account's own policies count.
+    delegated = policies.every((own.allowed, trusted.allowed if action.startswith("kms:") else True))
+    allowed = policies.some((delegated, policies.read(theirs, by_name).allowed))
+    bounds = policies.read([role.boundary], by_account).admits if role.boundary else True
+    return Ruling(allowed, policies.some((own.denied, trusted.denied)), bounds)
+
+
+def _through(service: str, region: str) -> dict[str, str]:
+    return {"kms:viaservice": f"{service}.{region}.amazonaws.com"} if service else {}
+
+
+def judge(
+    check: str, resource: str, what: str, rulings: dict[str, Ruling], fix: Callable[[list[str]], Fix]
+) -> Iterator[Finding]:
+    """One finding for the senders that are refused for the same reason. `what` is the call, in words."""
+    refused = [sender for sender, ruling in sorted(rulings.items()) if ruling.admits is not True]
+    for why, senders in grouped(refused, lambda sender: _why(rulings[sender])).items():
+        who, shared = listing(senders), tuple(senders)
+        if isinstance(why, Doubt):
+            problem = f"Whether {who} may {what} depends on {why.about}."
+            advice = Fix("Read that statement yourself, or send a test event and see that it arrives.")
+            yield Finding(check, resource, problem, advice, shared, Severity.CANNOT_TELL)
+        elif why == _DENIED:
+            advice = Fix("Narrow or remove the Deny, which no Allow can override.")
+            if any(rulings[sender].allowed is False for sender in senders):
+                also = fix(senders)
+                advice = Fix(f"{advice.words} {also.words}", also.code)
+            yield Finding(check, resource, f"A Deny does not let {who} {what}.", advice, shared)
+        elif why == _BOUNDED:
+            advice = Fix("Allow it in the role's permissions boundary, as well as in the role.")
+            yield Finding(check, resource, f"A boundary does not let {who} {what}.", advice, shared)
+        else:
+            yield Finding(check, resource, f"Nothing lets {who} {what}.", fix(senders), shared)
+
+
+def _why(ruling: Ruling) -> Doubt | str:
+    if isinstance(ruling.admits, Doubt):
+        return ruling.admits
+    return _DENIED if ruling.denied is True else _BOUNDED if ruling.bounds is False else _UNSAID

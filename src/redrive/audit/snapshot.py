@@ -1,0 +1,156 @@
+"""One region, as plain data. What is neither here nor in `missing` could not be read, and has a gap."""
+
+import re
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from redrive.core import arn as arns
+from redrive.core.target_types import target_type_of
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+_QUEUE = re.compile(r"arn:[^:]+:sqs:[^:]+:\d{12}:[\w-]{1,80}(\.fifo)?")
+
+
+@dataclass(frozen=True)
+class Target:
+    """One target of one rule."""
+
+    rule: str
+    id: str
+    arn: str
+    enabled: bool = True
+    role: str = ""
+    dlq: str = ""
+    retry: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def kind(self) -> str:
+        return target_type_of(self.arn).name
+
+
+@dataclass(frozen=True)
+class Bus:
+    arn: str
+    dlq: str
+    settings: Mapping[str, Any]  # Those that an update must repeat, by the API's names.
+
+
+@dataclass(frozen=True)
+class Resource:
+    """Something that exists, and that EventBridge writes to."""
+
+    policies: tuple[str, ...] = ()
+    key: str = ""  # An ARN, perhaps an alias's.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Queue(Resource):
+    url: str
+    retention: int
+    visibility: int
+    messages: int
+    age: float  # Of the queue itself, which no message can exceed.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Function(Resource):
+    has_dlq: bool
+    destinations: Mapping[str, str] | None  # By OnFailure and OnSuccess. None: never configured.
+
+
+@dataclass(frozen=True)
+class Key:
+    arn: str
+    aws_managed: bool = False
+    state: str = "Enabled"
+    policy: str = ""
+
+
+@dataclass(frozen=True)
+class Role:
+    arn: str
+    trust: str
+    policies: tuple[str, ...]
+    boundary: str
+
+
+@dataclass(frozen=True)
+class Traffic:
+    oldest: float | None  # The age of the oldest message, if CloudWatch has it.
+    polled: bool
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A call that failed."""
+
+    action: str
+    code: str
+    resource: str
+    denied: bool
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    partition: str
+    account: str
+    region: str
+    rules: int = 0
+    buses: tuple[Bus, ...] = ()
+    targets: tuple[Target, ...] = ()
+    resources: Mapping[str, Resource] = field(default_factory=dict)
+    keys: Mapping[str, Key] = field(default_factory=dict)  # By `Resource.key`.
+    roles: Mapping[str, Role] = field(default_factory=dict)
+    readers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # A DLQ's functions and pipes.
+    traffic: Mapping[str, Traffic] = field(default_factory=dict)
+    alert_topics: tuple[str, ...] = ()
+    subscribers: Mapping[str, int] = field(default_factory=dict)  # Confirmed, of each alert topic.
+    missing: frozenset[str] = frozenset()
+    gaps: tuple[Gap, ...] = ()
+
+    @cached_property
+    def dlqs(self) -> dict[str, list[str]]:
+        """Each DLQ that is named, with the rules and buses that name it."""
+        pairs = [(each.dlq, each.rule) for each in self.targets]
+        pairs += [(bus.dlq, bus.arn) for bus in self.buses]
+        named = grouped(sorted({pair for pair in pairs if pair[0]}), lambda pair: pair[0])
+        return {dlq: [sender for _, sender in found] for dlq, found in named.items()}
+
+    @cached_property
+    def queues(self) -> dict[str, Queue]:
+        """The DLQs that could work, and were read."""
+        found = {dlq: self.resources.get(dlq) for dlq in self.dlqs if not self.unfit(dlq)}
+        return {dlq: queue for dlq, queue in found.items() if isinstance(queue, Queue)}
+
+    @property
+    def blind(self) -> bool:
+        """Whether no rule was seen because none could be listed."""
+        return not self.targets and any(gap.action.startswith("events:List") for gap in self.gaps)
+
+    def unfit(self, dlq: str) -> str:
+        """The check that rules a queue out as a DLQ whatever its settings, if one does."""
+        arn = arns.parse(dlq)
+        if arn is None or not _QUEUE.fullmatch(dlq) or dlq in self.missing:
+            return "dlq-missing"
+        return "dlq-region" if arn.region != self.region else "dlq-fifo" if dlq.endswith(".fifo") else ""
+
+    def owns(self, arn: str) -> bool:
+        parsed = arns.parse(arn)
+        return parsed is not None and parsed.account == self.account
+
+    def writing_to(self, dlq: str) -> list[Target]:
+        return [target for target in self.targets if target.dlq == dlq]
+
+    def arn(self, service: str, resource: str) -> str:
+        return str(arns.Arn(self.partition, service, self.region, self.account, resource))
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

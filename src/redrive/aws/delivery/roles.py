@@ -1,0 +1,41 @@
+"""Dispatch has no right on any target. It borrows the delivery role of the DLQ that a letter came from."""
+
+import json
+import time
+
+from redrive.aws.clients import Clients
+from redrive.aws.errors import refusing
+from redrive.core import arn as arns
+from redrive.core.deployment.names import Names
+from redrive.core.letters.signatures import RouteCheck
+
+_REUSE = 300.0  # Short, so that a role that a deploy has replaced is soon forgotten.
+
+
+class DeliveryRoles:
+    def __init__(self, clients: Clients, names: Names) -> None:
+        self._clients, self._names = clients, names
+        self._assumed: dict[tuple[str, float], tuple[float, Clients]] = {}
+
+    def clients(self, queue: str, timeout: float) -> Clients:
+        """The role follows from the queue, never from a message, so a forged letter gains nothing."""
+        until, clients = self._assumed.get((queue, timeout), (0, self._clients))
+        if until < time.time():
+            clients = self._assume(arns.of(queue), timeout)
+            self._assumed[queue, timeout] = time.time() + _REUSE, clients
+        return clients
+
+    def _assume(self, queue: arns.Arn, timeout: float) -> Clients:
+        with refusing(RouteCheck.ASSUME_ROLE):
+            name = self._names.role_parameter(queue.account, queue.resource)
+            delivery = json.loads(self._clients("ssm").get_parameter(Name=name)["Parameter"]["Value"])
+            session = self._clients("sts").assume_role(RoleArn=delivery["role"], RoleSessionName="redrive")
+        granted = session["Credentials"]
+        credentials = {
+            "aws_access_key_id": granted["AccessKeyId"],
+            "aws_secret_access_key": granted["SecretAccessKey"],
+            "aws_session_token": granted["SessionToken"],
+        }
+        clients = self._clients.for_targets(timeout, credentials)
+        clients.relay = delivery.get("relay", "")
+        return clients

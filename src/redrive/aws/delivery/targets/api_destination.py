@@ -1,0 +1,154 @@
+"""An API destination, called through the DLQ's relay so that its credentials never pass through here."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote
+
+from redrive.aws.delivery.targets.base import KIB, RequestBody, RequestInput, Result, Target
+from redrive.core import arn as arns
+from redrive.core.delivery.request import ACCEPTED, Refused, Unsendable
+from redrive.core.letters.enums import Cause
+from redrive.core.letters.failure import Failure
+from redrive.core.letters.signatures import KnownFailure
+from redrive.core.policy import classify
+
+_DEFAULT_RATE = 300
+_LONGEST_CALL = 60
+_CONTENT_TYPE = "application/json; charset=utf-8"
+
+_DEAUTHORIZED = Failure.of(KnownFailure.CONNECTION_DEAUTHORIZED)
+_AUTHORIZING = Failure(Cause.TRANSIENT, "the connection is being changed")
+_NO_CONNECTION = Failure.of(KnownFailure.CONNECTION_GONE)
+_INACTIVE = Failure(Cause.DENIED, "the API destination is inactive")
+_REPLACED = Failure(Cause.MISSING, "the API destination was deleted, and another has its name")
+_NO_ROUTE = Failure.of(KnownFailure.CONNECTION_UNROUTABLE)
+_TIMED_OUT = Failure(Cause.TRANSIENT, "timed out")
+# The task fails on a binary or huge reply, whatever its status, so sending again could duplicate.
+_UNREAD = Failure(Cause.UNKNOWN, "the relay could not make the call or read its reply; it may have arrived")
+
+# Any state not listed is a refusal.
+_CONNECTION_STATES = {
+    "AUTHORIZED": None,
+    "ACTIVE": None,
+    "CREATING": _AUTHORIZING,
+    "UPDATING": _AUTHORIZING,
+    "AUTHORIZING": _AUTHORIZING,
+    "DELETING": _NO_CONNECTION,
+    "FAILED_CONNECTIVITY": _NO_ROUTE,
+}
+# The errors whose names mislead. The others say what they are, as any service's do.
+_ERRORS = {
+    "States.Http.Socket": _TIMED_OUT,
+    "States.Timeout": _TIMED_OUT,
+    "States.TaskFailed": Failure(Cause.TRANSIENT, "the call failed"),
+    "States.Runtime": _UNREAD,
+    "States.DataLimitExceeded": _UNREAD,
+    "States.Permissions": Failure(Cause.DENIED, "the relay's role was refused"),
+    "States.Http.AccessDenied": Failure(Cause.DENIED, "the relay may not call this endpoint; deploy again"),
+    "Events.ConnectionResource.InvalidConnectionState": _DEAUTHORIZED,
+    "Events.ConnectionResource.InvalidPrivateConnectionState": _NO_ROUTE,
+    "Events.ConnectionResource.AuthInProgress": _AUTHORIZING,
+}
+_STATUS = re.compile(r"States\.Http\.StatusCode\.(\d{3})")
+
+# EventBridge leaves these out of its own calls, and an HTTP Task sets or refuses them.
+_NOT_SENT = re.compile(
+    "a-im|accept-(charset|datetime|encoding)|cache-control|connection|content-(encoding|length|md5)|date"
+    "|expect|forwarded|from|host|http2-settings|if-(match|modified-since|none-match|range|unmodified-since)"
+    "|max-forwards|origin|pragma|proxy-authorization|range|referer|te|trailer|transfer-encoding|upgrade"
+    "|user-agent|via|warning"
+)
+# EventBridge may send these, and an HTTP Task cannot.
+_FORBIDDEN = re.compile("authorization|server|x-(forwarded|amz|amzn)-.*")
+
+
+class ApiDestination(Target):
+    service = "stepfunctions"
+    max_bytes = 256 * KIB  # Of the relay's whole input.
+
+    _destination: dict[str, Any]
+    _additions: dict[str, Any]  # What the connection adds to each request. Only the names are read.
+
+    def check(self) -> float:
+        if not self.clients.relay:
+            raise Unsendable(
+                "API destinations need the deployed stack: protect() the rule in the app that defines both"
+            )
+        events = self.clients("events", self.arn.region)
+        destination = events.describe_api_destination(Name=_name(self.arn))
+        if not f"{destination['ApiDestinationArn']}/".startswith(f"{self.arn}/"):
+            raise Refused(_REPLACED)
+        if not destination.get("ConnectionArn"):
+            raise Refused(_NO_CONNECTION)
+        connection = events.describe_connection(Name=_name(arns.of(destination["ConnectionArn"])))
+        # The connection comes first, as it is usually why a destination is inactive.
+        if refusal := _CONNECTION_STATES.get(connection["ConnectionState"], _DEAUTHORIZED):
+            raise Refused(refusal)
+        if destination["ApiDestinationState"] != "ACTIVE":
+            raise Refused(_INACTIVE)
+        self._destination = destination
+        self._additions = connection.get("AuthParameters", {}).get("InvocationHttpParameters", {})
+        return float(destination.get("InvocationRateLimitPerSecond") or _DEFAULT_RATE)
+
+    def build_request(self, request_input: RequestInput) -> RequestBody:
+        values, query, headers = request_input.http()
+        call = {
+            "url": _filled(self._destination["InvocationEndpoint"], values),
+            "method": self._destination["HttpMethod"],
+            "connection": self._destination["ConnectionArn"],
+            "headers": self._headers(headers),
+            "query": query,
+            # The task gives up before our client does, so that no call is left running unseen.
+            "timeout": max(1, min(int(self.clients.timeout) - 2, _LONGEST_CALL)),
+        }
+        text = json.dumps(call, separators=(",", ":"))
+        if call["method"] not in ("GET", "HEAD"):
+            text = f'{text[:-1]},"body":{self._body(request_input)}}}'
+        return RequestBody(text, len(text.encode()))
+
+    def send(self, requests: Sequence[Any]) -> list[Result]:
+        reply = self.client.start_sync_execution(stateMachineArn=self.clients.relay, input=requests[0])
+        return [ACCEPTED if reply["status"] == "SUCCEEDED" else _failure_of(reply)]
+
+    def _headers(self, given: dict[str, str]) -> dict[str, str]:
+        headers = {"content-type": _CONTENT_TYPE} | {name.lower(): value for name, value in given.items()}
+        # The connection's value wins, but a task replaces ours only if the case is the same too.
+        theirs = {each["Key"].lower() for each in self._additions.get("HeaderParameters", ())}
+        sent = {
+            name: each for name, each in headers.items() if not (name in theirs or _NOT_SENT.fullmatch(name))
+        }
+        if forbidden := next(filter(_FORBIDDEN.fullmatch, sent), None):
+            raise Unsendable(f"the relay cannot send the header {forbidden}; move it to the connection")
+        return sent
+
+    def _body(self, request_input: RequestInput) -> str:
+        """A task sends a string byte for byte, but can add the connection's fields only to an object."""
+        if not self._additions.get("BodyParameters"):
+            return json.dumps(request_input.parsed.payload, ensure_ascii=False)
+        if not isinstance(request_input.parsed.document, dict):
+            raise Unsendable("the connection adds fields to the body, and the payload is not a JSON object")
+        return request_input.parsed.payload
+
+
+def _name(arn: arns.Arn) -> str:
+    return arn.name.partition("/")[0]
+
+
+def _filled(endpoint: str, values: list[str]) -> str:
+    first, *rest = endpoint.split("*")
+    if len(rest) != len(values):
+        raise Unsendable("the target does not give one path parameter for each * in its endpoint")
+    return first + "".join(quote(value, safe="") + piece for value, piece in zip(values, rest, strict=True))
+
+
+def _failure_of(execution: dict[str, Any]) -> Failure:
+    # A failed task reports neither the reply's headers nor its body, so there is no Retry-After.
+    error, text = execution.get("error", ""), execution.get("cause", "")
+    if (status := _STATUS.fullmatch(error)) and (found := classify.of_reply(int(status[1]), text)):
+        return found
+    known = _TIMED_OUT if execution["status"] == "TIMED_OUT" else _ERRORS.get(error)
+    # The text is left out of the classification, since an endpoint may have written it.
+    return replace(known or classify.of_service(error), code=error, text=text)

@@ -1,0 +1,69 @@
+"""A task on an ECS cluster."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from botocore.exceptions import ClientError
+
+from redrive.aws.delivery.targets.base import RequestBody, RequestInput, Result, Target, camel_case
+from redrive.aws.errors import code_of
+from redrive.core.delivery.request import Accepted, Unsendable
+from redrive.core.letters.enums import Cause
+from redrive.core.letters.failure import Failure
+
+_RENAMED = {"taskDefinitionArn": "taskDefinition", "taskCount": "count"}
+# Why a task was not placed, by what the reason contains; the first match wins.
+_REASONS = {
+    "RESOURCE:": Failure(Cause.THROTTLED, "no instance has room for the task"),
+    "Capacity is unavailable": Failure(Cause.THROTTLED, "no capacity for the task"),
+    "reached the limit": Failure(Cause.THROTTLED, "the account runs as many tasks as it may"),
+    "AGENT": Failure(Cause.TRANSIENT, "the container agent is disconnected"),
+    "MISSING": Failure(Cause.MISSING, "the cluster or an instance is missing"),
+    "INACTIVE": Failure(Cause.MISSING, "the cluster or an instance is inactive"),
+}
+_NOT_PLACED = Failure(Cause.UNKNOWN, "the task could not be placed")
+
+
+class Cluster(Target):
+    service = "ecs"
+    max_bytes = 8192  # Of overrides.
+
+    def build_request(self, request_input: RequestInput) -> RequestBody:
+        if "EcsParameters" not in request_input.parameters:
+            raise Unsendable("nothing names a task definition; make the cluster a target of the rule")
+        given = camel_case(request_input.resolve(request_input.parameters["EcsParameters"]))
+        request = {_RENAMED.get(name, name): value for name, value in given.items()}
+        request |= {"clientToken": request_input.token, "startedBy": "redrive"}
+        if overrides := request_input.fields(
+            self.client.meta.service_model.shape_for("TaskOverride").members
+        ):
+            request["overrides"] = overrides
+        return RequestBody(request, len(json.dumps(overrides, ensure_ascii=False, separators=(",", ":"))))
+
+    def send(self, requests: Sequence[Any]) -> list[Result]:
+        try:
+            reply = self.client.run_task(cluster=str(self.arn), **requests[0])
+        except ClientError as error:
+            # An earlier try of this letter started these, with parameters that have changed since.
+            if code_of(error) == "ConflictException" and (tasks := error.response.get("resourceIds")):
+                return [Accepted(f"earlier, as {_named(tasks)}")]
+            raise
+        return [_result(reply, requests[0].get("count", 1))]
+
+
+def _result(reply: Mapping[str, Any], wanted: int) -> Result:
+    started = [task["taskArn"] for task in reply.get("tasks", ())]
+    reasons = "; ".join(each.get("reason", "") for each in reply.get("failures", ()))
+    if started and not reply.get("failures"):
+        return Accepted(f"as {_named(started)}")
+    if started:
+        # A retry could start these again, so the cause is one that waits for a person.
+        signature = f"only some of {wanted} tasks started; start the rest yourself, and discard it"
+        return Failure(Cause.REJECTED, signature, text=f"Started {_named(started)}. The rest: {reasons}")
+    found = next((failure for words, failure in _REASONS.items() if words in reasons), _NOT_PLACED)
+    return Failure(found.cause, found.signature, text=reasons)
+
+
+def _named(tasks: Sequence[str]) -> str:
+    return ", ".join(f"task {arn.rpartition('/')[2]}" for arn in tasks)

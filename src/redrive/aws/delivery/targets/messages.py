@@ -1,0 +1,41 @@
+"""What SQS and SNS have in common: attributes, groups and deduplication."""
+
+import base64
+from collections.abc import Mapping
+from typing import Any
+
+from redrive.aws.delivery.targets.base import RequestBody, RequestInput
+from redrive.core.arn import Arn
+from redrive.core.delivery.request import Unsendable
+from redrive.core.letters.message import Attribute
+
+
+def build_request(request_input: RequestInput, arn: Arn, body_field: str) -> RequestBody:
+    parsed, fifo = request_input.parsed, arn.resource.endswith(".fifo")
+    entry: dict[str, Any] = {body_field: parsed.payload}
+    attributes, size = attributes_of(parsed.attributes)
+    if attributes:
+        entry["MessageAttributes"] = attributes
+    size += len(parsed.payload.encode())
+    given = request_input.parameters.get("SqsParameters", {}).get("MessageGroupId", "")
+    if group := parsed.group or request_input.resolve(given):
+        entry["MessageGroupId"] = group
+    if fifo:
+        if not group:
+            raise Unsendable("the target is FIFO, and nothing names a message group")
+        entry["MessageDeduplicationId"] = request_input.token
+    return RequestBody(entry, size, group if fifo else "")
+
+
+def attributes_of(attributes: Mapping[str, Attribute]) -> tuple[dict[str, Any], int]:
+    """As a request takes them, and the bytes that they add to the message."""
+    request, size = {}, 0
+    for name, (type_, text) in attributes.items():
+        binary = type_.startswith("Binary")
+        data = base64.b64decode(text, validate=True) if binary else text.encode()
+        request[name] = {
+            "DataType": type_,
+            "BinaryValue" if binary else "StringValue": data if binary else text,
+        }
+        size += len(name.encode()) + len(type_.encode()) + len(data)
+    return request, size

@@ -1,0 +1,1 @@
+"""The queues and files that `peek` and `drain` use."""

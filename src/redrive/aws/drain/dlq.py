@@ -1,0 +1,110 @@
+"""Any SQS queue, reached with the operator's own credentials."""
+
+import re
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from botocore.exceptions import ClientError
+
+from redrive.aws.clients import Clients
+from redrive.aws.errors import code_of, if_missing, seconds_until
+from redrive.aws.ledger.transactions import pauses
+from redrive.core import arn as arns
+from redrive.core.errors import InputError, RedriveError
+from redrive.core.letters.message import Message
+from redrive.core.util import exact_json
+from redrive.flows.drain.in_flight import Counts
+
+_URL = re.compile(r"https?://(?P<host>[^/]+)/(?:.*/)?(?P<account>\d{12})/(?P<name>[\w.-]+)/?")
+_REGION = re.compile(r"(?:^|\.)([a-z]{2,4}(?:-[a-z]+)+-\d)\.")
+_VISIBLE, _HIDDEN = "ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"
+_LONG_POLL = 1  # Any long poll asks every SQS server; a short one can miss messages.
+
+
+def parse_queue_address(queue: str) -> tuple[str, str, str]:
+    """The region, account and name in a queue's ARN, URL or name; empty where it does not say."""
+    queue = queue.strip()
+    if (arn := arns.parse(queue)) and arn.service == "sqs":
+        return arn.region, arn.account, arn.resource
+    if url := _URL.fullmatch(queue):
+        region = _REGION.search(url["host"])
+        return region[1] if region else "", url["account"], url["name"]
+    if re.fullmatch(r"[\w-]{1,80}(\.fifo)?", queue, re.ASCII):
+        return "", "", queue
+    raise InputError(f"{queue!r} is not the name, URL or ARN of an SQS queue.")
+
+
+class SqsDlq:
+    def __init__(self, clients: Clients, queue: str) -> None:
+        region, account, name = parse_queue_address(queue)
+        self.sqs = clients("sqs", region)
+        owner = {"QueueOwnerAWSAccountId": account} if account else {}
+        absent = InputError(
+            f"No queue named {name!r} is in {self.sqs.meta.region_name}, or you may not see it. "
+            "Check the name, --region and --profile."
+        )
+        with if_missing(absent):
+            reply = self.sqs.get_queue_url(QueueName=name, **owner)
+        self.url: str = reply["QueueUrl"]
+        self.clock_ahead = seconds_until(reply["ResponseMetadata"]["HTTPHeaders"].get("date", ""))
+        attributes = self._attributes("All")
+        self.arn: str = attributes["QueueArn"]
+        self.first_counts = Counts(int(attributes[_VISIBLE]), int(attributes[_HIDDEN]))
+        self.retention = int(attributes["MessageRetentionPeriod"])
+        self.redrive_policy: dict[str, Any] | None = exact_json.parse_or_none(
+            attributes.get("RedrivePolicy", "")
+        )
+
+    def counts(self) -> Counts:
+        attributes = self._attributes(_VISIBLE, _HIDDEN)
+        return Counts(int(attributes[_VISIBLE]), int(attributes[_HIDDEN]))
+
+    def receive(self, visibility: int) -> list[tuple[Message, str]]:
+        try:
+            reply = self.sqs.receive_message(
+                QueueUrl=self.url,
+                MaxNumberOfMessages=10,
+                WaitTimeSeconds=_LONG_POLL,
+                VisibilityTimeout=visibility,
+                MessageAttributeNames=["All"],
+                MessageSystemAttributeNames=["All"],
+            )
+        except ClientError as error:
+            if code_of(error) != "OverLimit":
+                raise
+            time.sleep(_LONG_POLL)
+            return []
+        return [
+            (Message.from_wire(each, self.arn), each["ReceiptHandle"]) for each in reply.get("Messages", ())
+        ]
+
+    def delete(self, handles: Sequence[str]) -> None:
+        entries = [{"Id": str(n), "ReceiptHandle": handle} for n, handle in enumerate(handles)]
+        for pause in pauses():
+            if pause:
+                time.sleep(pause)
+            if not (
+                failed := self.sqs.delete_message_batch(QueueUrl=self.url, Entries=entries).get("Failed")
+            ):
+                return
+            entries = [entry for entry in entries if any(each["Id"] == entry["Id"] for each in failed)]
+            if any(each.get("SenderFault") for each in failed):
+                break
+        raise RedriveError(
+            f"SQS would not delete a message ({failed[0].get('Code')}). Run the command again."
+        )
+
+    def hide(self, handles: Sequence[str], seconds: int) -> int:
+        entries = [
+            {"Id": str(n), "ReceiptHandle": each, "VisibilityTimeout": seconds}
+            for n, each in enumerate(handles)
+        ]
+        return len(
+            self.sqs.change_message_visibility_batch(QueueUrl=self.url, Entries=entries).get("Failed", ())
+        )
+
+    def _attributes(self, *names: str) -> dict[str, str]:
+        return dict(
+            self.sqs.get_queue_attributes(QueueUrl=self.url, AttributeNames=list(names))["Attributes"]
+        )

@@ -1,0 +1,1 @@
+"""Reads EventBridge rules and their metrics."""

@@ -1,0 +1,1 @@
+"""The ledger on DynamoDB and S3."""

@@ -1,0 +1,193 @@
+"""The stored form of each type of record. docs/ledger.md describes it."""
+
+import json
+import math
+from collections import Counter
+from typing import Any, NamedTuple
+
+from redrive.aws.ledger.fields import OMIT, Field, Format, to_json
+from redrive.aws.ledger.schema import BOOKS, ORDERS
+from redrive.core.delivery.lane import Lane
+from redrive.core.delivery.pacing import PacerState, RecentRound
+from redrive.core.incidents.activity import IncidentActivity, Sample
+from redrive.core.incidents.alert_state import AlertState, AlertType, SentAlert
+from redrive.core.jobs.controls import Mute, Pause
+from redrive.core.jobs.outcomes import Ending, Outcome
+from redrive.core.jobs.records import Job, JobProgress, LaneJob, SelectionPage
+from redrive.core.jobs.verbs import Verb
+from redrive.core.letters.enums import Cause
+from redrive.core.letters.failure import Failure
+from redrive.core.letters.letter import IndexEntry
+from redrive.core.record import Record
+from redrive.flows.ports import R
+
+
+class RecordType(NamedTuple):
+    """Where the records of one class are stored, and in which form."""
+
+    table: str
+    partition: str
+    format: Format
+
+
+def _rate(stored_as: str, attribute: str) -> Field:
+    """JSON has no infinity, so an unlimited rate is left out."""
+    return Field(
+        stored_as, attribute, dump=lambda rate: OMIT if rate == math.inf else rate, if_absent=math.inf
+    )
+
+
+def _rows(stored_as: str, attribute: str, row_type: Any, *columns: str) -> Field:
+    """A list of tuples, each stored as a list with these attributes in this order."""
+    return Field(
+        stored_as,
+        attribute,
+        load=lambda rows: [row_type(**dict(zip(columns, row, strict=False))) for row in rows],
+        dump=lambda rows: [[getattr(row, column) for column in columns] for row in rows],
+    )
+
+
+def _pace(stored_as: str, attribute: str) -> Field:
+    return Field(stored_as, attribute, lambda stored: PacerState(**PACE.load(stored)), PACE.dump)
+
+
+def _record_type(table: str, partition: str, *fields: Field) -> RecordType:
+    common = Field("id", "id"), Field("revision", "revision"), Field("expires", "expires")
+    return RecordType(table, partition, Format(*common, *fields))
+
+
+_ENTRY_COLUMNS = "since", "sent", "id", "size", "region"
+
+
+def _load_entry(row: list[Any]) -> IndexEntry | None:
+    return IndexEntry(**dict(zip(_ENTRY_COLUMNS, row, strict=False))) if row else None
+
+
+def _dump_entry(entry: IndexEntry | None) -> list[Any]:
+    return [getattr(entry, column) for column in _ENTRY_COLUMNS] if entry else []
+
+
+def _load_refusal(row: list[str]) -> Failure | None:
+    return Failure(Cause(row[0]), row[1]) if row else None
+
+
+def _dump_refusal(refusal: Failure | None) -> list[str]:
+    return [refusal.cause, refusal.signature] if refusal else []
+
+
+def _load_outcomes(counts: dict[str, int]) -> Counter[Outcome]:
+    return Counter({Outcome.read(text): count for text, count in counts.items()})
+
+
+def _dump_outcomes(counts: Counter[Outcome]) -> dict[str, int]:
+    return {str(outcome): count for outcome, count in counts.items()}
+
+
+def _text_or_empty(value: object) -> str:
+    return "" if value is None else str(value)
+
+
+PACE = Format(
+    _rate("rate", "rate"),
+    Field("gain", "gain"),
+    Field("step", "backoff_step"),
+    Field("strikes", "immediate_retries_used"),
+    Field("rejections", "rejections"),
+    Field("next_at", "next_at"),
+    Field("sick_since", "failing_since"),
+    Field("succeeded_at", "succeeded_at"),
+    _rows("recent", "recent", RecentRound, "ended_at", "sent", "accepted"),
+)
+
+RECORD_TYPES: dict[type[Record], RecordType] = {
+    Lane: _record_type(
+        BOOKS,
+        "lane",
+        Field("holder", "lease_owner"),
+        Field("lease_until", "lease_until"),
+        Field("in_flight", "in_flight"),
+        Field("sending_at", "sending_at"),
+        Field("due", "due"),
+        Field("note", "note"),
+        _pace("pace", "pace"),
+        _pace("fallback_pace", "fallback_pace"),
+        Field("own_max_age", "own_max_age"),
+        _rate("limit", "rate_limit"),
+        Field("flowed_at", "auto_delivered_at"),
+        Field("cursor", "last_canary", _load_entry, _dump_entry),
+        Field("refusal", "refusal", _load_refusal, _dump_refusal),
+    ),
+    JobProgress: _record_type(
+        BOOKS,
+        "progress",
+        Field("cursor", "cursor"),
+        Field("in_hand", "undecided"),
+        Field("outcomes", "outcomes", _load_outcomes, _dump_outcomes),
+        Field("note", "note"),
+        _pace("pace", "pace"),
+        Field("ended", "ending", lambda text: Ending.read(text) if text else None, _text_or_empty),
+        Field("ended_at", "ended_at"),
+    ),
+    IncidentActivity: _record_type(
+        BOOKS,
+        "watch",
+        Field("opened_at", "opened_at"),
+        Field("attended_at", "last_finished_at"),
+        _rows("samples", "samples", Sample, "minute", "received", "delivered", "discarded"),
+        Field("checked_at", "checked_at"),
+        Field("mended_at", "mended_at"),
+        Field("released_at", "released_at"),
+    ),
+    AlertState: _record_type(
+        BOOKS,
+        "notice",
+        Field("phase", "phase", lambda text: AlertType(text) if text else None, _text_or_empty),
+        Field("need", "condition"),
+        Field("unfinished", "unfinished"),
+        Field("received", "received"),
+        Field("told_at", "sent_at"),
+        Field("mended_at", "mended_sent_at"),
+        _rows("timeline", "timeline", SentAlert, "at", "type", "unfinished"),
+        Field("claimed_until", "claimed_until"),
+    ),
+    Job: _record_type(
+        ORDERS,
+        "job",
+        Field("verb", "verb", Verb),
+        Field("caller", "caller"),
+        Field("reason", "reason"),
+        Field("selection", "selection"),
+        Field("created_at", "created_at"),
+        Field("lanes", "lanes"),
+        Field("rate", "rate"),
+        Field("to", "to"),
+        Field("repaired", "repaired"),
+        Field("only_from", "only_from"),
+        Field("cancelled_by", "cancelled_by"),
+    ),
+    SelectionPage: _record_type(ORDERS, "page", _rows("entries", "entries", IndexEntry, *_ENTRY_COLUMNS)),
+    LaneJob: _record_type(
+        ORDERS,
+        "order",
+        Field("queue", "queue"),
+        Field("target", "target"),
+        Field("created_at", "created_at"),
+        Field("attachments", "attachments"),
+    ),
+    Pause: _record_type(
+        ORDERS, "pause", Field("caller", "caller"), Field("reason", "reason"), Field("at", "at")
+    ),
+    Mute: _record_type(
+        ORDERS, "mute", Field("until", "until"), Field("caller", "caller"), Field("reason", "reason")
+    ),
+}
+
+
+def dump_record(record: Record) -> str:
+    return to_json(RECORD_TYPES[type(record)].format.dump(record))
+
+
+def load_record(record_class: type[R], text: str, revision: int) -> R:
+    arguments = RECORD_TYPES[record_class].format.load(json.loads(text))
+    arguments["revision"] = revision
+    return record_class(**arguments)

@@ -1,0 +1,110 @@
+"""A deployed Redrive, as an operator's own credentials reach it."""
+
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+
+from redrive.aws.clients import Clients
+from redrive.aws.ledger.dynamodb import DynamoLedger
+from redrive.aws.ledger.payloads import Payloads
+from redrive.aws.nudges import LambdaNudges
+from redrive.aws.operator import residency as policies
+from redrive.core import arn as arns
+from redrive.core.config.schema import Config
+from redrive.core.deployment import drills
+from redrive.core.deployment.names import Names
+from redrive.core.errors import InputError
+from redrive.flows.ports import Services
+from redrive.presentation.commands import command_line, describe_selection
+
+
+@dataclass(frozen=True)
+class Deployment:
+    clients: Clients
+    names: Names
+    config: Config  # The operator's copy, which may differ from the deployed one.
+    profile: str | None = None
+
+    @property
+    def region(self) -> str:
+        return str(self.clients.session.region_name)
+
+    @property
+    def region_and_profile(self) -> dict[str, str | None]:
+        return {"region": self.region, "profile": self.profile}
+
+    @cached_property
+    def identity(self) -> dict[str, str]:
+        return dict(self.clients("sts").get_caller_identity())
+
+    @property
+    def caller(self) -> str:
+        return self.identity["Arn"]
+
+    @cached_property
+    def residency(self) -> Config:
+        """The residency settings in force there."""
+        return policies.deployed(self.clients, self.names)
+
+    @cached_property
+    def ledger(self) -> DynamoLedger:
+        payloads = Payloads(
+            self.clients,
+            lambda: self.names.bucket(self.identity["Account"], self.region),
+            lambda target: self.residency.elsewhere(target, self.region),
+        )
+        return DynamoLedger(self.clients, self.names, payloads, self.config.retain)
+
+    @cached_property
+    def services(self) -> Services:
+        def unlogged(event: str, /, **facts: object) -> None:
+            """A nudge that fails needs no word: the sweep starts the work within a minute."""
+
+        return Services(
+            self.config,
+            self.ledger,
+            LambdaNudges(self.clients, self.names, unlogged),
+            unlogged,
+            describe_selection,
+        )
+
+    def command(self, words: str) -> str:
+        profile = f" --profile {shlex.quote(self.profile)}" if self.profile else ""
+        return command_line(self.names, self.region, words) + profile
+
+    @cached_property
+    def queues(self) -> list[str]:
+        """The DLQs that have a delivery role, apart from the drill's."""
+        pages = self.clients("ssm").get_paginator("get_parameters_by_path")
+        partition = arns.of(self.caller).partition
+        found = [
+            str(arns.Arn(partition, "sqs", self.region, *parameter["Name"].split("/")[-2:]))
+            for page in pages.paginate(Path=f"{self.names.path}queues", Recursive=True)
+            for parameter in page["Parameters"]
+        ]
+        return [queue for queue in found if not drills.is_drill(queue)]
+
+    def queue_named(self, name: str) -> str:
+        """The ARN of one of those DLQs, from its name, URL or ARN."""
+        last = name.strip().rpartition("/")[2]
+        if found := [queue for queue in self.queues if last in (queue, arns.of(queue).resource)]:
+            return found[0]
+        raise InputError(f"{name!r} is not a DLQ of this deployment. {self._choices}")
+
+    def queue_for(self, target: str) -> str:
+        """The DLQ whose delivery role is known, or bound, to be the one that reaches a target."""
+        if len(found := self._queues_by_target.get(target) or self.queues) != 1:
+            raise InputError(f"Say with --queue which DLQ's delivery role should send these. {self._choices}")
+        return found[0]
+
+    @cached_property
+    def _queues_by_target(self) -> dict[str, list[str]]:
+        queues: dict[str, list[str]] = {}
+        for target, queue in sorted({(each.target, each.queue) for each in self.ledger.incidents()}):
+            if target:
+                queues.setdefault(target, []).append(queue)
+        return queues
+
+    @property
+    def _choices(self) -> str:
+        return f"It has {', '.join(arns.of(queue).resource for queue in self.queues) or 'none'}."

@@ -1,0 +1,63 @@
+"""Residency policies, as AWS holds them: the organisation's, and what a deployment was given."""
+
+import json
+from functools import cache
+
+import boto3
+from botocore.exceptions import ClientError
+
+from redrive.aws.clients import Clients
+from redrive.aws.errors import code_of
+from redrive.core.config import residency, validators
+from redrive.core.config.residency import Residency
+from redrive.core.config.schema import Config
+from redrive.core.deployment.names import Names
+from redrive.core.errors import InputError
+
+
+def organisation(clients: Clients, parameter: str) -> Residency:
+    if (text := _read(clients, parameter)) is None:
+        raise InputError(
+            f"The SSM parameter {parameter} is not in this account and region. Ask its owner to publish it."
+        )
+    return residency.of_organisation(text, parameter)
+
+
+def inherited(clients: Clients, config: Config) -> Config:
+    """The settings under the organisation's list as it is now."""
+    parameter = config.residency.organisation_parameter
+    return config.under(organisation(clients, parameter)) if parameter else config
+
+
+def deployed(clients: Clients, names: Names) -> Config:
+    """Of the deployed settings, those about residency."""
+    return validators.build(Config, json.loads(_read(clients, names.residency_parameter) or "{}"))
+
+
+def check_names(config: Config, file: str) -> None:
+    """Refuse a region that AWS does not have. botocore knows them, so `core` cannot."""
+    named = {*config.regions, *(config.residency.allowed_regions or ())}
+    for region in sorted(named.union(*(section.allowed_regions or () for section in config.target))):
+        if region not in _regions():
+            close = validators.nearest(region, _regions())
+            raise InputError(
+                f'{file}: "{region}" is not a region; did you mean "{close}"? If it is new, upgrade boto3.'
+            )
+
+
+@cache
+def _regions() -> frozenset[str]:
+    session = boto3.Session()
+    partitions = session.get_available_partitions()
+    return frozenset(
+        region for partition in partitions for region in session.get_available_regions("s3", partition)
+    )
+
+
+def _read(clients: Clients, name: str) -> str | None:
+    try:
+        return str(clients("ssm").get_parameter(Name=name)["Parameter"]["Value"])
+    except ClientError as error:
+        if code_of(error) == "ParameterNotFound":
+            return None
+        raise

@@ -1,0 +1,1 @@
+"""What a deployment has one of: storage, functions, monitoring and the drill."""

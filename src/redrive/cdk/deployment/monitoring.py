@@ -1,0 +1,200 @@
+"""Alarms for what triage cannot see: events that never reach it, and its own failure."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self, cast
+
+from aws_cdk import Annotations, Fn, Stack, Token
+from aws_cdk import aws_cloudwatch as cloudwatch
+from aws_cdk import aws_events as events
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kms as kms
+from aws_cdk import aws_sns as sns
+from aws_cdk import aws_sqs as sqs
+from constructs import Construct
+
+from redrive.aws.events import rule_metrics
+from redrive.cdk import tokens
+from redrive.cdk.protect import dlq_queue
+from redrive.core import arn as arns
+from redrive.core.deployment import metrics
+from redrive.core.deployment.names import METRIC_NAMESPACE, FunctionName, Names
+
+_ID = "Alarms"
+_BEFORE_BUS_NAME = ":event-bus/"
+
+
+@dataclass(frozen=True)
+class _Kind:
+    """Goes off when `breaches` of the last `periods` reach the threshold."""
+
+    name: str
+    namespace: str
+    metric: str
+    meaning: str
+    statistic: str = "Sum"
+    threshold: int = 1
+    seconds: int = 300
+    breaches: int = 1
+    periods: int = 1
+    on_silence: bool = False  # Or, instead, when they fall short of it.
+
+
+_LOST = _Kind(
+    "events-lost",
+    rule_metrics.NAMESPACE,
+    "InvocationsFailedToBeSentToDlq",
+    "Events are being lost. The rule {subject} could not deliver them, nor write them to its dead-letter "
+    "queue, so Redrive never saw them. Check that the queue exists and that its policy and key admit the "
+    "rule. Then replay that time from an archive.",
+    seconds=60,
+)
+_RETRYING = _Kind(
+    "retrying",
+    rule_metrics.NAMESPACE,
+    "RetryInvocationAttempts",
+    "A target of the rule {subject} has been failing for 15 minutes. EventBridge is still retrying, by "
+    "default for 24 hours, and Redrive sees an event only when it gives up. Check the rule's targets.",
+    breaches=3,
+    periods=3,
+)
+_UNREAD = _Kind(
+    "dlq-unread",
+    "AWS/SQS",
+    "ApproximateAgeOfOldestMessage",
+    "A message has been in the dead-letter queue {subject} for four minutes, so triage is not running, is "
+    "behind, or cannot write to the ledger. Nothing is lost until the queue's retention runs out.",
+    statistic="Maximum",
+    # Over one visibility timeout, to let one batch fail. Under two, since SQS leaves a message out
+    # of this metric once it has been received three times.
+    threshold=240,
+    seconds=60,
+)
+_FAILING = _Kind(
+    "errors",
+    "AWS/Lambda",
+    "Errors",
+    "The function {subject} has failed more than once in half an hour. Its work is taken up again and no "
+    "letter is lost, but deliveries or alerts may be late.",
+    breaches=2,
+    periods=6,
+)
+_SILENT = _Kind(
+    "no-heartbeat",
+    METRIC_NAMESPACE,
+    metrics.HEARTBEAT,
+    "The function {subject} has not finished a run for ten minutes. Until it does, alerts may not be sent "
+    "and waiting letters may stall. Check its errors, its concurrency and the rule that starts it.",
+    breaches=2,
+    periods=2,
+    on_silence=True,
+)
+
+
+class Alarms(Construct):
+    """The alarms of the deployment itself, or of one inbox."""
+
+    def __init__(self, scope: Construct, names: Names, topic_arn: str) -> None:
+        super().__init__(scope, _ID)
+        self._names, self._topic_arn, self._stack = names, topic_arn, Stack.of(self)
+
+    @classmethod
+    def of(cls, scope: Construct, names: Names, topic_arn: str) -> Self:
+        return cast(Self, scope.node.try_find_child(_ID)) or cls(scope, names, topic_arn)
+
+    def watch_functions(self) -> list[cloudwatch.CfnAlarm]:
+        sweep = self._names.function("sweep")
+        alarms = [self._add(_SILENT, "sweep", sweep, {metrics.DIMENSION: sweep}, self._tail("sweep"))]
+        for duty in ("triage", "dispatch", "sweep"):
+            name = self._names.function(duty)
+            alarms.append(self._add(_FAILING, duty, name, {"FunctionName": name}, self._tail(duty)))
+        return alarms
+
+    def watch_queue(self, queue: sqs.IQueue, key: str = "queue") -> None:
+        # Another account's queue has its metrics there.
+        if not tokens.differ(queue.env.account, self._stack.account):
+            name = queue.queue_name
+            self._add(_UNREAD, key, name, {"QueueName": name}, self._tail("triage"))
+
+    def watch_rule(self, rule: events.CfnRule) -> None:
+        # Not the rule's Ref, which on a custom bus is `bus|name`.
+        name = rule.name if rule.name and not Token.is_unresolved(rule.name) else rule.attr_rule_name
+        for number, bus in enumerate(_buses_of(rule)):
+            self._watch_rule(f"{rule.node.path}#{number}", bus, name)
+
+    def watch_adopted_rule(self, arn: str) -> None:
+        if not tokens.differ(arns.of(arn).account, self._stack.account):
+            self._watch_rule(arn, *arns.bus_and_rule(arn))
+
+    def _watch_rule(self, key: str, bus: str, name: str) -> None:
+        command = self._aws(f"events list-targets-by-rule --event-bus-name {bus} --rule {name}")
+        for kind in (_LOST, _RETRYING):
+            self._add(kind, key, name, rule_metrics.dimensions(bus, name), command)
+
+    def _add(
+        self, kind: _Kind, key: str, subject: str, dimensions: Mapping[str, str], command: str
+    ) -> cloudwatch.CfnAlarm:
+        """`key` tells this alarm from others of its kind here. Unlike `subject`, it holds no token."""
+        unique = dlq_queue.digest(f"{dlq_queue.stack_label(self._stack)}/{self.node.path}/{key}")
+        if found := self.node.try_find_child(id := f"{kind.name}-{unique}"):
+            return cast(cloudwatch.CfnAlarm, found)
+        return cloudwatch.CfnAlarm(
+            self,
+            id,
+            alarm_name=f"{self._names.alarm_prefix}{kind.name}-{subject}-{unique}",
+            alarm_description=f"{kind.meaning.format(subject=subject)}\n\nNext: {command}",
+            alarm_actions=[self._topic_arn],
+            namespace=kind.namespace,
+            metric_name=kind.metric,
+            dimensions=[
+                cloudwatch.CfnAlarm.DimensionProperty(name=name, value=value)
+                for name, value in dimensions.items()
+            ],
+            statistic=kind.statistic,
+            threshold=kind.threshold,
+            period=kind.seconds,
+            datapoints_to_alarm=kind.breaches,
+            evaluation_periods=kind.periods,
+            comparison_operator="LessThanThreshold" if kind.on_silence else "GreaterThanOrEqualToThreshold",
+            treat_missing_data="breaching" if kind.on_silence else "notBreaching",
+        )
+
+    def _tail(self, duty: FunctionName) -> str:
+        return self._aws(f"logs tail /aws/lambda/{self._names.function(duty)} --since 1h")
+
+    def _aws(self, words: str) -> str:
+        return f"aws {words} --region {self._stack.region}"
+
+
+def admit_alarms(topic: sns.Topic, key: kms.IKey | None, names: Names) -> None:
+    """Demanding TLS gives a topic a policy of its own, without the default one's grant to CloudWatch."""
+    stack = Stack.of(topic)
+    ours = f"arn:{stack.partition}:cloudwatch:{stack.region}:{stack.account}:alarm:{names.alarm_prefix}*"
+    allow = {
+        "Effect": "Allow",
+        "Principal": {"Service": "cloudwatch.amazonaws.com"},
+        "Condition": {"ArnLike": {"aws:SourceArn": ours}},
+    }
+    publish = allow | {"Action": "sns:Publish", "Resource": topic.topic_arn}
+    use_key = allow | {"Action": ["kms:Decrypt", "kms:GenerateDataKey*"], "Resource": "*"}
+
+    topic.add_to_resource_policy(iam.PolicyStatement.from_json(publish))
+    if key and not key.add_to_resource_policy(iam.PolicyStatement.from_json(use_key)).statement_added:
+        Annotations.of(topic).add_warning_v2(
+            "redrive:keyPolicy",
+            f"The key {key.node.path} is imported, so this app cannot change its policy. Its owner must add "
+            f"this statement, or no alarm reaches the topic: {tokens.readable(tokens.compact(use_key))}",
+        )
+
+
+def _buses_of(rule: events.CfnRule) -> list[str]:
+    """The names that a rule's bus may prove to have. The rule gives a name or an ARN, maybe as a token."""
+    given = rule.event_bus_name or "default"
+    if isinstance(bus := tokens.referent(given), events.CfnEventBus):
+        return [bus.ref if Token.is_unresolved(bus.name) else bus.name]
+    name = given.rpartition(_BEFORE_BUS_NAME)[2]
+    if not Token.is_unresolved(name):
+        return [name]
+    # Doubled, a name and an ARN both have the name in second place. CloudFormation cannot compare an
+    # import with "default", so that bus is watched too: an alarm that finds no data stays quiet.
+    return [Fn.select(1, Fn.split(_BEFORE_BUS_NAME, f"{name}{_BEFORE_BUS_NAME}{name}")), "default"]

@@ -1,0 +1,1 @@
+"""The rules and adopted queues that redrive.toml names."""

@@ -1,0 +1,1 @@
+"""The IAM policies of the functions, the delivery roles and people."""

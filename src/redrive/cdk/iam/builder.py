@@ -1,0 +1,69 @@
+"""A role's rights, gathered one by one and written as few statements."""
+
+from collections import defaultdict
+
+from aws_cdk import aws_iam as iam
+from constructs import Construct
+
+from redrive.cdk import tokens
+from redrive.cdk.iam.grants import Actions, Condition, Right
+from redrive.core.errors import InputError
+
+INLINE_LIMIT = 10_240  # For all of a role's inline policies together.
+_MANAGED_LIMIT, _MANAGED_POLICIES = 6_144, 10
+
+
+class Policy:
+    def __init__(self) -> None:
+        self._resources: dict[tuple[Actions, Condition | None], list[str]] = defaultdict(list)
+
+    def add(self, *rights: Right) -> None:
+        for actions, resource, condition in rights:
+            if resource not in (resources := self._resources[actions, condition]):
+                resources.append(resource)
+
+    def statements(self) -> list[iam.PolicyStatement]:
+        return [
+            iam.PolicyStatement(
+                actions=list(actions),
+                resources=resources,
+                conditions={when.operator: {when.key: list(when.values)}} if when else None,
+            )
+            for (actions, when), resources in self._resources.items()
+        ]
+
+    def size(self) -> int:
+        """The most characters that the document can come to."""
+        statements = [statement.to_statement_json() for statement in self.statements()]
+        return _size({"Version": "2012-10-17", "Statement": statements})
+
+    def attach(self, scope: Construct, id: str, role: iam.IRole) -> list[iam.ManagedPolicy]:
+        """Give a role these rights in as many managed policies as they fill."""
+        parts = self._split()
+        if len(parts) > _MANAGED_POLICIES:
+            raise InputError(
+                f"{scope.node.path} needs {len(parts)} managed policies, and a role may have "
+                f"{_MANAGED_POLICIES}. Give the queue a `role` of your own, whose policy may use wildcards."
+            )
+        return [
+            iam.ManagedPolicy(scope, f"{id}{number}", roles=[role], statements=part.statements())
+            for number, part in enumerate(parts, 1)
+        ]
+
+    def _split(self) -> list["Policy"]:
+        parts: list[Policy] = []
+        room = 0
+        for (actions, when), resources in self._resources.items():
+            # Its share of the document, and a statement without its resources.
+            frame = _size([actions, when]) + 100
+            room -= frame
+            for resource in resources:
+                if (room := room - (needed := _size(resource) + 1)) < 0:
+                    parts.append(Policy())
+                    room = _MANAGED_LIMIT - frame - needed
+                parts[-1].add(Right(actions, resource, when))
+        return parts
+
+
+def _size(value: object) -> int:
+    return len(tokens.widest(tokens.compact(value)))

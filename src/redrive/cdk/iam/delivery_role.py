@@ -1,0 +1,104 @@
+"""The role under which dispatch delivers one DLQ's letters."""
+
+from aws_cdk import Annotations, Stack
+from aws_cdk import aws_events as events
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_sqs as sqs
+from aws_cdk import aws_ssm as ssm
+from constructs import Construct
+
+from redrive.cdk import tokens
+from redrive.cdk.iam import function_roles, grants
+from redrive.cdk.iam.builder import INLINE_LIMIT, Policy
+from redrive.cdk.iam.grants import Right
+from redrive.cdk.protect.relay import Relay
+from redrive.core.deployment.names import Names
+
+
+def announce(scope: Construct, names: Names, queue: sqs.IQueue, role_arn: str) -> ssm.CfnParameter:
+    """Tell dispatch which role delivers a queue's letters."""
+    return ssm.CfnParameter(
+        scope,
+        "Parameter",
+        name=names.role_parameter(queue.env.account, queue.queue_name),
+        type="String",
+        value=tokens.compact({"role": role_arn}),
+        description="The delivery role of one dead-letter queue, and its relay if it has one",
+    )
+
+
+class Delivery(Construct):
+    """Reaches what writes to one DLQ and the targets of that, so a forged letter can reach no others.
+
+    An ARN may be plain text or hold tokens.
+    """
+
+    def __init__(self, scope: Construct, id: str, *, names: Names, queue: sqs.IQueue) -> None:
+        super().__init__(scope, id)
+        self._policy = Policy()
+        self._unseen = 0
+        self._relay: Relay | None = None
+
+        # A role named as the principal would lose this trust on being recreated.
+        dispatch = function_roles.function_role_arn(Stack.of(self), names, "dispatch")
+        self.role = iam.Role(
+            self,
+            "Role",
+            path=names.path,
+            description="Redrive delivers the letters of one dead-letter queue under this role",
+            assumed_by=iam.AccountRootPrincipal().with_conditions(
+                {"ArnEquals": {"aws:PrincipalArn": dispatch}}
+            ),
+        )
+        self.parameter = announce(self, names, queue, self.role.role_arn)
+
+    def allow(self, *rights: Right) -> None:
+        self._policy.add(*rights)
+
+    def allow_rule(self, arn: str, *, unseen: int = 0) -> None:
+        """`unseen` is how many characters the ARN may have beyond what its tokens suggest."""
+        self.allow(Right(grants.READ_RULE, arn))
+        self._unseen += unseen
+
+    def allow_target(self, arn: str, definition: str = "") -> None:
+        """`definition` is that of the ECS task or Batch job which the target starts."""
+        self.allow(*grants.to_deliver(arn, definition))
+        kinds, resource = grants.kinds_of(arn), tokens.defined(arn)
+        if isinstance(resource, events.CfnApiDestination):
+            self.allow_destination(arn, resource.connection_arn, resource.invocation_endpoint)
+        elif kinds == ["api-destination"]:
+            self._warn(
+                f"The API destination {tokens.readable(arn)} is imported, so its connection and endpoint are "
+                "unknown. Its letters will be kept, but not delivered. Define it in this app."
+            )
+        elif kinds == ["ecs"] and definition and not tokens.defined(definition):
+            self._warn(
+                f"The task definition {tokens.readable(definition)} is imported, so its roles are unknown. "
+                "Its letters will be held until you grant iam:PassRole on them to triage.delivery_role(dlq)."
+            )
+
+    def allow_destination(self, arn: str, connection: str, endpoint: str) -> None:
+        if self._relay is None:
+            self._relay = Relay(self, "Relay")
+            self.parameter.value = tokens.compact({"role": self.role.role_arn, "relay": self._relay.arn})
+        self.allow(*self._relay.allow(arn, connection, endpoint))
+
+    def write(self, *, may_spill: bool = False) -> None:
+        """Write the policies, once every source and target is known.
+
+        `may_spill` lets rights that are too many for an inline policy go into managed ones.
+        """
+        if may_spill and self._policy.size() > INLINE_LIMIT:
+            self._policy.attach(self, "Policy", self.role)
+        elif statements := self._policy.statements():
+            iam.Policy(self, "Policy", roles=[self.role], statements=statements)
+        if self._relay:
+            self._relay.write()
+
+    def sizes(self) -> dict[str, int]:
+        """The most characters that each role's policy can come to."""
+        relay = {"relay's policy": self._relay.policy.size()} if self._relay else {}
+        return {"delivery role's policy": self._policy.size() + self._unseen, **relay}
+
+    def _warn(self, message: str) -> None:
+        Annotations.of(self).add_warning_v2("redrive:targetRights", message)

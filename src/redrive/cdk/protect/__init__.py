@@ -1,0 +1,1 @@
+"""What `protect()` builds in the stack of a source."""

@@ -1,0 +1,94 @@
+"""One DLQ with all that belongs to it, built in the stack of the sources that write to it."""
+
+import jsii
+from aws_cdk import Stack
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_sqs as sqs
+from constructs import Construct, IValidation
+
+from redrive.cdk.iam import function_roles
+from redrive.cdk.iam.builder import INLINE_LIMIT
+from redrive.cdk.iam.delivery_role import Delivery
+from redrive.cdk.protect import dlq_queue
+from redrive.cdk.protect.dlq_policy import DlqPolicy
+from redrive.core.deployment.limits import BATCH_WINDOW
+from redrive.core.deployment.names import Names
+
+_QUEUE_POLICY_LIMIT = 8_192
+
+
+def connect(scope: Construct, names: Names, queue: sqs.IQueue) -> lambda_.CfnEventSourceMapping:
+    """Feed a queue's messages to triage."""
+    return lambda_.CfnEventSourceMapping(
+        scope,
+        "Mapping",
+        event_source_arn=queue.queue_arn,
+        function_name=names.function("triage"),
+        # Lambda allows a FIFO queue neither a larger batch nor a window.
+        batch_size=10 if queue.fifo else 500,
+        maximum_batching_window_in_seconds=None if queue.fifo else BATCH_WINDOW,
+        function_response_types=["ReportBatchItemFailures"],
+        # An outage must not also take the account's concurrency from the functions that are well.
+        scaling_config=lambda_.CfnEventSourceMapping.ScalingConfigProperty(maximum_concurrency=10),
+    )
+
+
+@jsii.implements(IValidation)
+class Dlq(Construct):
+    remedy = (
+        "Give the newest sources a second queue, with protect(source, dead_letter_queue=...), "
+        "or move them to another stack."
+    )
+
+    def __init__(self, stack: Stack, id: str, *, names: Names, queue: sqs.IQueue | dlq_queue.Own) -> None:
+        super().__init__(stack, id)
+        self.names = names
+        self.queue = queue.build(self, names) if isinstance(queue, dlq_queue.Own) else queue
+        ours = isinstance(queue, dlq_queue.Own)
+        self.admission = DlqPolicy(self, "Admission", names=names, queue=self.queue, ours=ours)
+        self.delivery = Delivery(self, "Delivery", names=names, queue=self.queue)
+        mapping = connect(self, names, self.queue)
+        self._naming_triage: list[Construct] = [mapping]
+        # Dispatch may look for the role as soon as triage has read the first letter.
+        mapping.node.add_dependency(self.delivery.parameter)
+        if not ours:
+            consume = self._let_triage_consume(names)
+            mapping.node.add_dependency(consume)
+            self._naming_triage.append(consume)
+        self.node.add_validation(self)
+
+    def depend_on(self, triage: Construct) -> None:
+        """Wait for the triage function and its role, which the inbox names without referring to them."""
+        for resource in self._naming_triage:
+            resource.node.add_dependency(triage)
+
+    def write(self) -> None:
+        """Write the policies, once every source and target is known."""
+        self.admission.write()
+        self.delivery.write()
+
+    def validate(self) -> list[str]:
+        # Spilling into a second queue would be unsound. Which sources moved would depend on their
+        # order, and one that moves leaves its stored letters with a role that cannot deliver them.
+        policies = {
+            "queue's policy": (self.admission.size(), _QUEUE_POLICY_LIMIT),
+            **{policy: (size, INLINE_LIMIT) for policy, size in self.delivery.sizes().items()},
+        }
+        return [
+            f"The {policy} may reach {size:,} bytes, and AWS allows {limit:,}. {self.remedy}"
+            for policy, (size, limit) in policies.items()
+            if size > limit
+        ]
+
+    def _let_triage_consume(self, names: Names) -> iam.CfnPolicy:
+        # Attached by name from this stack: a grant would make triage's stack depend on this one.
+        stack = Stack.of(self)
+        statement = function_roles.allow(function_roles.CONSUME, self.queue.queue_arn)
+        return iam.CfnPolicy(
+            self,
+            "Consume",
+            policy_name=f"{dlq_queue.stack_label(stack)}-{self.node.id}",
+            policy_document=iam.PolicyDocument(statements=[statement]),
+            roles=[names.function_role("triage", stack.region)],
+        )

@@ -1,0 +1,37 @@
+"""What protect() does for each type of source. A new type is one class, and one line here."""
+
+from typing import Any
+
+from aws_cdk import CfnResource
+from constructs import IConstruct
+
+from redrive.cdk.protect.protections.base import Protection
+from redrive.cdk.protect.protections.eventbridge import Bus, Rule
+from redrive.cdk.protect.protections.function import Function
+from redrive.cdk.protect.protections.queue import Queue
+from redrive.cdk.protect.protections.schedule import Schedule
+from redrive.cdk.protect.protections.subscription import Subscription
+from redrive.core.errors import InputError
+
+_PROTECTIONS: dict[str, type[Protection[Any]]] = {
+    "AWS::Events::Rule": Rule,
+    "AWS::Events::EventBus": Bus,
+    "AWS::Lambda::Function": Function,
+    "AWS::Lambda::Alias": Function,
+    "AWS::Lambda::Version": Function,
+    "AWS::Scheduler::Schedule": Schedule,
+    "AWS::SQS::Queue": Queue,
+    "AWS::SNS::Subscription": Subscription,
+}
+
+
+def of(source: IConstruct, **options: int | None) -> Protection[Any]:
+    resource = source.node.default_child or source
+    if not isinstance(resource, CfnResource) or resource.cfn_resource_type not in _PROTECTIONS:
+        raise InputError(
+            f"{source.node.path} is not a rule, bus, function, schedule, queue or subscription that this app "
+            "defines, so it cannot be changed here. Protect it in the app that defines it, with "
+            "Triage.from_name()."
+        )
+    given = {name: value for name, value in options.items() if value is not None}
+    return _PROTECTIONS[resource.cfn_resource_type](resource, given)

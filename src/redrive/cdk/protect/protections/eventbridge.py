@@ -1,0 +1,67 @@
+"""A rule, whose every target gets the DLQ, and a bus."""
+
+from typing import ClassVar
+
+import jsii
+from aws_cdk import Stack
+from aws_cdk import aws_events as events
+from constructs import IValidation
+
+from redrive.cdk import tokens
+from redrive.cdk.iam import grants
+from redrive.cdk.protect import sources
+from redrive.cdk.protect.destinations import Destinations
+from redrive.cdk.protect.dlq import Dlq
+from redrive.cdk.protect.protections.base import Protection
+from redrive.cdk.protect.sources import field
+
+
+@jsii.implements(IValidation)
+class Rule(Protection[events.CfnRule]):
+    noun, service = "rule", "EventBridge"
+    takes: ClassVar = {"retry_attempts": range(186)}
+
+    _targets_covered = 0
+
+    def begin(self, inbox: Dlq) -> None:
+        source = sources.of_rule(self.resource)
+        inbox.admission.admit(source)
+        inbox.delivery.allow_rule(source.arn, unseen=source.unseen)
+        self.resource.node.add_validation(self)
+
+    def finish(self, inbox: Dlq, destinations: Destinations) -> None:
+        # A bus's key also encrypts its rules, which EventBridge decrypts as whoever reads them.
+        if field(tokens.defined(self.resource.event_bus_name or ""), "kmsKeyIdentifier"):
+            inbox.delivery.allow(grants.to_use_keys(grants.DECRYPT, "events", Stack.of(inbox).region))
+        for target in sources.targets_of(self.resource):
+            self._cover(target, inbox, destinations)
+            self._targets_covered += 1
+
+    def validate(self) -> list[str]:
+        if len(sources.targets_of(self.resource)) <= self._targets_covered:
+            return []
+        return [
+            f"An aspect gave {self.resource.node.path} a target after Redrive had covered the rule. "
+            "Add the target before synthesis."
+        ]
+
+    def _cover(self, target: sources.Target, inbox: Dlq, destinations: Destinations) -> None:
+        # Overrides also reach the targets whose CDK class has no option for a DLQ.
+        path, kinds = f"Targets.{target.position}", grants.kinds_of(target.arn)
+        self.point(inbox, f"{path}.DeadLetterConfig.Arn", target.dead_letter_arn, f"target {target.id}")
+        # EventBridge refuses a retry policy on a bus.
+        if (attempts := self.options.get("retry_attempts")) is not None and kinds != ["bus"]:
+            self.resource.add_property_override(f"{path}.RetryPolicy.MaximumRetryAttempts", attempts)
+        inbox.delivery.allow_target(target.arn, target.definition)
+        if kinds == ["lambda"]:
+            destinations.add(target.arn, source=self.resource, scope=inbox, queue=inbox.queue)
+
+
+class Bus(Protection[events.CfnEventBus]):
+    noun, service = "bus", "EventBridge"
+
+    def begin(self, inbox: Dlq) -> None:
+        inbox.admission.admit(sources.of_bus(self.resource))
+
+    def finish(self, inbox: Dlq, destinations: Destinations) -> None:
+        self.point(inbox, "DeadLetterConfig.Arn", field(self.resource.dead_letter_config, "arn"))

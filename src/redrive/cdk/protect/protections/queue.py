@@ -1,0 +1,39 @@
+"""A queue, whose redrive policy moves the messages that its consumer keeps failing."""
+
+from typing import ClassVar
+
+from aws_cdk import aws_sqs as sqs
+
+from redrive.cdk import tokens
+from redrive.cdk.protect import dlq_queue
+from redrive.cdk.protect.destinations import Destinations
+from redrive.cdk.protect.dlq import Dlq
+from redrive.cdk.protect.protections.base import Protection
+from redrive.cdk.protect.sources import field
+from redrive.core.errors import InputError
+
+# The least that Lambda advises, since a throttled receive counts too.
+_DEFAULT_RECEIVES = 5
+
+
+class Queue(Protection[sqs.CfnQueue]):
+    noun, service = "queue", "SQS"
+    takes: ClassVar = {"max_receive_count": range(1, 1001)}
+
+    @property
+    def fifo(self) -> bool:
+        return dlq_queue.is_fifo(self.resource.attr_arn)
+
+    def begin(self, inbox: Dlq) -> None:
+        if tokens.refers_to(inbox.queue.queue_arn, self.resource):
+            raise InputError(
+                f"{inbox.queue.node.path} cannot be its own dead-letter queue. Protect the sources that "
+                "write to it instead."
+            )
+
+    def finish(self, inbox: Dlq, destinations: Destinations) -> None:
+        policy = self.resource.redrive_policy
+        if self.point(inbox, "RedrivePolicy.deadLetterTargetArn", field(policy, "deadLetterTargetArn")):
+            count = self.options.get("max_receive_count") or field(policy, "maxReceiveCount")
+            self.resource.add_property_override("RedrivePolicy.maxReceiveCount", count or _DEFAULT_RECEIVES)
+            inbox.delivery.allow_target(self.resource.attr_arn)

@@ -1,0 +1,89 @@
+"""What is protected in one stage, whichever Triage object protected it."""
+
+from collections import defaultdict
+from typing import Any, Self, cast
+
+import jsii
+from aws_cdk import AspectPriority, Aspects, IAspect, Stack, Stage
+from aws_cdk import aws_sqs as sqs
+from constructs import Construct, IConstruct
+
+from redrive.cdk import tokens
+from redrive.cdk.protect import dlq_queue
+from redrive.cdk.protect.destinations import Destinations
+from redrive.cdk.protect.dlq import Dlq
+from redrive.cdk.protect.protections.base import Protection
+from redrive.core.deployment.names import Names
+from redrive.core.errors import InputError
+
+_ID = "RedriveRegister"
+
+
+@jsii.implements(IAspect)
+class Register(Construct):
+    """Holds no resources. It is also the aspect that finishes each inbox at synthesis."""
+
+    def __init__(self, stage: Stage) -> None:
+        super().__init__(stage, _ID)
+        self._stage = stage
+        self._protected: set[str] = set()
+        self._protections: dict[str, list[Protection[Any]]] = defaultdict(list)
+        self._by_queue: dict[str, Dlq] = {}
+        self._unfinished: dict[str, Dlq] = {}
+        self._destinations: Destinations | None = None
+
+    @classmethod
+    def of(cls, construct: Construct) -> Self:
+        stage = cast(Stage, Stage.of(construct))
+        return cast(Self, stage.node.try_find_child(_ID)) or cls(stage)
+
+    def add(self, protection: Protection[Any], inbox: Dlq) -> None:
+        path = protection.resource.node.path
+        if path in self._protected:
+            raise InputError(
+                f"{path.removesuffix('/Resource')} is already protected. Call protect() once for it."
+            )
+        protection.begin(inbox)
+        self._protected.add(path)
+        self._protections[inbox.node.path].append(protection)
+
+    def shared_inbox(self, stack: Stack, names: Names, queue: dlq_queue.Own) -> Dlq:
+        """The stack's own DLQ of this kind, made on first use."""
+        kind = "fifo" if queue.fifo else queue.label
+        id = names.queue_prefix + kind if kind else names.prefix
+        found = stack.node.try_find_child(id)
+        if isinstance(found, Dlq):
+            return found
+        return self._enrol(Dlq(stack, id, names=names, queue=queue))
+
+    def find(self, queue: sqs.IQueue) -> Dlq | None:
+        return self._by_queue.get(_identity(queue))
+
+    def inbox_for(self, queue: sqs.IQueue, stack: Stack, names: Names) -> Dlq:
+        """The inbox around a queue of the user's, however many times it has been imported."""
+        if (inbox := self.find(queue)) is None:
+            id = f"{names.prefix}-{dlq_queue.digest(_identity(queue))}"
+            return self._enrol(Dlq(stack, id, names=names, queue=queue))
+        if Stack.of(inbox) is not stack or inbox.names != names:
+            raise InputError(
+                f"The dead-letter queue {queue.node.path} already serves {inbox.node.path}, and a queue has "
+                "one reader and one delivery role. Use a queue for each stack and deployment, "
+                "or leave dead_letter_queue out."
+            )
+        return inbox
+
+    def visit(self, node: IConstruct) -> None:
+        if inbox := self._unfinished.pop(node.node.path, None):
+            self._destinations = self._destinations or Destinations(self._stage, self._protected)
+            for protection in self._protections[inbox.node.path]:
+                protection.finish(inbox, self._destinations)
+            inbox.write()
+
+    def _enrol(self, inbox: Dlq) -> Dlq:
+        self._by_queue[_identity(inbox.queue)] = self._unfinished[inbox.node.path] = inbox
+        Aspects.of(inbox).add(self, priority=AspectPriority.MUTATING)
+        return inbox
+
+
+def _identity(queue: sqs.IQueue) -> str:
+    return tokens.readable(queue.queue_arn) if tokens.is_static(queue.queue_arn) else queue.node.path

@@ -1,0 +1,54 @@
+"""`redrive drill`."""
+
+from contextlib import closing
+
+import click
+
+from redrive.aws.operator.deployment import Deployment
+from redrive.aws.operator.drill import AwsDrillResources
+from redrive.cli import deployment_options, options, output
+from redrive.core.config import validators
+from redrive.core.errors import RedriveError
+from redrive.flows.drill import Drill, Result
+
+
+@click.command()
+@click.option(
+    "--timeout",
+    type=options.Parsed("TIME", validators.duration("1s", "30m")),
+    default="3m",  # Enough for a lost nudge, which the next sweep makes up for.
+    show_default=True,
+    help="The longest that one step may take.",
+)
+@options.as_json
+@deployment_options.one_deployment
+def drill(deployment: Deployment, timeout: float, as_json: bool) -> None:
+    """Make a harmless delivery fail, and follow it through DLQ, triage, alert, retry and arrival.
+
+    It uses a bus, rule and queues that the deployment keeps for this, and none of yours. It sends one
+    alert, marked as a drill, with the severity `info`. Run one drill at a time.
+    """
+    results = []
+    with closing(
+        Drill(deployment.services, AwsDrillResources(deployment), deployment.caller, timeout).run()
+    ) as steps:
+        for result in steps:
+            results.append(result)
+            if as_json:
+                output.emit(
+                    vars(result) | {"seconds": round(result.seconds, 2), "stood_in": result.stood_in or None}
+                )
+            elif result.ok:
+                _print(result)
+    if not (last := results[-1]).ok:
+        raise RedriveError(f"The drill failed at the step {last.step}: {last.detail}.")
+    unproven = [
+        f", but {each.stood_in} stood in for EventBridge at {each.step}" for each in results if each.stood_in
+    ]
+    seconds = sum(each.seconds for each in results)
+    output.say(f"The drill passed in {seconds:.1f} s{''.join(unproven)}.", stderr=as_json)
+
+
+def _print(result: Result) -> None:
+    mark = ("stand-in", "yellow") if result.stood_in else ("ok      ", "green")
+    output.verbatim(mark, f"  {result.step:8}{result.seconds:5.1f} s  {result.detail}.")

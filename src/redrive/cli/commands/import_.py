@@ -1,0 +1,48 @@
+"""`redrive import`."""
+
+import time
+from pathlib import Path
+from typing import IO, Any
+
+import click
+
+from redrive.aws.operator.deployment import Deployment
+from redrive.cli import deployment_options, job_runner, options, output
+from redrive.core.files import json_stream
+from redrive.core.jobs.records import Job
+from redrive.core.jobs.verbs import Verb
+from redrive.core.util import units
+from redrive.flows.jobs.importing import Import
+from redrive.flows.jobs.proposal import Proposal
+from redrive.presentation.commands import error_text
+
+_PROBLEMS_SHOWN = 20
+
+
+@click.command("import")
+@click.argument("file", type=click.File("rb"))
+@click.option("--queue", metavar="DLQ", help="File them under this DLQ, whose delivery role will send them.")
+@deployment_options.one_deployment
+@job_runner.job_options
+def import_(deployment: Deployment, file: IO[bytes], queue: str | None, **how: Any) -> None:
+    """Bring in letters, which then wait for `retry`. Importing a file twice adds nothing.
+
+    FILE holds what `export` or `drain --park-to` wrote, SQS messages as `explain` reads them, or a
+    producer's own failed sends, one to a line:
+
+    {"target": "arn:aws:sqs:...", "payload": "...", "error": "..."}
+    """
+    data, name = options.read_file(file)
+    found = Import(time.time(), queue and deployment.queue_named(queue), deployment.queue_for)
+    found.read(json_stream.records(data, name))
+    for line, problem in found.problems[:_PROBLEMS_SHOWN]:
+        output.verbatim(f"{name}, line {line}: {error_text(problem)}.", stderr=True)
+    if found.problems:
+        left_out = units.count(len(found.problems), "bad record")
+        output.say(
+            f"{left_out} left out. Mend the file and import it again: nothing is added twice.", stderr=True
+        )
+    job = Job("", Verb.IMPORT, selection=Path(name).name)
+    proposal = Proposal(deployment.services, job, found.selection(), attachments=found.pages())
+    went_well = job_runner.run(deployment, proposal, **how)
+    raise click.exceptions.Exit(2 if found.problems else not went_well)

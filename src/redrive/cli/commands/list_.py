@@ -1,0 +1,86 @@
+"""`redrive list`."""
+
+import shutil
+
+import click
+
+from redrive.aws.operator.deployment import Deployment
+from redrive.cli import deployment_options, options, output
+from redrive.core import arn as arns
+from redrive.core.errors import InputError
+from redrive.core.letters.selectors import Selectors
+from redrive.core.util import units
+from redrive.flows.jobs import reports
+from redrive.flows.ports import Ledger
+from redrive.flows.queries import search
+from redrive.flows.queries.search import SearchResult
+from redrive.presentation import views
+
+
+@click.command("list")
+@options.selectors
+@click.option("--jobs", "of_jobs", is_flag=True, help="List jobs instead, newest first: the audit trail.")
+@deployment_options.many_deployments
+@options.as_json
+def list_(deployments: list[Deployment], selectors: Selectors, of_jobs: bool, as_json: bool) -> None:
+    """List letters as they are found: incident by incident, and oldest first within each."""
+    if of_jobs:
+        _list_jobs(deployments, selectors, as_json)
+        return
+    found, width = False, shutil.get_terminal_size().columns
+    for deployment, hit in deployment_options.across(deployments, selectors, search.results):
+        if as_json:
+            output.emit(_record(hit) | deployment.region_and_profile)
+        else:
+            if not found:
+                print(f"{'LETTER':12}  {'STATE':9}  {'CAUSE':9}  {'EVENT TIME (UTC)':19}  TARGET")
+            print(_row(hit, width))
+        found = True
+    if not found:
+        output.say(
+            "No letter matches. Redrive sees only deliveries that failed; successes are not tracked.",
+            stderr=True,
+        )
+
+
+def _list_jobs(deployments: list[Deployment], selectors: Selectors, as_json: bool) -> None:
+    if selectors != Selectors(since=selectors.since, until=selectors.until, limit=selectors.limit):
+        raise InputError("Of the selectors, --jobs takes only --since, --until and --limit.")
+
+    def in_period(ledger: Ledger, chosen: Selectors) -> list[reports.Report]:
+        return [r for r in reports.history(ledger) if chosen.since <= r.job.created_at <= chosen.until]
+
+    found = list(deployment_options.across(deployments, selectors, in_period))
+    for deployment, report in found:
+        job = report.job
+        if as_json:
+            output.emit(views.of_job(report) | deployment.region_and_profile)
+            continue
+        counts = f"{report.handled:,} of {job.size:,}" + (
+            f", {report.failed:,} failed" if report.failed else ""
+        )
+        output.verbatim(f"{job.id}  {units.iso(job.created_at)}  {job.verb:7}  {report.status:9}  {counts}")
+        for detail in filter(None, (job.caller, job.selection, job.reason)):
+            output.verbatim((f"  {output.clip(detail, output.console().width - 2)}", "dim"))
+    if not found:
+        output.say("No jobs.", stderr=True)
+
+
+def _record(hit: SearchResult) -> dict[str, object]:
+    incident, state, entry = hit
+    return {
+        "id": entry.id,
+        "state": state,
+        "cause": incident.cause,
+        "target": incident.target or None,
+        "incident": incident.id,
+        "time": units.iso(entry.since),
+        "bytes": entry.size,
+    }
+
+
+def _row(hit: SearchResult, width: int) -> str:
+    incident, state, entry = hit
+    time = units.iso(entry.since).replace("T", " ").rstrip("Z")
+    target = output.clip(arns.short(incident.target), max(22, width - 58))
+    return f"{entry.id[:12]}  {state:9}  {incident.cause:9}  {time}  {target}"

@@ -1,0 +1,155 @@
+"""`redrive show`."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import click
+
+from redrive.aws.operator import evidence
+from redrive.aws.operator.deployment import Deployment
+from redrive.aws.operator.explain_errors import explained
+from redrive.cli import deployment_options, job_runner, options, output
+from redrive.core.errors import InputError
+from redrive.core.util import units
+from redrive.flows.jobs import reports
+from redrive.flows.queries import search
+from redrive.flows.queries.overview import Overview
+from redrive.presentation.diagnosis import diagnose
+from redrive.presentation.views import manual_steps_for, next_step, of_incident, of_letter
+
+
+@click.command()
+@click.argument("id_", metavar="ID")
+@click.option("--wait/--no-wait", default=None, help="Follow a job to its end [default: unless --json].")
+@deployment_options.many_deployments
+@options.as_json
+def show(id_: str, wait: bool | None, deployments: list[Deployment], as_json: bool) -> None:
+    """Show one letter, incident or job. The start of an id will do."""
+    id_ = id_.strip().lower()
+    job = partial(_job, wait=not as_json if wait is None else wait)
+    showers: dict[str, Callable[[Deployment, str, bool], None]] = {"i-": _incident, "j-": job}
+    for deployment in deployments:
+        try:
+            with explained(deployment):
+                showers.get(id_[:2], _letter)(deployment, id_, as_json)
+                return
+        except InputError:
+            if deployment is deployments[-1]:
+                raise
+
+
+def _job(deployment: Deployment, prefix: str, as_json: bool, *, wait: bool) -> None:
+    job_runner.watch(deployment, reports.find(deployment.ledger, prefix), wait=wait, as_json=as_json)
+
+
+def _incident(deployment: Deployment, prefix: str, as_json: bool) -> None:
+    overview = Overview.read(deployment.ledger)
+    incident = search.incident(overview.incidents, prefix)
+    found = evidence.gather(deployment, incident)
+    diagnosis = diagnose(incident, found)
+    facts, timeline = of_incident(overview, incident, time.time()), overview.alert_state(incident).timeline
+    words = next_step(overview, incident, diagnosis)
+    command = words and deployment.command(words)
+    if as_json:
+        alerts = [
+            {"at": units.iso(at), "news": alert_type, "count": count} for at, alert_type, count in timeline
+        ]
+        answer = {"reason": diagnosis.reason, "fix": diagnosis.fix, "exhibits": diagnosis.exhibits}
+        more = {
+            "next": command or None,
+            "alerts": alerts,
+            "recovery": manual_steps_for(found.sample, "LETTER"),
+        }
+        output.emit(facts | {"diagnosis": answer, **more})
+        return
+    output.facts(
+        [
+            ("Incident", f"{incident.id}, {facts['phase']}"),
+            ("Letters", (incident.breakdown, output.STYLES[incident.state])),
+            ("Because", incident.reason if incident.unfinished else ""),
+            ("Cause", f"{incident.cause}: {incident.signature}"),
+            ("Target", incident.target),
+            ("Sender", incident.sender),
+            ("DLQ", incident.queue),
+            ("Since", facts["since"]),
+            ("Latest", facts["last_seen"]),
+            ("Lane", facts["lane"]),
+            ("Muted", facts["muted_until"] and f"until {facts['muted_until']}"),
+            (
+                "Alerts",
+                "\n".join(f"{units.iso(at)}  {alert_type} ({count:,})" for at, alert_type, count in timeline),
+            ),
+        ]
+    )
+    if not incident.unfinished:
+        return
+    output.say(("\nLikely reason\n", "bold"), diagnosis.reason)
+    if facts["looks_mended"]:
+        output.say(
+            ("\nLooks mended\n", "bold green"), "For five minutes every attempt of the rule succeeded."
+        )
+    else:
+        output.say(("\nFix\n", "bold"), diagnosis.fix)
+    for title, text in diagnosis.exhibits.items():
+        output.verbatim((f"\n{title}\n", "bold"), text)
+    if advice := manual_steps_for(found.sample, "LETTER"):
+        output.say(
+            ("\nCannot be sent\n", "bold"),
+            advice["what"],
+            " Each letter's `show` says how to recover it, and by when.",
+        )
+        command = deployment.command(f"list --incident {incident.id}")
+    if command:
+        output.verbatim(("\nThen\n", "bold"), command)
+
+
+def _letter(deployment: Deployment, prefix: str, as_json: bool) -> None:
+    letter = search.letter(deployment.ledger, prefix)
+    record = of_letter(letter)
+    if as_json:
+        output.emit(record)
+        return
+    output.facts(
+        [
+            ("Letter", letter.id),
+            ("State", output.word(letter.state)),
+            ("Cause", f"{letter.cause}: {letter.signature}"),
+            ("Incident", letter.incident),
+            ("Origin", letter.origin),
+            ("Target", letter.target),
+            ("Sender", letter.sender),
+            ("DLQ", letter.queue),
+            ("Time", record["time"]),
+            ("Error", record["error"]),
+            ("Last error", record["last_error"]),
+            ("Cannot send", record["undeliverable_because"]),
+        ]
+    )
+    _print_advice(record["recovery"])
+    output.say(("\nHistory", "bold"))
+    output.facts(
+        (f"{units.iso(at)}  {state}", f"{note} ({times} times)" if times > 1 else note)
+        for at, state, note, times in letter.history
+    )
+    if attributes := [
+        (name, value) for name, value in record["attributes"].items() if value and value != record["error"]
+    ]:
+        output.say(("\nAttributes", "bold"))
+        output.facts(attributes)
+    output.say((f"\nPayload ({letter.size:,} bytes)", "bold"))
+    output.verbatim("(erased)" if record["payload"] is None else record["payload"])
+    if record["original_payload"] is not None:
+        output.verbatim(("\nBefore it was repaired\n", "bold"), record["original_payload"])
+
+
+def _print_advice(advice: dict[str, Any] | None) -> None:
+    if not advice:
+        return
+    output.say(("\nHow to recover it\n", "bold"), advice["what"])
+    for number, step in enumerate(advice["steps"], 1):
+        output.say(f"{number}. {step['text']}")
+        if step["command"]:
+            output.verbatim((f"   {step['command']}", "cyan"))
+    output.say(("By when: ", "bold"), advice["by_when"])

@@ -1,0 +1,1 @@
+"""`redrive peek` and `redrive drain`."""

@@ -1,0 +1,169 @@
+"""What `peek` and `drain` show."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import rich.progress  # noqa: F401  Now, and not while messages are hidden and waiting.
+
+from redrive.aws.drain.dlq import SqsDlq
+from redrive.cli import output
+from redrive.core import arn as arns
+from redrive.core.letters.enums import Action
+from redrive.core.letters.message import Message
+from redrive.core.letters.reasons import AGE_LIMITS, Reason
+from redrive.core.util import units
+from redrive.flows.drain import peek
+from redrive.flows.drain.plan import NOT_SELECTED, DrainPlan
+from redrive.flows.drain.run import DrainCounts
+
+_ROWS = 20
+_NEAR_IN_FLIGHT_LIMIT = 100_000
+_LOG_EVERY = 10.0
+
+
+def survey(dlq: SqsDlq, messages: Sequence[Message], plan: DrainPlan) -> dict[str, Any]:
+    now = time.time()
+    oldest = min(filter(None, (message.sent_at for message in messages)), default=None)
+    return {
+        "queue": dlq.arn,
+        "sampled": len(messages),
+        "approximate": max(len(messages), sum(dlq.first_counts)),
+        "oldest_expires_in": oldest and round(oldest + dlq.retention - now),
+        "incidents": [
+            {
+                "id": group.incident,
+                "target": group.target or None,
+                "cause": group.cause,
+                "signature": group.signature,
+                "count": count,
+                "action": Action.towards(group.state),
+                "drain": "leave" if group.reason else "send",
+                "reason": group.reason or None,
+                "take_with": _option_that_takes(group),
+            }
+            for group, count in peek.groups(plan.decide(message, now) for message in messages)
+        ],
+    }
+
+
+def _option_that_takes(group: peek.Group) -> str | None:
+    if not group.deliverable or group.reason in ("", NOT_SELECTED):
+        return None
+    if Reason.read(group.reason) in AGE_LIMITS:
+        return "--max-age"
+    return None if group.selected else f"--incident {group.incident}"
+
+
+def print_survey(found: dict[str, Any], *, stderr: bool) -> None:
+    name, width = arns.of(found["queue"]).resource, max(80, output.console().width)
+    output.say(
+        (name, "bold"), f": sampled {found['sampled']:,} of about {found['approximate']:,}.", stderr=stderr
+    )
+    if (seconds := found["oldest_expires_in"]) is not None:
+        style = "bold red" if seconds < 86400 else ""
+        output.say((f"The oldest message seen expires in {units.span(seconds)}.", style), stderr=stderr)
+    if found["incidents"]:
+        output.say((f"\n{'INCIDENT':14}  {'LETTERS':>7}  {'CAUSE':9}  DRAIN  TARGET", "dim"), stderr=stderr)
+    for row in found["incidents"][:_ROWS]:
+        output.verbatim(
+            f"{row['id']}  {row['count']:>7,}  {row['cause']:9}  ",
+            (f"{row['drain']:5}", "yellow" if row["reason"] else "green"),
+            f"  {output.clip(arns.short(row['target'] or ''), width - 43)}",
+            (f"\n{output.indented(row['signature'], width)}", "dim"),
+            f"\n{output.indented(row['reason'], width)}" if row["reason"] else "",
+            (f"\n  to take them: {row['take_with']}" if row["take_with"] else "", "cyan"),
+            stderr=stderr,
+        )
+    if rest := len(found["incidents"][_ROWS:]):
+        output.say(f"and {rest:,} more, which --json shows", stderr=stderr)
+    output.say(stderr=stderr)
+
+
+def question(plan: DrainPlan, park_to: str | None) -> str:
+    most = f"up to {plan.selectors.limit:,}" if plan.selectors.limit else "all"
+    parking = f", and move the others to {park_to}" if park_to else ""
+    return f"Send {most} of the letters that it takes to {plan.to or 'their own targets'}{parking}?"
+
+
+@contextmanager
+def progress(dlq: SqsDlq, limit: int | None) -> Iterator[Callable[[DrainCounts], None]]:
+    began = logged_at = time.monotonic()
+    with output.progress_bar() as bar:
+        task = bar.add_task("", note="")
+
+        def watch(tally: DrainCounts) -> None:
+            nonlocal logged_at
+            passed_over = tally.parked + tally.left.total() + tally.failed.total()
+            done = tally.all_delivered + (0 if limit else passed_over)
+            total = min(limit or sys.maxsize, max(tally.received, sum(dlq.first_counts)))
+            rate = bar.tasks[task].speed or 0
+            trouble = next((f"{arns.short(k)}: {v}" for k, v in list(tally.trouble.items()) if v), "")
+            note = trouble or ("waiting for hidden messages" if tally.unseen else f"{rate:,.0f}/s")
+            bar.update(task, completed=done, total=total, note=output.clip(note, 30))
+            if bar.disable and (now := time.monotonic()) > logged_at + _LOG_EVERY:
+                logged_at, left = now, f", {units.span((total - done) / rate)} left" if rate else ""
+                output.verbatim(
+                    f"{units.span(now - began)}: {done:,} of {total:,}, {note}{left}", stderr=True
+                )
+
+        yield watch
+
+
+def report(tally: DrainCounts, held: int, interrupted: bool, as_json: bool) -> None:
+    if as_json:
+        output.emit(
+            {
+                "delivered": tally.all_delivered,
+                "parked": tally.parked,
+                "left": tally.left.total(),
+                "failed": tally.failed.total(),
+                "unseen": tally.unseen,
+                "interrupted": interrupted,
+                "reasons": [
+                    {
+                        "target": target or None,
+                        "reason": reason,
+                        "count": count,
+                        "selected": counter is tally.failed,
+                    }
+                    for counter in (tally.failed, tally.left)
+                    for (target, reason), count in counter.most_common()
+                ],
+            }
+        )
+    else:
+        parked = f", and parked {tally.parked:,}" if tally.parked else ""
+        output.say((f"Delivered {units.count(tally.all_delivered)}{parked}.", "green"))
+        _print_reasons("selected, and still in the queue", tally.failed, "bold red")
+        _print_reasons("not selected, and left in the queue", tally.left, "yellow")
+    if tally.undeleted:
+        warn_of_undeleted(tally.undeleted)
+    if interrupted:
+        output.say("Stopped. The rest are back in the queue: run it again to carry on.", stderr=True)
+    elif tally.unseen:
+        why = (
+            "SQS hides at most 120,000 at once. Add --park-to FILE, to move aside those that it leaves."
+            if held >= _NEAR_IN_FLIGHT_LIMIT
+            else "Another reader may hold them or, in a FIFO queue, a letter that was left may block "
+            "its group: --park-to moves those aside."
+        )
+        output.say((f"About {tally.unseen:,} more were not handed out. {why}", "yellow"), stderr=True)
+
+
+def warn_of_undeleted(count: int) -> None:
+    output.say(
+        f"{units.count(count, 'message')} could not be deleted, so a second run would repeat them.",
+        stderr=True,
+    )
+
+
+def _print_reasons(title: str, reasons: Counter[tuple[str, str]], style: str) -> None:
+    if reasons:
+        output.say((f"{units.count(reasons.total())} {title}:", style))
+        output.facts(
+            (f"{n:>9,}", f"{arns.short(target)}: {why}") for (target, why), n in reasons.most_common(_ROWS)
+        )

@@ -1,0 +1,90 @@
+"""Show what a command would do, ask, and follow the job that does it."""
+
+import time
+
+import click
+
+from redrive.aws.operator.deployment import Deployment
+from redrive.cli import options, output
+from redrive.core.jobs.outcomes import JobStatus
+from redrive.core.jobs.records import Job
+from redrive.core.util import units
+from redrive.flows.jobs import previews, reports
+from redrive.flows.jobs.proposal import Proposal
+from redrive.flows.jobs.reports import Report
+from redrive.presentation import views
+
+job_options = options.together(
+    options.reason,
+    options.yes,
+    click.option("--no-wait", is_flag=True, help="Start the job, and do not follow it."),
+    options.as_json,
+)
+
+
+def run(
+    deployment: Deployment, proposal: Proposal, *, reason: str, yes: bool, no_wait: bool, as_json: bool
+) -> bool:
+    """Preview, ask, start and follow a job. Returns whether all went well."""
+    if not proposal.selection:
+        output.say(proposal.nothing_matches, stderr=True)
+        return True
+    caller = deployment.caller
+    _print_preview(proposal.job, proposal.preview())
+    options.confirm(f"{proposal.job.verb.title()} {units.count(len(proposal.selection))}?", yes)
+    job = proposal.start(caller, reason)
+    output.say(f"Started {job.id}. It goes on if this command ends.", stderr=True)
+    return watch(deployment, job, wait=not no_wait, as_json=as_json)
+
+
+def watch(deployment: Deployment, job: Job, *, wait: bool, as_json: bool) -> bool:
+    report = reports.follow(deployment.ledger, job)
+    try:
+        report = _follow(deployment, report) if wait else report
+    except KeyboardInterrupt:
+        wait, report = True, reports.follow(deployment.ledger, job)
+    if as_json:
+        output.emit(views.of_job(report))
+    else:
+        _print_report(deployment, report)
+    return (report.status is JobStatus.DONE and not report.failed) or not (wait or report.ended)
+
+
+def _follow(deployment: Deployment, report: Report) -> Report:
+    pause = 0.1
+    with output.progress_bar() as bar:
+        task = bar.add_task("", total=report.job.size, note="")
+        while not report.ended:
+            note = next(iter(report.notes), f"{report.failed:,} failed" if report.failed else "")
+            bar.update(task, completed=report.handled, note=output.clip(note, 36))
+            time.sleep(pause := min(1.0, pause * 1.3))
+            report = reports.follow(deployment.ledger, report.job)
+    return report
+
+
+def _print_preview(job: Job, preview: previews.Preview) -> None:
+    output.facts(views.of_preview(job, preview, time.time()), stderr=True)
+    output.diff(preview.diff)
+    for warning in preview.warnings:
+        output.say((warning, "yellow"), stderr=True)
+
+
+def _print_report(deployment: Deployment, report: Report) -> None:
+    job, style = report.job, "green" if report.status is JobStatus.DONE and not report.failed else "yellow"
+    outcomes = [f"{n:,} {outcome}" for outcome, n in report.outcomes.most_common()]
+    if rest := job.size - report.handled:
+        outcomes.append(f"{rest:,} {'left as they were' if report.ended else 'to go'}")
+    output.facts(
+        [
+            ("Job", f"{job.id}: {job.verb} {units.count(job.size)}{job.to and f' to {job.to}'}"),
+            ("Status", ("; ".join((report.status, *report.stops, *report.notes)), style)),
+            ("Outcome", "\n".join(outcomes)),
+            ("By", job.caller),
+            ("At", units.iso(job.created_at)),
+            ("Reason", job.reason),
+            ("Selection", job.selection),
+            ("Cancelled by", job.cancelled_by),
+            ("Follow", "" if report.ended else deployment.command(f"show {job.id}")),
+            ("Cancel", "" if report.ended else deployment.command(f"cancel {job.id}")),
+        ]
+    )

@@ -1,0 +1,54 @@
+"""Previews that wait for a yes. The browser holds only an id, so a job is over exactly what was shown."""
+
+import secrets
+import threading
+from dataclasses import dataclass, field
+
+from redrive.core.errors import InputError
+from redrive.core.jobs.records import Job
+from redrive.flows.jobs.previews import Preview
+from redrive.flows.jobs.proposal import Proposal
+
+LIFE = 15 * 60  # After that its warnings may no longer be true.
+_KEPT = 16  # Each may list a million letters.
+
+
+@dataclass
+class PendingProposal:
+    """A proposal that has been previewed in the browser."""
+
+    proposal: Proposal
+    preview: Preview
+    caller: str
+    made_at: float
+    back: str  # The URL of what was selected.
+    started: Job | None = None
+    _starting: threading.Lock = field(default_factory=threading.Lock)
+
+    def confirm(self, reason: str) -> Job:
+        """However often it is called, it starts one job."""
+        with self._starting:
+            self.started = self.started or self.proposal.start(self.caller, reason)
+            return self.started
+
+
+class PendingProposals:
+    """The latest few pending proposals, each under a key that cannot be guessed."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, PendingProposal] = {}
+        self._changing = threading.Lock()
+
+    def keep(self, pending: PendingProposal) -> str:
+        key = secrets.token_hex(16)
+        with self._changing:
+            self._kept = dict([*self._kept.items(), (key, pending)][-_KEPT:])
+        return key
+
+    def find(self, key: str, now: float) -> PendingProposal:
+        found = self._kept.get(key)
+        if found is None or (not found.started and now > found.made_at + LIFE):
+            raise InputError(
+                "This preview has expired. See Jobs for what has run, or select the letters again."
+            )
+        return found

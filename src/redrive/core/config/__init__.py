@@ -1,0 +1,1 @@
+"""redrive.toml: its sections, their validators, and the loader."""

@@ -1,0 +1,184 @@
+"""redrive.toml. docs/configuration.md describes every key."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+from redrive.core import arn as arns
+from redrive.core.config import validators
+from redrive.core.config.policy import PolicySection
+from redrive.core.config.queue import QueueSection
+from redrive.core.config.residency import Regions, Residency, outside, regions
+from redrive.core.config.rule import RuleSection
+from redrive.core.config.target import Retry, TargetConfig, TargetSection
+from redrive.core.config.validators import duration, setting, text
+from redrive.core.deployment.names import DEFAULT_DEPLOYMENT, Names
+from redrive.core.errors import InputError
+from redrive.core.letters.enums import Mode
+from redrive.core.letters.failure import Failure
+from redrive.core.target_types import target_type_of
+from redrive.core.util.globs import matches_arn
+
+
+def _deployment(value: object) -> str:
+    try:
+        return Names(text(value)).deployment
+    except InputError as error:
+        raise ValueError(str(error)) from None
+
+
+def _email(value: object) -> str:
+    if not re.fullmatch(r"[^@\s,;<>]+@[^@\s,;<>]{1,255}\.[^@\s,;<>]{1,63}", text(value)):
+        raise ValueError('write addresses as a list, such as ["oncall@example.com"]')
+    return text(value)
+
+
+@dataclass(frozen=True)
+class Alerts:
+    """`[alerts]`: who is told, and after how long an outage counts as one."""
+
+    email: tuple[str, ...] = setting(validators.several(_email), ())
+    topic_arn: str | None = setting(validators.arn("sns"), None)
+    chat_topic_arn: str | None = setting(validators.arn("sns"), None)
+    alert_after: float = setting(duration("1m", "30d"), 600.0)
+
+    def __post_init__(self) -> None:
+        for topic in (self.topic_arn, self.chat_topic_arn):
+            if topic and topic.endswith(".fifo"):
+                raise ValueError(f"{topic} is a FIFO topic, which reaches only queues; use a standard one")
+
+
+_own_dlq = validators.matching(
+    r"redrive-[a-z0-9-]+--[\w-]+(\.fifo)?",
+    "write the name of a DLQ that Redrive made, such as redrive-default--shop-1a2b3c4d",
+)
+
+
+@dataclass(frozen=True)
+class Reattach:
+    """What a destroyed deployment left behind, for this one to use and not to make."""
+
+    ledger: bool = setting(validators.flag, False)
+    queues: tuple[str, ...] = setting(validators.several(_own_dlq), ())
+    payload_regions: tuple[str, ...] = setting(validators.several(text), ())
+
+
+@dataclass(frozen=True)
+class Config:
+    """The whole of redrive.toml. Each field is named as its key is."""
+
+    name: str = setting(_deployment, DEFAULT_DEPLOYMENT)
+    regions: Regions = setting(regions, ())
+    residency: Residency = setting(validators.table(Residency, "residency"), Residency())
+    alerts: Alerts = setting(validators.table(Alerts, "alerts"), Alerts())
+    retain: float = setting(duration("14d", "3650d"), 30 * 86400.0)
+    retry: Retry = setting(validators.table(Retry, "retry"), Retry())
+    policy: tuple[PolicySection, ...] = setting(validators.tables(PolicySection, "policy"), ())
+    target: tuple[TargetSection, ...] = setting(validators.tables(TargetSection, "target"), ())
+    queue: tuple[QueueSection, ...] = setting(validators.tables(QueueSection, "queue"), ())
+    rule: tuple[RuleSection, ...] = setting(validators.tables(RuleSection, "rule"), ())
+    reattach: Reattach = setting(validators.table(Reattach, "reattach"), Reattach())
+
+    def __post_init__(self) -> None:
+        for number_, section in enumerate(self.target, 1):
+            try:
+                self.retry_of(section)
+                self._check_regions(section)
+            except ValueError as error:
+                raise ValueError(f"[[target]] {number_}: {error}") from None
+        tables = Counter(f"[[queue]] {section.arn}" for section in self.queue)
+        tables.update(
+            f"[[rule]] {section.path}{section.region and f' in {section.region}'}" for section in self.rule
+        )
+        if twice := next((table for table, times in tables.items() if times > 1), None):
+            raise ValueError(f"{twice} is there twice; merge the two")
+
+    @cached_property
+    def adopted(self) -> Mapping[str, QueueSection]:
+        return {section.arn: section for section in self.queue}
+
+    def _check_regions(self, section: TargetSection) -> None:
+        if wider := outside(section.allowed_regions, self.residency.allowed_regions):
+            raise ValueError(
+                f"allowed_regions may only narrow the list of [residency]; remove {', '.join(wider)}"
+            )
+        fallback = section.fallback and arns.of(section.fallback).region
+        allowed = section.allowed_regions or self.residency.allowed_regions
+        if fallback and self.residency.enforce_in_transit and outside((fallback,), allowed):
+            refusal = Failure.of_residency(fallback)
+            raise ValueError(f"{refusal.signature}, where the fallback is; name one in an allowed region")
+
+    def under(self, organisation: Residency) -> "Config":
+        """These settings, below an organisation's residency policy."""
+        try:
+            return replace(self, residency=self.residency.under(organisation))
+        except ValueError as error:
+            raise InputError(f"Under {self.residency.organisation_parameter}: {error}.") from None
+
+    @property
+    def region_lists(self) -> list[Regions]:
+        lists = (self.residency.allowed_regions, *(section.allowed_regions for section in self.target))
+        return [each for each in lists if each]
+
+    def payload_regions(self, home: str) -> list[str]:
+        """The other regions in which a deployment in `home` needs a bucket."""
+        return sorted({allowed[0] for allowed in self.region_lists if home not in allowed})
+
+    def about_residency(self) -> dict[str, Any]:
+        """Those settings alone, in the shape of the file."""
+        sections = [section for section in self.target if section.allowed_regions]
+        return {
+            "residency": {key: value for key, value in vars(self.residency).items() if value},
+            "target": [
+                {"match": section.match, "allowed_regions": section.allowed_regions} for section in sections
+            ],
+        }
+
+    def allows(self, target: str, region: str) -> bool:
+        """Whether this target's payloads may be stored in a region."""
+        return region in (self.for_target(target).allowed_regions or (region,))
+
+    def elsewhere(self, target: str, home: str) -> str:
+        """The region for this target's payloads, if it cannot be the deployment's own."""
+        return "" if self.allows(target, home) else (self.for_target(target).allowed_regions or ("",))[0]
+
+    def residency_refusal(self, target: str, destination: str) -> Failure | None:
+        """The refusal, if this target's payloads may not go to a destination."""
+        if not (self.for_target(target).allowed_regions and (arn := arns.parse(destination))):
+            return None
+        # A FIFO target keeps its messages, in order, in its own region alone.
+        enforced = self.residency.enforce_in_transit or ".fifo" in arn.resource
+        if enforced and not self.allows(target, arn.region):
+            return Failure.of_residency(arn.region)
+        return None
+
+    def retry_of(self, section: TargetSection) -> Retry:
+        overrides: Any = section.retry or {}
+        return replace(self.retry, **overrides)
+
+    @cached_property
+    def for_target(self) -> Callable[..., TargetConfig]:
+        """The settings of a target, or of its lane from one DLQ. Every letter asks, so they are kept."""
+        return lru_cache(maxsize=1024)(self._for_target)
+
+    def _for_target(self, target: str, queue: str = "") -> TargetConfig:
+        kind, adopted = target_type_of(target), self.adopted.get(queue)
+        mode = Mode.MANUAL if kind.manual else adopted.mode if adopted else Mode.AUTO
+        target_config = TargetConfig(
+            mode, kind.rate, self.retry, allowed_regions=self.residency.allowed_regions
+        )
+        # Backwards, so that for each key the first line that sets it wins.
+        for section in reversed(self.target):
+            if matches_arn(section.match, target):
+                given = {
+                    **vars(section),
+                    "match": None,
+                    "retry": self.retry_of(section) if section.retry else None,
+                }
+                target_config = replace(
+                    target_config, **{key: value for key, value in given.items() if value is not None}
+                )
+        return target_config

@@ -1,0 +1,28 @@
+"""What the ledger keeps about a lane between runs of dispatch."""
+
+from dataclasses import dataclass, field
+
+from redrive.core.delivery.pacing import PacerState
+from redrive.core.letters.failure import Failure
+from redrive.core.letters.letter import IndexEntry
+from redrive.core.policy.age_limit import LONGEST_EVENT_AGE
+from redrive.core.record import Record
+
+
+@dataclass
+class Lane(Record):
+    """A lane's lease, and what is known of its target's health."""
+
+    lease_owner: str = ""  # The run of dispatch that has the lease.
+    lease_until: float = 0
+    in_flight: list[str] = field(default_factory=list)  # The ids of the letters that are being sent.
+    sending_at: float = 0
+    due: float = 0  # When dispatch should next look, if nothing new happens.
+    note: str = ""  # Why it is not sending.
+    pace: PacerState = field(default_factory=PacerState)
+    fallback_pace: PacerState = field(default_factory=PacerState)
+    own_max_age: float = LONGEST_EVENT_AGE  # The target's, as last seen on its rule.
+    rate_limit: float = 0  # The configured rate when it was last worked. Zero if it never was.
+    auto_delivered_at: float = 0  # When a waiting letter was last delivered with no job's help.
+    last_canary: IndexEntry | None = None
+    refusal: Failure | None = None  # Set while the target refuses Redrive's own calls.

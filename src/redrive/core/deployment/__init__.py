@@ -1,0 +1,1 @@
+"""What the stacks and the functions must agree on: names, limits and metrics."""

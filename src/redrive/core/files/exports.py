@@ -1,0 +1,144 @@
+"""A letter as one JSON object: its SQS message as it lay in the DLQ, and its past under `Redrive`."""
+
+import re
+from typing import Any
+
+from redrive.core import arn as arns
+from redrive.core.letters.enums import Cause, Origin, State
+from redrive.core.letters.letter import MAX_HISTORY, HistoryStep, Letter, LetterContent
+from redrive.core.letters.message import Message
+from redrive.core.util import units
+
+FORMAT = 1
+KEY = "Redrive"
+COLUMNS = (
+    "id",
+    "state",
+    "cause",
+    "signature",
+    "incident",
+    "origin",
+    "target",
+    "sender",
+    "time",
+    "reason",
+    "error",
+    "payload",
+)
+
+# A reader defaults these if they are absent, and ignores any key that it does not know.
+_OPTIONAL = {"attempts": 0, "twin": "", "erased": False, "owner": "", "patched": None, "error": ""}
+
+
+def dump(letter: Letter) -> dict[str, Any]:
+    content = letter.content or LetterContent(Message("", letter.queue, ""))
+    past = {
+        "id": letter.id,
+        "target": letter.target,
+        "origin": letter.origin,
+        "sender": letter.sender,
+        "cause": letter.cause,
+        "signature": letter.signature,
+        "state": letter.state,
+        "since": letter.since,
+        "sent": letter.sent,
+        "size": letter.size,
+        "attempts": letter.attempts,
+        "format": FORMAT,
+        "history": [
+            {"at": step.at, "state": step.state, "note": step.note, "times": step.times}
+            for step in letter.history
+        ],
+        "twin": letter.duplicate_of,
+        "erased": letter.content is None,
+        "owner": content.owner,
+        "patched": content.patched,
+        "error": content.error,
+    }
+    return content.message.to_wire() | {KEY: past}
+
+
+def load(record: dict[str, Any]) -> Letter:
+    """Raises ValueError if it is not a record that `dump` wrote."""
+    try:
+        past, message = record[KEY], Message.from_wire(record)
+        if past["format"] > FORMAT:
+            raise ValueError(f"it is in format {past['format']}, and this Redrive reads {FORMAT}. Upgrade it")
+        if not any(key.lower() == "body" and isinstance(body, str) for key, body in record.items()):
+            raise ValueError("its Body is not a string, so its exact bytes are gone. Export it again")
+        past = _OPTIONAL | past
+        patched = None if past["patched"] is None else str(past["patched"])
+        history = tuple(
+            HistoryStep(float(step["at"]), State(step["state"]), str(step["note"]), int(step.get("times", 1)))
+            for step in past["history"]
+        )
+        letter = Letter(
+            f"{int(past['id'], 16):032x}",
+            message.queue,
+            str(past["target"]),
+            Origin(past["origin"]),
+            str(past["sender"]),
+            Cause(past["cause"]),
+            str(past["signature"]),
+            State(past["state"]),
+            float(past["since"]),
+            float(past["sent"]),
+            int(past["size"]),
+            history,
+            None
+            if past["erased"]
+            else LetterContent(message, str(past["owner"]), patched, str(past["error"])),
+            attempts=int(past["attempts"]),
+            duplicate_of=str(past["twin"]),
+            erased=bool(past["erased"]),
+            fifo_sequence=message.fifo_sequence,
+        )
+    except (LookupError, TypeError, OverflowError) as error:
+        raise ValueError(
+            f"its {KEY} part is damaged ({type(error).__name__}: {error}). Export it again"
+        ) from None
+    if not _is_sound(letter) or letter.id != past["id"]:
+        raise ValueError(f"its {KEY} part is damaged. Export it again")
+    return letter
+
+
+def row(letter: Letter) -> list[str]:
+    """The cells of a CSV export, in the order of COLUMNS."""
+    error = payload = ""
+    if letter.content:
+        parsed = letter.content.parse()
+        error, payload = letter.content.error or parsed.failure.text, parsed.payload
+    cells = {
+        "id": letter.id,
+        "state": letter.state,
+        "cause": letter.cause,
+        "signature": letter.signature,
+        "incident": letter.incident,
+        "origin": letter.origin,
+        "target": letter.target,
+        "sender": letter.sender,
+        "time": units.iso(letter.since),
+        "reason": letter.reason,
+        "error": error,
+        "payload": payload,
+    }
+    return [cells[column] for column in COLUMNS]
+
+
+def inert(cell: str) -> str:
+    """A cell that no spreadsheet takes for a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(tuple("=+-@\uff1d\uff0b\uff0d\uff20")) else cell
+
+
+def _is_sound(letter: Letter) -> bool:
+    """Whether it is within what triage could have written, and so what the ledger can hold."""
+    times = (letter.since, letter.sent, *(step.at for step in letter.history))
+    texts = (letter.signature, letter.duplicate_of, *(step.note for step in letter.history))
+    return (
+        bool(re.fullmatch("[0-9a-f]{32}", letter.id))
+        and 0 < len(letter.history) <= MAX_HISTORY
+        and all(0 <= time < 1e10 for time in times)
+        and 0 <= letter.size < 1e10
+        and all(len(text) <= 2000 and text.isprintable() for text in texts)
+        and all(arns.parse(arn) for arn in (letter.target, letter.sender) if arn)
+    )

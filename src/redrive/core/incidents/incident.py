@@ -1,0 +1,182 @@
+"""An incident's counters: how many of its letters are in each state, and how changes add to them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from redrive.core.deployment import drills
+from redrive.core.letters.change import Change
+from redrive.core.letters.enums import Cause, Origin, State
+from redrive.core.letters.ids import incident_id, lane_id
+from redrive.core.letters.letter import Letter
+from redrive.core.letters.signatures import Signature
+
+MAX_PER_LANE = 20
+CLOSED = "incidents of long ago"
+OVERFLOW = "other errors (too many kinds to list)"
+
+
+@dataclass(slots=True)
+class Incident:
+    """An incident's totals, or one transaction's addition to them."""
+
+    queue: str
+    target: str
+    cause: Cause
+    signature: str
+    origin: Origin
+    sender: str  # That of the latest letter.
+    first_at: float = 0
+    last_at: float = 0  # When a letter last joined it.
+    received: int = 0
+    counts: Counter[State] = field(default_factory=Counter)
+    reasons: dict[State, tuple[float, str]] = field(default_factory=dict)  # The latest for each state.
+    # The unfinished letters, by the region of their payloads.
+    letters_in: Counter[str] = field(default_factory=Counter)
+    bytes_in: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def id(self) -> str:
+        return incident_id(self.queue, self.target, self.cause, self.signature)
+
+    @property
+    def lane(self) -> str:
+        return lane_id(self.queue, self.target)
+
+    @property
+    def is_drill(self) -> bool:
+        return drills.is_drill(self.queue)
+
+    @property
+    def error(self) -> Signature:
+        """The parts of its signature."""
+        return Signature.read(self.signature)
+
+    @property
+    def is_closed_totals(self) -> bool:
+        """It is no real incident, but the sum of a DLQ's old ones."""
+        return self.signature == CLOSED
+
+    @property
+    def unfinished(self) -> int:
+        return self.counts[State.WAITING] + self.held_or_parked
+
+    @property
+    def held_or_parked(self) -> int:
+        return self.counts[State.HELD] + self.counts[State.PARKED]
+
+    @property
+    def stops_lane(self) -> bool:
+        return self.cause.stops_lane and self.held_or_parked > 0
+
+    @property
+    def state(self) -> State:
+        """The most urgent state that any of its letters is in."""
+        return next((state for state in URGENCY if self.counts[state] > 0), State.DELIVERED)
+
+    @property
+    def reason(self) -> str:
+        return self.reasons.get(self.state, (0, ""))[1]
+
+    @property
+    def breakdown(self) -> str:
+        return (
+            ", ".join(f"{self.counts[state]:,} {state}" for state in URGENCY if self.counts[state]) or "none"
+        )
+
+    def count(self, letter: Letter, sign: int) -> None:
+        self.counts[letter.state] += sign
+        if not letter.state.finished and (region := letter.region) is not None:
+            self.letters_in[region] += sign
+            self.bytes_in[region] += sign * letter.size
+
+    def add(self, other: "Incident") -> None:
+        if other.last_at > self.last_at:
+            self.last_at, self.sender, self.origin = other.last_at, other.sender, other.origin
+        self.first_at = min(filter(None, (self.first_at, other.first_at)), default=0)
+        self.received += other.received
+        self.counts.update(other.counts)
+        self.letters_in.update(other.letters_in)
+        self.bytes_in.update(other.bytes_in)
+        for state, reason in other.reasons.items():
+            self.reasons[state] = max(reason, self.reasons.get(state, reason))
+
+
+URGENCY = (State.HELD, State.PARKED, State.WAITING, State.DELIVERED, State.DISCARDED)
+
+
+def by_urgency(incidents: Iterable[Incident]) -> list[Incident]:
+    return sorted(incidents, key=lambda each: (URGENCY.index(each.state), -each.unfinished, each.id))
+
+
+def totals(incidents: Iterable[Incident]) -> dict[str, int]:
+    sums = dict.fromkeys(("received", *State), 0)
+    for incident in incidents:
+        sums["received"] += incident.received
+        for state, number in incident.counts.items():
+            sums[state] += number
+    return sums
+
+
+def closed(queue: str, incidents: Iterable[Incident]) -> Incident:
+    """The one counter of a DLQ that keeps the totals of its incidents once their letters are gone."""
+    sums = Incident(queue, "", Cause.UNKNOWN, CLOSED, Origin.UNKNOWN, "")
+    for incident in incidents:
+        sums.add(incident)
+    sums.origin, sums.sender, sums.reasons = Origin.UNKNOWN, "", {}
+    return sums
+
+
+def counter_additions(changes: Iterable[Change]) -> list[Incident]:
+    """What these changes add to each incident's counters."""
+    additions: dict[str, Incident] = {}
+
+    def addition(letter: Letter) -> Incident:
+        if (key := letter.incident) not in additions:
+            additions[key] = Incident(
+                letter.queue, letter.target, letter.cause, letter.signature, letter.origin, letter.sender
+            )
+        return additions[key]
+
+    for before, after, *_ in changes:
+        joins = before is None or before.incident != after.incident
+        if before is not None:
+            if not joins and before.state is after.state and before.region == after.region:
+                continue
+            source = addition(before)
+            source.count(before, -1)
+            source.received -= joins
+        into, step = addition(after), after.history[-1]
+        into.count(after, 1)
+        into.reasons[after.state] = (step.at, step.note)
+        if joins:
+            into.received += 1
+            into.first_at, into.last_at, into.sender = into.first_at or step.at, step.at, after.sender
+    return list(additions.values())
+
+
+def retained(changes: Iterable[Change]) -> Counter[tuple[str, int, str]]:
+    """What these changes add to the finished letters of each lane, day and region. They expire by the day."""
+    sums: Counter[tuple[str, int, str]] = Counter()
+    for change in changes:
+        for letter, sign in ((change.before, -1), (change.after, 1)):
+            if letter and letter.state.finished and (region := letter.region) is not None:
+                sums[letter.lane, int(letter.changed_at // 86400), region] += sign
+    return sums
+
+
+class IncidentLimit:
+    """Keeps a lane to MAX_PER_LANE open incidents, by filing any further errors under one signature."""
+
+    def __init__(self, known: Iterable[Incident]) -> None:
+        self._open = {incident.id for incident in known if incident.unfinished}
+
+    def admit(self, change: Change) -> Change:
+        before, letter = change.before, change.after
+        if letter.incident in self._open or (before and before.incident == letter.incident):
+            return change
+        if len(self._open) >= MAX_PER_LANE:
+            return change._replace(after=letter._replace(signature=OVERFLOW))
+        if not letter.state.finished:
+            self._open.add(letter.incident)
+        return change

@@ -1,0 +1,1 @@
+"""What operators ask for: jobs, repairs, pauses and mutes."""

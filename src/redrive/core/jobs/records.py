@@ -1,0 +1,88 @@
+"""The records of a job. An operator's command writes the first three, and dispatch writes the progress."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from redrive.core.delivery.pacing import PacerState
+from redrive.core.jobs.outcomes import Ending, Outcome
+from redrive.core.jobs.verbs import Verb
+from redrive.core.letters.letter import IndexEntry
+from redrive.core.record import Record
+
+PAGE_SIZE = 1000
+
+
+@dataclass
+class Job(Record):
+    """One verb applied to a frozen selection of letters. It is kept for good, as the audit trail."""
+
+    verb: Verb = Verb.RETRY
+    caller: str = ""
+    reason: str = ""
+    selection: str = ""  # How the letters were chosen, in words.
+    created_at: float = 0
+    lanes: dict[str, int] = field(default_factory=dict)  # The number of letters in each.
+    rate: float | None = None
+    to: str = ""  # Where a retry sends them, if not to their own targets.
+    repaired: bool = False  # A patch or an edit is attached.
+    only_from: str = ""  # Set by auto_release: the rule that looks mended. The owner's limits still hold.
+    cancelled_by: str = ""
+
+    @property
+    def size(self) -> int:
+        return sum(self.lanes.values())
+
+
+@dataclass
+class SelectionPage(Record):
+    """Up to PAGE_SIZE letters of a job's selection in one lane."""
+
+    entries: list[IndexEntry] = field(default_factory=list)
+
+    @staticmethod
+    def id_of(job: str, lane: str, number: int) -> str:
+        return f"{job}#{lane}#{number:06}"
+
+
+@dataclass
+class LaneJob(Record):
+    """Tells a lane that a job has work for it. It is deleted when that work ends."""
+
+    queue: str = ""
+    target: str = ""
+    created_at: float = 0
+    attachments: str = ""  # The folder of a repair or imported letters. They are payloads, and go with it.
+
+    @staticmethod
+    def id_of(lane: str, job: str) -> str:
+        return f"{lane}#{job}"
+
+    @property
+    def lane(self) -> str:
+        return self.id.partition("#")[0]
+
+    @property
+    def job(self) -> str:
+        return self.id.partition("#")[2]
+
+
+@dataclass
+class JobProgress(Record):
+    """How far a job has come in one lane."""
+
+    cursor: int = 0  # The first letter of the selection, or page of an import, not yet read.
+    undecided: list[int] = field(default_factory=list)  # Letters before the cursor that have no outcome yet.
+    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    note: str = ""  # What it is waiting for.
+    pace: PacerState = field(default_factory=PacerState)  # Of the target that the job redirects to.
+    ending: Ending | None = None
+    ended_at: float = 0
+
+    @staticmethod
+    def id_of(job: str, lane: str = "") -> str:
+        """With no lane, it is the prefix of the job's progress in every lane."""
+        return f"{job}#{lane}"
+
+    @property
+    def job(self) -> str:
+        return self.id.partition("#")[0]

@@ -1,0 +1,26 @@
+"""One failure to deliver, classified."""
+
+from dataclasses import dataclass
+
+from redrive.core.letters.enums import Cause, Exhausted
+from redrive.core.letters.signatures import KnownFailure, Signature
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """What went wrong with a delivery, whether AWS was making it or Redrive was."""
+
+    cause: Cause
+    signature: str
+    code: str = ""  # As AWS gave it. `[[policy]]` matches this.
+    text: str = ""  # The error's own message, which counts as payload.
+    exhausted: Exhausted = Exhausted.NONE
+    retry_after: float = 0  # Seconds for which the target asked to be left alone.
+
+    @classmethod
+    def of(cls, known: KnownFailure) -> "Failure":
+        return cls(known.cause, known.signature)
+
+    @classmethod
+    def of_residency(cls, forbidden_region: str) -> "Failure":
+        return cls(Cause.DENIED, str(Signature(forbidden_region=forbidden_region)))

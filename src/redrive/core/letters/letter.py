@@ -1,0 +1,145 @@
+"""One failed delivery: its payload, where it stands, and how it got there."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from redrive.core import origins
+from redrive.core.letters.enums import Cause, Origin, State
+from redrive.core.letters.failure import Failure
+from redrive.core.letters.ids import incident_id, lane_id
+from redrive.core.letters.location import region_of
+from redrive.core.letters.message import Message
+from redrive.core.letters.reasons import Undeliverable
+from redrive.core.origins import ParsedLetter
+from redrive.core.util import exact_json
+
+MAX_HISTORY = 40
+MAX_ERROR_TEXT = 4096
+
+
+class HistoryStep(NamedTuple):
+    """One entry of a letter's history: the state that it was put in, and why."""
+
+    at: float
+    state: State
+    note: str
+    times: int = 1  # How often in a row the same thing happened. `at` is the last time.
+
+
+class IndexEntry(NamedTuple):
+    """A letter as the index lists it. Entries sort oldest first."""
+
+    since: float
+    sent: float  # An event's time is in whole seconds; this orders the letters within one.
+    id: str
+    size: int
+    region: str | None = ""  # As `Letter.region`.
+
+
+@dataclass(frozen=True, slots=True)
+class LetterContent:
+    """All of a letter that counts as payload. Nothing else of it may quote the user's data."""
+
+    message: Message
+    owner: str = ""  # The function, subscription or queue that its DLQ serves, where the user named it.
+    patched: str | None = None  # The payload as an operator repaired it.
+    error: str = ""  # What the target said when it last refused a redelivery.
+    unknown_fields: Mapping[str, Any] = field(default_factory=dict)  # Stored by a later release.
+
+    def parse(self) -> ParsedLetter:
+        try:
+            parsed = origins.parse(self.message, self.owner)
+        except Exception as error:
+            # Whatever a message holds, it must be stored: a failed batch would block its DLQ.
+            return origins.unrecognised(self.message, f"reading it raised {type(error).__name__}")
+        if self.patched is None:
+            return parsed
+        repaired = replace(parsed, payload=self.patched, document=exact_json.parse_or_none(self.patched))
+        if parsed.undeliverable is Undeliverable.BROKEN_RENDERING:
+            # New text cures broken text. It cannot supply a missing target, or open an encrypted event.
+            return replace(repaired, undeliverable=None)
+        return repaired
+
+
+class Letter(NamedTuple):
+    """One revision of a failed delivery, as the ledger stores it."""
+
+    id: str
+    queue: str  # The DLQ that it came from.
+    target: str
+    origin: Origin
+    sender: str  # The rule, schedule or other resource that was delivering it.
+    cause: Cause
+    signature: str
+    state: State
+    since: float  # When its age began.
+    sent: float  # When it entered its DLQ.
+    size: int
+    history: tuple[HistoryStep, ...]
+    content: LetterContent | None  # None if it is erased, lost or not fetched.
+    attempts: int = 0  # Only failures that were this letter's own.
+    crashes: int = 0  # Times that dispatch died with it in flight.
+    tried_at: float = 0  # When a send of it last failed.
+    due: float = 0  # It is not tried again before this.
+    duplicate_of: str = ""  # The id of the letter that delivered the same event.
+    job: str = ""  # The last job that dealt with it.
+    location: str = ""  # Where the content is in S3, if it is not in the ledger's own item.
+    old_location: str = ""  # Where a residency move copied it from, until that copy is deleted.
+    erased: bool = False
+    revision: int = 0
+    fifo_sequence: float = 0  # As `Message.fifo_sequence`.
+    unknown_fields: Mapping[str, Any] = MappingProxyType({})  # Stored by a later release.
+
+    @property
+    def lane(self) -> str:
+        return lane_id(self.queue, self.target)
+
+    @property
+    def incident(self) -> str:
+        return incident_id(self.queue, self.target, self.cause, self.signature)
+
+    @property
+    def entry(self) -> IndexEntry:
+        return IndexEntry(self.since, self.fifo_sequence or self.sent, self.id, self.size, self.region)
+
+    @property
+    def region(self) -> str | None:
+        """Where its payload is: empty for the deployment's own region, and None if it has none."""
+        return None if self.erased else region_of(self.old_location or self.location)
+
+    @property
+    def stops_lane(self) -> bool:
+        return self.cause.stops_lane and self.state in (State.HELD, State.PARKED)
+
+    @property
+    def reason(self) -> str:
+        return self.history[-1].note
+
+    @property
+    def changed_at(self) -> float:
+        return self.history[-1].at
+
+    @property
+    def last_step_was_a_failed_send(self) -> bool:
+        return self.tried_at == self.changed_at
+
+    def moved(self, state: State, note: str, now: float, **changes: Any) -> "Letter":
+        """The next revision, with this step in its history."""
+        *earlier, last = self.history
+        if (last.state, last.note) == (state, note):
+            history = [*earlier, HistoryStep(now, state, note, last.times + 1)]
+        else:
+            history = [*earlier, last, HistoryStep(now, state, note)]
+        if len(history) > MAX_HISTORY:
+            del history[1]  # The first step stays, since it says how the letter arrived.
+        return self._replace(state=state, history=tuple(history), revision=self.revision + 1, **changes)
+
+    def refused(self, state: State, failure: Failure, note: str, now: float, **changes: Any) -> "Letter":
+        """The next revision, in the incident of a new failure."""
+        content = self.content
+        if content and failure.text:
+            content = replace(content, error=failure.text[:MAX_ERROR_TEXT])
+        changes |= {"cause": failure.cause, "signature": failure.signature, "content": content}
+        return self.moved(state, note, now, **changes)

@@ -1,0 +1,120 @@
+"""An SQS message, whole, as it lay in its DLQ."""
+
+import base64
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from redrive.core.util import exact_json
+
+MAX_BYTES = 1 << 20
+MAX_ATTRIBUTES = 10
+
+# Sending a message to another queue loses these, so they travel in an attribute of ours.
+_CARRIER = "Redrive.System"
+_CARRIED = ("SentTimestamp", "DeadLetterQueueSourceArn", "MessageGroupId", "SequenceNumber")
+
+
+class Attribute(NamedTuple):
+    """An SQS message attribute."""
+
+    type: str
+    value: str  # Base64 when the type is Binary.
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """An SQS message. `attributes` are its sender's, and `system` are those that SQS set."""
+
+    id: str
+    queue: str
+    body: str
+    attributes: Mapping[str, Attribute] = field(default_factory=dict)
+    system: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def from_wire(cls, record: Mapping[str, Any], queue: str = "") -> "Message":
+        """Read a message as ReceiveMessage gives it, or as Lambda does, which differs in letter case."""
+        fields = _lowered(record)
+        attributes = {name: _attribute(each) for name, each in _items(fields.get("messageattributes"))}
+        system = {name: str(value) for name, value in _items(fields.get("attributes"))}
+        # A producer can set our attribute too. If SQS itself moved the message here, it was the producer.
+        if _CARRIER in attributes and "DeadLetterQueueSourceArn" not in system:
+            system = _with_carried(system, attributes.pop(_CARRIER))
+        id_, body = str(fields.get("messageid") or ""), str(fields.get("body") or "")
+        return cls(id_, str(fields.get("eventsourcearn") or queue), body, attributes, system)
+
+    def to_wire(self) -> dict[str, Any]:
+        return {
+            "MessageId": self.id,
+            "EventSourceARN": self.queue,
+            "Body": self.body,
+            "Attributes": dict(self.system),
+            "MessageAttributes": {
+                name: {
+                    "DataType": type_,
+                    "BinaryValue" if type_.startswith("Binary") else "StringValue": value,
+                }
+                for name, (type_, value) in self.attributes.items()
+            },
+        }
+
+    def forwarded(self) -> "Message":
+        """As it should be sent to another queue, from which `from_wire` will read the same letter."""
+        carried = json.dumps({name: self.system[name] for name in _CARRIED if name in self.system})
+        return replace(self, attributes={**self.attributes, _CARRIER: Attribute("String", carried)})
+
+    def get(self, name: str) -> str:
+        attribute = self.attributes.get(name)
+        return attribute.value if attribute else ""
+
+    @property
+    def sent_at(self) -> float | None:
+        stamp = self.system.get("SentTimestamp", "")
+        return int(stamp) / 1000 if is_count(stamp) else None
+
+    @property
+    def fifo_sequence(self) -> float:
+        """Orders a FIFO queue's messages that share a millisecond, as a batch does. Zero for any other."""
+        # The last digits are enough for such neighbours, and fit where an index entry holds a time.
+        digits = self.system.get("SequenceNumber", "")[-13:]
+        return int(digits) / 1000 if is_count(digits) else 0
+
+
+def is_count(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) <= 13
+
+
+def size_of(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))
+
+
+def _with_carried(system: dict[str, str], carrier: Attribute) -> dict[str, str]:
+    """What SQS says stands, except for the time, which SQS wrote anew when the message was forwarded."""
+    merged = dict(system)
+    for name, value in _items(exact_json.parse_or_none(carrier.value)):
+        if name == "SentTimestamp" or (name in _CARRIED and name not in system):
+            merged[name] = str(value)
+    return merged
+
+
+def _items(value: object) -> Any:
+    return value.items() if isinstance(value, dict) else ()
+
+
+def _lowered(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.lower(): value for key, value in fields.items()}
+
+
+def _attribute(value: object) -> Attribute:
+    if not isinstance(value, dict):
+        return Attribute("String", str(value))
+    if (text := value.get("StringValue") or value.get("stringValue")) and isinstance(text, str):
+        return Attribute(str(value.get("DataType") or value.get("dataType") or "String"), text)
+    fields = _lowered(value)
+    content = fields.get("stringvalue")
+    if content is None:
+        content = fields.get("binaryvalue") or ""
+    text = base64.b64encode(content).decode() if isinstance(content, bytes) else str(content)
+    return Attribute(str(fields.get("datatype") or "String"), text)

@@ -1,0 +1,101 @@
+"""Why a letter is in its state. A reason never quotes the payload, so it may go anywhere.
+
+A letter's history stores reasons as text. Code that must decide on one asks `Reason.read`, and compares
+the member that it gets. The wording is part of the stored format, so it may not change.
+"""
+
+import re
+from enum import Enum, StrEnum
+from functools import cache
+
+
+class Reason(Enum):
+    """Each value is the wording of one reason. Braces name the values that go into it."""
+
+    # The default policy, by cause.
+    THROTTLED = "the target was throttled, which time will mend"
+    TRANSIENT = "the target failed in a way that time will mend"
+    DENIED = "permission was refused, so the set-up needs mending"
+    MISSING = "the target is gone, or hidden from the sender"
+    UNKNOWN_ERROR = "the error is not known, and AWS did not think it worth a retry"
+    REJECTED = "the payload was rejected, and would be again"
+    CRASHED = "the handler threw, and needs a fix before it gets this again"
+    SUCCESS_RECORD = "it is the record of a success"
+    DRILL = "this is a drill"
+    POLICY_SECTION = "[[policy]] {number} says {action}"
+
+    # Why it is not sent automatically.
+    OLDER_THAN_MAX_AGE = "it is older than max_age ({limit})"
+    OUTLIVED_EVENT_AGE = "it outlived the target's maximum event age, and a stale event can undo a newer one"
+    MANUAL_MODE = "the target's mode is manual"
+    NEXT_FAILURE_UNSEEN = (
+        "{origin} letters are sent only by an operator, since their next failure cannot be seen"
+    )
+    NOT_KNOWN_TO_BE_SAFE = "{origin} letters are sent only by an operator, since nothing says that it is safe"
+    DURABLE_FUNCTION = "a durable function cannot be waited for; retry it yourself"
+    SLOW_FUNCTION = (
+        "the function may take {time} to answer, which is over attempt_timeout; "
+        "raise that, or retry it yourself to invoke it without waiting"
+    )
+
+    # What came of a send.
+    REDELIVERY_FAILED = "redelivery failed with {error}"
+    FALLBACK_FAILED = "the fallback failed with {error}"
+    TOO_MANY_ATTEMPTS = "it failed {attempts} times while other letters succeeded"
+    DISPATCH_DIED = "dispatch died while sending it; it may have been delivered"
+    DISPATCH_DIED_REPEATEDLY = "dispatch died {times} times while sending it; it may have been delivered"
+    DUPLICATE = "a duplicate of {letter}"
+
+    # What a job did.
+    DISCARDED_BY_JOB = "discarded by {job}"
+    RESTORED_BY_JOB = "restored by {job}"
+    ERASED_BY_JOB = "erased by {job}"
+    IMPORTED_BY_JOB = "imported by {job}"
+
+    def text(self, **values: object) -> str:
+        return self.value.format(**values)
+
+    @classmethod
+    def read(cls, text: str) -> "Reason | None":
+        """The reason that the whole of a stored text is, if it is one of these."""
+        return next((reason for reason in cls if _pattern(reason).fullmatch(text)), None)
+
+
+AGE_LIMITS = frozenset({Reason.OLDER_THAN_MAX_AGE, Reason.OUTLIVED_EVENT_AGE})
+# Nothing is known to be wrong with these letters. They only wait for an operator to say so.
+AWAITING_AN_OPERATOR = frozenset(
+    {
+        Reason.MANUAL_MODE,
+        Reason.NEXT_FAILURE_UNSEEN,
+        Reason.NOT_KNOWN_TO_BE_SAFE,
+        Reason.IMPORTED_BY_JOB,
+        Reason.RESTORED_BY_JOB,
+    }
+)
+
+
+class Undeliverable(StrEnum):
+    """Why a letter can never be sent as it is."""
+
+    NO_TARGET = "nothing in it names a target"
+    BAD_TARGET_ARN = "TARGET_ARN is not an ARN"
+    BAD_RULE_ARN = "RULE_ARN is not the ARN of a rule"
+    BAD_SCHEDULE_ARN = "SCHEDULE_ARN is not an ARN"
+    BAD_FUNCTION_ARN = "functionArn is not a function's ARN"
+    NO_FUNCTION = "a function's DLQ message does not name the function"
+    NO_SUBSCRIPTION = "the envelope names no subscription"
+    NO_PAYLOAD = "the record holds no payload"
+    BROKEN_RENDERING = "the input transformer's output is broken, and the event itself is gone"
+    ENCRYPTED = "the event is sealed inside an Encrypted Events wrapper"
+    STREAM_POINTER = "it points at records in a stream, and holds none of them"
+    RETAINED_ON_BUS = "it lists events that the bus retains, and holds none of them"
+    SCHEDULER_TRUNCATED = "Scheduler truncated the payload"
+    SCHEDULER_INVALID = "Scheduler found the payload invalid"
+    NOT_AN_API_REQUEST = "the body is not an API request"
+    UNIVERSAL_TARGET = "it is a universal call, which could do anything"
+
+
+@cache
+def _pattern(reason: Reason) -> re.Pattern[str]:
+    fixed_parts = re.split(r"\{\w+\}", reason.value)
+    return re.compile(".+".join(map(re.escape, fixed_parts)), re.DOTALL)

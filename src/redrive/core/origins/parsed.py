@@ -1,0 +1,78 @@
+"""What an origin's parser takes and gives, and the helpers that parsers share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from redrive.core import arn as arns
+from redrive.core.letters.enums import Cause, Exhausted, Origin
+from redrive.core.letters.failure import Failure
+from redrive.core.letters.message import Attribute, Message
+from redrive.core.letters.reasons import Undeliverable
+from redrive.core.util import units
+
+T = TypeVar("T")
+
+NO_ERROR = Failure(Cause.UNKNOWN, "no error given")
+
+_ENVELOPE = frozenset({"id", "source", "detail-type", "time", "detail"})
+_CONDITIONS = {condition.value: condition for condition in Exhausted}
+
+
+@dataclass(frozen=True, slots=True)
+class DecodedMessage:
+    """A message with its body parsed, once, for every origin to look at."""
+
+    message: Message
+    document: Any
+    json_error: str  # Why the body could not be parsed.
+    owner: str  # The function, subscription or queue that this DLQ serves, where the user named it.
+
+
+@dataclass(frozen=True, slots=True)
+class ParsedLetter:
+    """What a message says: who failed to deliver what, to which target, and why. It is never stored."""
+
+    origin: Origin
+    failure: Failure
+    payload: str  # The bytes that the target should get.
+    document: Any = None  # The payload, parsed.
+    target: str = ""
+    sender: str = ""  # The rule, schedule, bus, pipe or topic that was delivering it.
+    time: float | None = None
+    attributes: Mapping[str, Attribute] = field(default_factory=dict)  # Those that travel with the payload.
+    undeliverable: Undeliverable | None = None
+    review_reason: str | None = None  # Why a person should look before it is sent.
+    succeeded: bool = False  # It is a Lambda destination's record of a success.
+    group: str = ""  # The message group that it came in.
+
+    @property
+    def deliverable(self) -> bool:
+        return not self.undeliverable
+
+    @property
+    def event(self) -> dict[str, Any] | None:
+        """The EventBridge envelope, unless a transformation took it away."""
+        return self.document if is_envelope(self.document) else None
+
+
+def is_envelope(document: Any) -> bool:
+    return isinstance(document, dict) and document.keys() >= _ENVELOPE
+
+
+def time_of(document: Any) -> float | None:
+    return units.instant(document["time"]) if is_envelope(document) else None
+
+
+def valid_arn(text: object) -> str:
+    return text if isinstance(text, str) and arns.parse(text) else ""
+
+
+def exhausted(condition: str) -> Exhausted:
+    # A condition that AWS adds later still means that it thought the error worth retrying.
+    return _CONDITIONS.get(condition, Exhausted.ATTEMPTS) if condition else Exhausted.NONE
+
+
+def first_reason(*checks: tuple[object, T]) -> T | None:
+    """The reason that goes with the first check that is true."""
+    return next((reason for is_true, reason in checks if is_true), None)

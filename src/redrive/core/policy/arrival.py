@@ -1,0 +1,45 @@
+"""Makes a letter of a message that has just arrived."""
+
+from redrive.core.config.schema import Config
+from redrive.core.deployment import drills
+from redrive.core.letters.enums import Action
+from redrive.core.letters.ids import digest
+from redrive.core.letters.letter import HistoryStep, Letter, LetterContent
+from redrive.core.letters.message import Message, size_of
+from redrive.core.letters.reasons import Reason
+from redrive.core.origins import ParsedLetter
+from redrive.core.policy import decisions
+
+
+def arrive(message: Message, config: Config, now: float) -> tuple[Letter, ParsedLetter]:
+    """A new letter, in the state that the policy gives it at this time."""
+    adopted = config.adopted.get(message.queue)
+    content = LetterContent(message, adopted.owner if adopted else "")
+    parsed = content.parse()
+    sent = message.sent_at or now
+    since = round(sent if parsed.time is None else min(parsed.time, now), 3)
+    if drills.is_drill(message.queue):
+        # Whatever the policy says, since the alert and the retry are what a drill is there to prove.
+        decision = decisions.Decision(Action.ALERT, Reason.DRILL.text())
+    else:
+        target_config = config.for_target(parsed.target, message.queue)
+        decision = decisions.on_arrival(parsed, config, target_config, now - since)
+    state = decision.action.state
+    letter = Letter(
+        # Equal bodies are not the same letter: a constant Input makes every event look alike.
+        digest(message.queue, message.id),
+        message.queue,
+        parsed.target,
+        parsed.origin,
+        parsed.sender,
+        parsed.failure.cause,
+        parsed.failure.signature,
+        state,
+        since,
+        round(sent, 3),
+        size_of(message.body),
+        (HistoryStep(now, state, decision.reason),),
+        content,
+        fifo_sequence=message.fifo_sequence,
+    )
+    return letter, parsed

@@ -1,0 +1,1 @@
+"""Helpers that know nothing of letters: JSON, times, patterns and escaping."""

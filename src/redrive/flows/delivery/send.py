@@ -1,0 +1,159 @@
+"""Sends a source's letters to their target, a round at a time. Dispatch, jobs and drain all use this."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from redrive.core.delivery.pacing import Pacer, RoundResults
+from redrive.core.delivery.request import Accepted, Refused
+from redrive.core.letters.change import Change
+from redrive.core.letters.enums import Cause, State
+from redrive.core.letters.failure import Failure
+from redrive.core.letters.reasons import Reason
+from redrive.core.policy.redelivery import RedeliveryPolicy
+from redrive.core.util import units
+from redrive.flows.delivery.plan import DedupeLookup, PlannedLetter, Planner, RoundPlan
+from redrive.flows.delivery.source import LetterSource
+from redrive.flows.ports import Clock, Log, TargetClient
+
+_QUEUE_DEPTH_POLL = 10.0
+
+
+@dataclass
+class RoundRunner:
+    """Plans and sends rounds to one target at its pacer's rate. Its caller records the changes."""
+
+    target: str
+    policy: RedeliveryPolicy
+    target_client: TargetClient
+    pacer: Pacer
+    clock: Clock
+    log: Log
+    dedupe_lookup: DedupeLookup | None = None
+    fallback_pacer: Pacer | None = None
+    fallback_paused: bool = False
+    last_failure: str = ""  # Its signature.
+
+    def ready_at(self, source: LetterSource) -> float:
+        return self._empty_plan(source, self.clock.now()).pacer.ready_at
+
+    def plan(self, source: LetterSource, *, stopped: bool = False) -> RoundPlan:
+        """Choose the next round. In a stopped lane letters are still held or parked, but none is sent."""
+        now = self.clock.now()
+        plan = self._empty_plan(source, now)
+        if (ready_at := plan.pacer.ready_at) > now and not stopped:
+            plan.again_at = ready_at
+            return plan
+        try:
+            room = 0 if stopped else self._room(plan, now)
+            Planner(plan, source, self.policy, self.target_client, self.dedupe_lookup, now).choose(room)
+        except Refused as refusal:
+            # The route could not be checked, and an unchecked route is not taken.
+            plan.pacer.observe(RoundResults(failures=[refusal.failure]), now, self.clock.now())
+            plan.to_send, plan.again_at = [], self.ready_at(source)
+            self.last_failure = refusal.failure.signature
+            plan.note = f"cannot check the route: {refusal.failure.signature}"
+            self.log("route unchecked", target=self.target, signature=refusal.failure.signature)
+        if plan.pacer is self.fallback_pacer:
+            plan.again_at = min(plan.again_at, self.pacer.ready_at)
+        if plan.decided and plan.pacer.breaker_open:
+            plan.to_send = []  # Decide on everything first: after the canary comes a long wait.
+        return plan
+
+    def send(self, plan: RoundPlan, source: LetterSource) -> list[Change]:
+        if not plan.to_send:
+            return []
+        started = self.clock.now()
+        results = self.target_client.send([planned.request for planned in plan.to_send])
+        now = self.clock.now()
+
+        delivered, failed = [], []
+        for planned, result in zip(plan.to_send, results, strict=True):
+            if isinstance(result, Accepted):
+                delivered.append(self._delivered(plan, planned, result, now))
+            elif isinstance(result, Failure):
+                failed.append((planned, result))
+
+        changes, rejected, poison, target_failures = list(delivered), 0, 0, []
+        for planned, failure in failed:
+            change = self._failed(plan, planned, failure, now, others_in_round_succeeded=bool(delivered))
+            changes.append(change)
+            if change.after.stops_lane and not change.again:
+                source.note_refusal(Failure(failure.cause, failure.signature))
+            cost_an_attempt = change.after.attempts > planned.letter.attempts
+            if not (change.again or failure.cause.is_temporary):
+                rejected += 1
+            elif planned.letter.tried_at and cost_an_attempt and not plan.pacer.breaker_open:
+                poison += 1
+            else:
+                target_failures.append(failure)
+        plan.pacer.observe(RoundResults(len(delivered), target_failures, rejected, poison), started, now)
+        self._log_failures(failed, plan.to or self.target)
+        return changes
+
+    def _delivered(self, plan: RoundPlan, planned: PlannedLetter, accepted: Accepted, now: float) -> Change:
+        if plan.pacer is self.fallback_pacer:
+            note = f"delivered to the fallback {plan.to}"
+        else:
+            note = f"delivered to {plan.to}" if plan.to else "delivered"
+        after = planned.letter.moved(State.DELIVERED, f"{note} {accepted.note}".strip(), now)
+        return Change(planned.letter, after, tuple(planned.dedupe_keys))
+
+    def _failed(
+        self,
+        plan: RoundPlan,
+        planned: PlannedLetter,
+        failure: Failure,
+        now: float,
+        *,
+        others_in_round_succeeded: bool,
+    ) -> Change:
+        letter, self.last_failure = planned.letter, failure.signature
+        if plan.pacer is self.fallback_pacer:
+            # What the fallback thinks of a letter says nothing about its own target.
+            note = Reason.FALLBACK_FAILED.text(error=failure.signature)
+            return Change(letter, letter.moved(letter.state, note, now, tried_at=now), again=True)
+        last_success = self.pacer.pace.succeeded_at
+        succeeded_since_its_last_try = bool(letter.tried_at) and last_success > letter.tried_at
+        others_succeeded = others_in_round_succeeded or last_success == now or succeeded_since_its_last_try
+        return self.policy.after_failure(
+            letter, planned.parsed, failure, now, others_succeeded=others_succeeded
+        )
+
+    def _log_failures(self, failed: list[tuple[PlannedLetter, Failure]], target: str) -> None:
+        alike: dict[tuple[str, Cause, str], list[str]] = defaultdict(list)
+        for planned, failure in failed:
+            alike[planned.letter.incident, failure.cause, failure.signature].append(planned.letter.id)
+        for (incident, cause, signature), ids in alike.items():
+            event = "throttled" if cause is Cause.THROTTLED else "redelivery failed"
+            self.log(
+                event,
+                target=target,
+                incident=incident,
+                cause=cause,
+                signature=signature,
+                count=len(ids),
+                letters=ids,
+            )
+
+    def _empty_plan(self, source: LetterSource, now: float) -> RoundPlan:
+        """A plan for the fallback if that can take a round sooner, and otherwise for the target."""
+        config, failing_since = self.policy.target_config, self.pacer.pace.failing_since
+        if self.fallback_pacer and config.fallback and failing_since and not self.fallback_paused:
+            # The target keeps its turn for canaries, or it would never be seen to recover.
+            fallback_at = max(now, self.fallback_pacer.ready_at, failing_since + config.fallback_after)
+            if fallback_at < self.pacer.ready_at:
+                self.fallback_pacer.pace.next_at = max(self.fallback_pacer.pace.next_at, fallback_at)
+                return RoundPlan(self.fallback_pacer, config.fallback)
+        return RoundPlan(self.pacer, source.to)
+
+    def _room(self, plan: RoundPlan, now: float) -> int:
+        """How many letters the round may hold, by the pacer and by `max_backlog`."""
+        most = self.policy.target_config.max_backlog
+        depth = self.target_client.depth(self.target) if most and not plan.to else None
+        if most is None or depth is None:
+            return plan.pacer.round_size
+        if depth > most:
+            plan.again_at = now + _QUEUE_DEPTH_POLL
+            plan.note = f"the queue holds {units.count(depth, 'message')}, over max_backlog ({most:,})"
+            return 0
+        return min(plan.pacer.round_size, max(1, most - depth))

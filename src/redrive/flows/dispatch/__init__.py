@@ -1,0 +1,1 @@
+"""The dispatch function: works one lane under a lease."""

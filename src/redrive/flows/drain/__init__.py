@@ -1,0 +1,1 @@
+"""`peek` and `drain`, which work on a DLQ with nothing deployed."""

@@ -1,0 +1,1 @@
+"""A job from its proposal to its report."""

@@ -1,0 +1,123 @@
+"""What the handlers of all verbs share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+from redrive.core.delivery.request import Unsendable
+from redrive.core.jobs.outcomes import Ending, Outcome, OutcomeType
+from redrive.core.jobs.records import Job, LaneJob
+from redrive.core.letters.change import Change
+from redrive.core.letters.failure import Failure
+from redrive.core.letters.letter import IndexEntry, Letter
+from redrive.flows.delivery.source import LoadedLetter
+from redrive.flows.dispatch.leased_lane import AT_ONCE, LeasedLane
+from redrive.flows.jobs.progress import ProgressStore
+from redrive.flows.jobs.source import JobSource
+
+
+class StepResult(NamedTuple):
+    """What a handler tells dispatch after one step."""
+
+    again_at: float = AT_ONCE
+    paused: bool = False  # It can do nothing until a pause is lifted.
+    stop_reason: str = ""  # Why the job should stop by itself.
+
+
+class JobHandler(ABC):
+    """Carries out one job in one lane, a step at a time. Dispatch saves its progress after each step."""
+
+    done: ClassVar[OutcomeType]  # The outcome of a letter for which it succeeds.
+    sends: ClassVar[bool] = False
+    needs_payloads: ClassVar[bool] = False
+
+    def __init__(self, job: Job, lane_job: LaneJob, lane: LeasedLane) -> None:
+        self.job, self.lane_job, self.lane = job, lane_job, lane
+        self.ledger, self.now = lane.services.ledger, lane.services.clock.now
+        self.progress = ProgressStore(self.ledger, lane_job)
+        self.source = JobSource(self.ledger, job, lane_job.lane, self.progress.record, self._load)
+
+    @abstractmethod
+    def step(self) -> StepResult:
+        """Deal with some of the letters, and `commit` the changes."""
+
+    def prepare(self, letter: Letter) -> LoadedLetter:
+        """Make a selected letter ready for `step`. Raises Unsendable if the job cannot be done to it."""
+        return LoadedLetter(letter, None)
+
+    def outcome_of(self, letter: Letter) -> Outcome:
+        """What this job did to a letter, judging by the revision that it wrote."""
+        return Outcome(self.done)
+
+    def ready_at(self) -> float:
+        return AT_ONCE
+
+    def share_rate(self) -> None:
+        """Called now and then, for a handler that sends to keep within its share of the target's rate."""
+        return
+
+    @property
+    def is_finished(self) -> bool:
+        return self.source.is_read_to_end and not self.source.loaded
+
+    def commit(self, changes: Sequence[Change]) -> None:
+        """Write the changes, and count the letters that they have dealt with."""
+        made = self.lane.commit([self._with_job_id(change) for change in changes])
+        self.source.apply(made)
+        for change in made:
+            if not change.again:
+                self.progress.count(self.outcome_of(change.after))
+
+    def keep_lane_stopped(self, change: Change) -> None:
+        """Call this before committing a change that may finish a letter with no delivery to its target.
+
+        If that letter was stopping the lane, nothing has shown that the refusal is over. So the lane
+        remembers it, and holds the letters that wait behind.
+        """
+        before, after, record = change.before, change.after, self.lane.record
+        if (
+            before
+            and before.stops_lane
+            and after.state.finished
+            and not (after.duplicate_of or record.refusal)
+        ):
+            record.refusal = Failure(before.cause, before.signature)
+            self.lane.lease.renew_for_round(record.in_flight)  # Stored first, so that a crash cannot lose it.
+
+    def save_progress(self) -> bool:
+        return self.progress.save(self.source.undecided_positions())
+
+    def end(self, ending: Ending) -> None:
+        self.progress.end(ending, self.source.undecided_positions(), self.now())
+
+    def _with_job_id(self, change: Change) -> Change:
+        """By this id, a run that takes over from one that died knows which letters are dealt with."""
+        return change if change.again else change._replace(after=change.after._replace(job=self.job.id))
+
+    def _load(self, entries: Sequence[IndexEntry]) -> list[LoadedLetter]:
+        letters = self.ledger.get([entry.id for entry in entries], payloads=self.needs_payloads)
+        self.progress.count(
+            Outcome(OutcomeType.SKIPPED, "no longer in the ledger"), len(entries) - len(letters)
+        )
+        loaded = []
+        for letter in letters:
+            if letter.job == self.job.id:
+                # Dispatch died after changing it, and before saving the count.
+                self.progress.count(self.outcome_of(letter))
+            elif reason := self._reason_to_skip(letter):
+                self.progress.count(Outcome(OutcomeType.SKIPPED, reason))
+            else:
+                try:
+                    loaded.append(self.prepare(letter))
+                except Unsendable as problem:
+                    self.progress.count(Outcome(OutcomeType.NOT_SENT, str(problem)))
+        return loaded
+
+    def _reason_to_skip(self, letter: Letter) -> str | None:
+        if letter.erased and self.done is not OutcomeType.ERASED:
+            return "already erased"
+        if self.job.only_from not in ("", letter.sender):
+            return "from another rule"
+        if letter.state not in self.job.verb.acts_on:
+            return f"already {letter.state}"
+        return None

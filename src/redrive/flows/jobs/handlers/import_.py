@@ -1,0 +1,46 @@
+"""The handler of `import`. Its letters come from the job's attachments, and not from a selection."""
+
+import json
+
+from redrive.core.files import exports
+from redrive.core.jobs.outcomes import Outcome, OutcomeType
+from redrive.core.letters.change import Change
+from redrive.core.letters.enums import State
+from redrive.core.letters.letter import Letter
+from redrive.core.letters.location import beside
+from redrive.core.letters.reasons import Reason
+from redrive.flows.jobs.handlers.base import JobHandler, StepResult
+
+
+class ImportHandler(JobHandler):
+    """Stores one attached page of letters in each step."""
+
+    done = OutcomeType.IMPORTED
+    _has_read_every_page = False
+
+    @property
+    def is_finished(self) -> bool:
+        return self._has_read_every_page
+
+    def step(self) -> StepResult:
+        now, letters = self.now(), self._next_page()
+        for known in self.ledger.get(list(letters), payloads=False):
+            del letters[known.id]
+            if known.job == self.job.id:
+                self.progress.count(self.outcome_of(known))  # Dispatch died before saving the count.
+            else:
+                self.progress.count(Outcome(OutcomeType.SKIPPED, "already in the ledger"))
+        self.commit([Change(None, self._imported(letter, now)) for letter in letters.values()])
+        return StepResult()
+
+    def _next_page(self) -> dict[str, Letter]:
+        page = self.ledger.attachment(beside(self.lane_job.attachments, self.progress.record.cursor))
+        self.progress.record.cursor += 1
+        self._has_read_every_page = page is None
+        letters = (exports.load(json.loads(line)) for line in (page or b"").splitlines())
+        return {letter.id: letter for letter in letters}
+
+    def _imported(self, letter: Letter, now: float) -> Letter:
+        # Nobody has said that it may be sent, so an unfinished letter waits for an operator.
+        state = letter.state if letter.state.finished else State.PARKED
+        return letter.moved(state, Reason.IMPORTED_BY_JOB.text(job=self.job.id), now)

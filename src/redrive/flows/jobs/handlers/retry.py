@@ -1,0 +1,137 @@
+"""The handler of `retry`: sends the selected letters, canary first, and stops if failures mount."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from redrive.core.jobs.outcomes import Outcome, OutcomeType
+from redrive.core.jobs.records import Job, LaneJob
+from redrive.core.letters.change import Change
+from redrive.core.letters.enums import State
+from redrive.core.letters.letter import Letter
+from redrive.core.letters.location import beside
+from redrive.flows.delivery.source import LoadedLetter
+from redrive.flows.dispatch.leased_lane import AT_ONCE, LeasedLane
+from redrive.flows.jobs.handlers.base import JobHandler, StepResult
+
+if TYPE_CHECKING:
+    from redrive.core.jobs.repairs import Repair
+
+_FAILED_CANARIES = 3
+_FAILURES_TOLERATED, _SHARE_TOLERATED = 10, 0.2
+# Steps of the target's backoff: some ten seconds, and some fifteen.
+_GIVE_UP_ON_LETTERS, _GIVE_UP_ON_JOB = 5, 6
+
+
+class RetryHandler(JobHandler):
+    """Sends one round in each step, to the letters' own target or to the one that the job names."""
+
+    done = OutcomeType.DELIVERED
+    sends = needs_payloads = True
+
+    def __init__(self, job: Job, lane_job: LaneJob, lane: LeasedLane) -> None:
+        super().__init__(job, lane_job, lane)
+        self._destination = job.to or lane.target
+        pace = self.progress.record.pace if job.to else lane.record.pace
+        if not self.progress.record.revision:
+            # The operator believes it is mended, so the canary need not wait out the backoff.
+            pace.backoff_step, pace.immediate_retries_used = 0, 0
+            pace.next_at = min(pace.next_at, self.now() + 1)
+        pacer = lane.pacer_for(self._destination, pace)
+        pacer.ceiling = min(pacer.ceiling, job.rate or math.inf)
+        self._runner = replace(lane.runner, pacer=pacer, fallback_pacer=None)
+
+    def ready_at(self) -> float:
+        return self._runner.ready_at(self.source)
+
+    def share_rate(self) -> None:
+        self.lane.share_rate(self._runner.pacer)
+
+    def prepare(self, letter: Letter) -> LoadedLetter:
+        # The operator has seen what went before, so the letter starts afresh.
+        loaded = LoadedLetter.of(letter._replace(attempts=0, tried_at=0, due=0))
+        if self._repair and loaded.parsed and letter.content:
+            loaded.parsed = replace(letter.content, patched=self._repair.apply(loaded.parsed.payload)).parse()
+        return loaded
+
+    def step(self) -> StepResult:
+        if not self.source.by_operator and self._refused_since_start():
+            return StepResult(stop_reason="the target has refused a letter again")
+        if pause := self.lane.pause_of(self._destination):
+            self.progress.record.note = f"paused by {pause.caller}"
+            return StepResult(paused=True)
+        plan = self._runner.plan(self.source)
+        self.progress.record.note = plan.note
+        self._commit_results(self.lane.send(self._runner, plan, self.source))
+        if self._backoff_step >= _GIVE_UP_ON_LETTERS and all(each.letter.tried_at for each in self.source):
+            self._give_up_on_loaded_letters()
+        return StepResult(plan.again_at if plan.is_empty else AT_ONCE, stop_reason=self._reason_to_stop())
+
+    def outcome_of(self, letter: Letter) -> Outcome:
+        if letter.state is State.DELIVERED:
+            return Outcome(OutcomeType.DELIVERED)
+        if letter.last_step_was_a_failed_send:
+            return Outcome(OutcomeType.FAILED, letter.reason)
+        if letter.state.finished:
+            return Outcome(OutcomeType.SKIPPED, "a duplicate")
+        return Outcome(OutcomeType.NOT_SENT, letter.reason)
+
+    @cached_property
+    def _repair(self) -> "Repair | None":
+        if not self.job.repaired:
+            return None
+        from redrive.core.jobs import repairs  # Late, so that only a repair pays for its libraries.
+
+        return repairs.Repair.loads(self.ledger.attachment(beside(self.lane_job.attachments, 0)) or b"")
+
+    @property
+    def _backoff_step(self) -> int:
+        return self._runner.pacer.pace.backoff_step
+
+    def _refused_since_start(self) -> bool:
+        return any(each.stops_lane and each.last_at > self.job.created_at for each in self.lane.incidents)
+
+    def _commit_results(self, changes: list[Change]) -> None:
+        for change in changes:
+            if change.after.state is State.DELIVERED and not self.job.to:
+                self.lane.record.refusal = None  # Only a delivery to the target shows that a refusal is over.
+            else:
+                self.keep_lane_stopped(change)
+        self.commit([change._replace(after=self._revision_to_store(change)) for change in changes])
+
+    def _revision_to_store(self, change: Change) -> Letter:
+        before, after = change.before, change.after
+        if change.again or before is None:
+            return after
+        if after.state is State.DELIVERED:
+            sent = self.source.loaded[after.id].parsed
+            if self._repair and after.content and sent:
+                return after._replace(content=replace(after.content, patched=sent.payload))
+            return after
+        was_sent = after.tried_at > before.tried_at
+        own_target_refused_own_payload = was_sent and not self.job.to and not self._repair
+        if after.state.finished or own_target_refused_own_payload:
+            return after
+        # Nothing new is known of its cause, so it keeps its state and incident, and only gains a note.
+        return before.moved(before.state, after.reason, after.changed_at, tried_at=after.tried_at)
+
+    def _give_up_on_loaded_letters(self) -> None:
+        """Count them as failed, and leave them in the state that they were in."""
+        now, letters = self.now(), [each.letter for each in self.source]
+        self._commit_results(
+            [Change(each, each.moved(each.state, each.reason, now, tried_at=now, due=0)) for each in letters]
+        )
+        self.source.load_more(1)
+
+    def _reason_to_stop(self) -> str:
+        outcomes = self.progress.record.outcomes
+        failed = sum(count for outcome, count in outcomes.items() if outcome.type is OutcomeType.FAILED)
+        delivered = outcomes[Outcome(OutcomeType.DELIVERED)]
+        if not delivered and (failed >= _FAILED_CANARIES or (failed and self.source.was_refused)):
+            return "the canary failed, so the rest were not sent"
+        if failed > max(_FAILURES_TOLERATED, _SHARE_TOLERATED * (failed + delivered)):
+            return "failures were mounting, so the rest were not sent"
+        if self._backoff_step >= _GIVE_UP_ON_JOB and self.source.loaded:
+            return f"the target is still failing ({self._runner.last_failure})"
+        return ""

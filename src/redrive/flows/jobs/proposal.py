@@ -1,0 +1,77 @@
+"""A job before it is confirmed. The CLI and the console both build one, preview it and start it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from redrive.core.config.schema import Config
+from redrive.core.errors import InputError, Option, RedriveError
+from redrive.core.jobs.records import Job
+from redrive.core.jobs.verbs import Verb
+from redrive.core.letters.enums import State
+from redrive.core.letters.selectors import Selectors
+from redrive.flows.jobs import previews, selections
+from redrive.flows.jobs.previews import Preview
+from redrive.flows.jobs.selections import Selection
+from redrive.flows.jobs.start import Attachments, start_job
+from redrive.flows.ports import Services
+
+if TYPE_CHECKING:
+    from redrive.core.jobs.repairs import Repair
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A job that has no id yet, with exactly the letters that it would be over."""
+
+    services: Services
+    job: Job
+    selection: Selection
+    repair: "Repair | None" = None
+    attachments: Attachments | None = None
+
+    @classmethod
+    def select(
+        cls, services: Services, verb: Verb, selectors: Selectors, ids: Sequence[str] = ()
+    ) -> "Proposal":
+        job = Job("", verb, selection=services.describe_selection(selectors, ids))
+        return cls(services, job, selections.select(services.ledger, verb, selectors, ids))
+
+    def at_rate(self, rate: float | None) -> "Proposal":
+        return replace(self, job=replace(self.job, rate=None if rate == math.inf else rate))
+
+    def redirected(self, to: str, residency: Config) -> "Proposal":
+        """`residency` is the deployed policy, which may differ from the operator's copy of the settings."""
+        for _, target in self.selection.lanes.values():
+            if refusal := residency.residency_refusal(target, to):
+                raise RedriveError(
+                    f"{refusal.signature.capitalize()}. "
+                    "Name a target in a region that `redrive residency` lists."
+                )
+        return replace(self, job=replace(self.job, to=to))
+
+    def repaired(self, repair: "Repair") -> "Proposal":
+        attachments = {lane: [repair.dumps()] for lane in self.selection.lanes}
+        return replace(self, job=replace(self.job, repaired=True), repair=repair, attachments=attachments)
+
+    def payload_to_edit(self) -> str:
+        if (count := len(self.selection)) != 1:
+            problem = f" takes one letter, and {count:,} match. Give an id, or use "
+            raise InputError(Option("edit"), problem, Option("patch"), ".")
+        (letter,) = self.services.ledger.get([entry.id for entry in self.selection])
+        return letter.content.parse().payload if letter.content else ""
+
+    @property
+    def nothing_matches(self) -> str:
+        """What to say if the selection is empty."""
+        verb = self.job.verb
+        among = "" if set(verb.acts_on) == set(State) else f" that is {' or '.join(verb.acts_on)}"
+        return f"Nothing to {verb}: no letter{among} matches."
+
+    def preview(self) -> Preview:
+        return previews.preview(self.services, self.job, self.selection, self.repair)
+
+    def start(self, caller: str, reason: str) -> Job:
+        job = replace(self.job, caller=caller, reason=reason)
+        return start_job(self.services, job, self.selection, self.attachments)

@@ -1,0 +1,52 @@
+"""The letters that a job is over, frozen when it is previewed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from redrive.core.errors import InputError, Option
+from redrive.core.incidents.incident import Incident
+from redrive.core.jobs.verbs import Verb
+from redrive.core.letters.enums import State
+from redrive.core.letters.letter import IndexEntry
+from redrive.core.letters.selectors import Selectors
+from redrive.flows.ports import Ledger
+from redrive.flows.queries import search
+from redrive.flows.queries.search import SearchResult
+
+
+@dataclass
+class Selection:
+    """Exactly the letters that a preview showed."""
+
+    entries: dict[str, set[IndexEntry]] = field(default_factory=lambda: defaultdict(set))  # By lane.
+    lanes: dict[str, tuple[str, str]] = field(default_factory=dict)  # Each one's DLQ and target.
+    incidents: dict[str, Incident] = field(default_factory=dict)
+    states: Counter[State] = field(default_factory=Counter)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.entries.values()))
+
+    def __iter__(self) -> Iterator[IndexEntry]:
+        return (entry for entries in self.entries.values() for entry in entries)
+
+    def add(self, hit: SearchResult) -> None:
+        incident, state, entry = hit
+        # While the index catches up, it can list a letter under two states.
+        if entry not in self.entries[incident.lane]:
+            self.entries[incident.lane].add(entry)
+            self.lanes[incident.lane] = incident.queue, incident.target
+            self.incidents[incident.id] = incident
+            self.states[state] += 1
+
+
+def select(ledger: Ledger, verb: Verb, selectors: Selectors, ids: Sequence[str] = ()) -> Selection:
+    states = tuple(state for state in verb.acts_on if state in (selectors.states or State))
+    if not states:
+        raise InputError(
+            f"{verb} acts on letters that are {' or '.join(verb.acts_on)}. Change ", Option("state"), "."
+        )
+    selectors, selection = replace(selectors, states=states), Selection()
+    for hit in search.named(ledger, ids, selectors) if ids else search.results(ledger, selectors):
+        selection.add(hit)
+    return selection

@@ -1,0 +1,65 @@
+"""A job's letters in one lane, read from its frozen selection."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+
+from redrive.core.jobs.records import PAGE_SIZE, Job, JobProgress, SelectionPage
+from redrive.core.letters.failure import Failure
+from redrive.core.letters.letter import IndexEntry
+from redrive.flows.delivery.source import LetterSource, LoadedLetter
+from redrive.flows.ports import Ledger
+
+# Gives those of the entries' letters that the job still has to deal with.
+Loader = Callable[[Sequence[IndexEntry]], list[LoadedLetter]]
+
+
+class JobSource(LetterSource):
+    """The source of a job's letters. It starts where the job's progress says, and moves its cursor."""
+
+    def __init__(self, ledger: Ledger, job: Job, lane_id: str, progress: JobProgress, load: Loader) -> None:
+        super().__init__()
+        self.by_operator, self.to = not job.only_from, job.to
+        self.is_read_to_end = False
+        self.was_refused = False
+        self._ledger, self._job, self._lane_id, self._progress, self._load = (
+            ledger,
+            job,
+            lane_id,
+            progress,
+            load,
+        )
+        self._positions: dict[str, int] = {}  # In the selection, by letter id.
+        self._left_by_last_run = deque(progress.undecided)
+        self._page: SelectionPage | None = None
+
+    def load_more(self, wanted: int) -> bool:
+        while entries := self.take_what_fits(self._unread_entries(), wanted):
+            if letters := self._load(entries):
+                self.loaded |= {each.letter.id: each for each in letters}
+                return True
+        return False
+
+    def note_refusal(self, refusal: Failure) -> None:
+        self.was_refused = True
+
+    def undecided_positions(self) -> list[int]:
+        """Where in the selection the letters are that have been read, and have no outcome yet."""
+        self._positions = {letter_id: self._positions[letter_id] for letter_id in self.loaded}
+        return [*self._positions.values(), *self._left_by_last_run]
+
+    def _unread_entries(self) -> Iterator[IndexEntry]:
+        while self._left_by_last_run:
+            yield self._entry_at(self._left_by_last_run.popleft())
+        while self._progress.cursor < self._job.lanes[self._lane_id]:
+            self._progress.cursor += 1
+            yield self._entry_at(self._progress.cursor - 1)
+        self.is_read_to_end = True
+
+    def _entry_at(self, position: int) -> IndexEntry:
+        page_number, offset = divmod(position, PAGE_SIZE)
+        page_id = SelectionPage.id_of(self._job.id, self._lane_id, page_number)
+        if self._page is None or self._page.id != page_id:
+            (self._page,) = self._ledger.read(SelectionPage, page_id)
+        entry = self._page.entries[offset]
+        self._positions[entry.id] = position
+        return entry

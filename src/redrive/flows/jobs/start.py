@@ -1,0 +1,50 @@
+"""Starts and cancels jobs. Both only write records and nudge dispatch, which does the work."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from redrive.core.errors import RedriveError
+from redrive.core.jobs.records import PAGE_SIZE, Job, LaneJob, SelectionPage
+from redrive.core.jobs.verbs import Verb
+from redrive.core.letters.letter import IndexEntry
+from redrive.core.letters.location import beside
+from redrive.flows.jobs.selections import Selection
+from redrive.flows.ports import Ledger, Services
+
+Attachments = Mapping[str, Iterable[bytes]]  # For each lane, a repair or the pages of an import.
+
+_PAGE_LIFE = 366 * 86400
+
+
+def start_job(services: Services, job: Job, selection: Selection, attached: Attachments | None = None) -> Job:
+    ledger, now = services.ledger, services.clock.now()
+    lanes = {lane: len(entries) for lane, entries in selection.entries.items()}
+    job = replace(job, id=f"j-{services.random.getrandbits(48):012x}", created_at=now, lanes=lanes)
+    for lane, (queue, target) in selection.lanes.items():
+        folder = ""
+        if attached:
+            folder = ledger.location_for(target, f"orders/{job.id}/{lane}/")
+            for number, data in enumerate(attached[lane]):
+                ledger.attach(beside(folder, number), data)
+        if job.verb is not Verb.IMPORT:  # Its letters are in its attachments.
+            _write_pages(ledger, job, lane, sorted(selection.entries[lane]))
+        ledger.write(LaneJob(LaneJob.id_of(lane, job.id), queue, target, now, folder))
+    # Written last: dispatch ignores a LaneJob that has no Job, so a command does all or nothing.
+    if not ledger.write(job):
+        raise RedriveError(f"A job named {job.id} exists already. Run the command again.")
+    for lane in lanes:
+        services.nudges.dispatch(lane)
+    return job
+
+
+def cancel_job(services: Services, job: Job, caller: str) -> None:
+    job.cancelled_by = job.cancelled_by or caller
+    services.ledger.write(job)  # Only a cancel changes a job, so losing this race means it is done.
+    for lane in job.lanes:
+        services.nudges.dispatch(lane)
+
+
+def _write_pages(ledger: Ledger, job: Job, lane: str, entries: list[IndexEntry]) -> None:
+    for number, first in enumerate(range(0, len(entries), PAGE_SIZE)):
+        page_id, expires = SelectionPage.id_of(job.id, lane, number), job.created_at + _PAGE_LIFE
+        ledger.write(SelectionPage(page_id, entries[first : first + PAGE_SIZE], expires=expires))

@@ -1,0 +1,1 @@
+"""Read-only questions to the ledger, for the CLI and the console."""

@@ -1,0 +1,109 @@
+"""Everything that is known of a deployment, short of its letters. Its cost does not grow with them."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from redrive.core.delivery.lane import Lane
+from redrive.core.incidents.activity import IncidentActivity
+from redrive.core.incidents.alert_state import AlertState, AlertType
+from redrive.core.incidents.incident import Incident, by_urgency
+from redrive.core.jobs.controls import Mute, Pause, pause_of
+from redrive.core.letters.enums import State
+from redrive.core.util import units
+from redrive.flows.ports import Ledger
+
+MAIN_CHANNEL, CHAT_CHANNEL = "main", "chat"
+
+
+class LaneStatus(StrEnum):
+    """What a lane is doing."""
+
+    PAUSED = "paused"
+    STOPPED = "stopped"  # By an incident, until that is retried.
+    IDLE = "idle"
+    PROBING = "probing"  # The breaker is open.
+    SENDING = "sending"
+
+
+class LaneHealth(NamedTuple):
+    """A lane's status, and what holds it back if anything does."""
+
+    status: LaneStatus
+    detail: str = ""
+    detail_follows_status: bool = False  # As "until it is retried" follows "stopped".
+
+    @property
+    def text(self) -> str:
+        return f"{self.status} {self.detail}" if self.detail_follows_status else self.detail
+
+
+@dataclass(frozen=True)
+class Overview:
+    """A deployment's incidents and records, read at one time."""
+
+    incidents: list[Incident]  # The most urgent first.
+    lanes: dict[str, Lane]
+    activities: dict[str, IncidentActivity]
+    alert_states: dict[str, AlertState]
+    mutes: dict[str, Mute]
+    pauses: dict[str, Pause]
+
+    @classmethod
+    def read(cls, ledger: Ledger) -> "Overview":
+        # Alert states first, so that the counters are never older than what an alert said of them.
+        alert_states = {each.id: each for each in ledger.read(AlertState)}
+        return cls(
+            by_urgency(ledger.incidents()),
+            {each.id: each for each in ledger.read(Lane)},
+            {each.id: each for each in ledger.read(IncidentActivity)},
+            alert_states,
+            {each.id: each for each in ledger.read(Mute)},
+            {each.id: each for each in ledger.read(Pause)},
+        )
+
+    def lane(self, lane_id: str) -> Lane:
+        return self.lanes.setdefault(lane_id, Lane(lane_id))
+
+    def activity(self, incident: Incident) -> IncidentActivity:
+        return self.activities.setdefault(incident.id, IncidentActivity(incident.id))
+
+    def alert_state(self, incident: Incident, channel: str = MAIN_CHANNEL) -> AlertState:
+        key = AlertState.id_of(channel, incident.id)
+        return self.alert_states.setdefault(key, AlertState(key))
+
+    def muted_until(self, incident: Incident, now: float) -> float | None:
+        mute = self.mutes.get(incident.id)
+        return mute.until if mute and mute.until > now else None
+
+    def phase(self, incident: Incident) -> str:
+        last_alerted = self.alert_state(incident).phase
+        if not incident.unfinished:
+            return AlertType.RESOLVED
+        return AlertType.REGRESSED if last_alerted == AlertType.RESOLVED else last_alerted or AlertType.OPEN
+
+    def stopping_incident(self, lane_id: str) -> Incident | None:
+        """The incident that keeps a lane from automatic delivery."""
+        return next((each for each in self.incidents if each.stops_lane and each.lane == lane_id), None)
+
+    def lane_health(self, incident: Incident, now: float) -> LaneHealth:
+        """That of an incident's lane, as it bears on that incident's letters."""
+        lane = self.lane(incident.lane)
+        if pause := self.pause(incident.target):
+            return LaneHealth(LaneStatus.PAUSED, f"by {pause.caller}", detail_follows_status=True)
+        if stop := self.stopping_incident(lane.id):
+            if stop.error.forbidden_region:
+                return LaneHealth(LaneStatus.STOPPED, "paused by the residency policy")
+            return LaneHealth(LaneStatus.STOPPED, f"until {stop.id} is retried", detail_follows_status=True)
+        if not incident.counts[State.WAITING]:
+            return LaneHealth(LaneStatus.IDLE)
+        if lane.pace.backoff_step:
+            wait = units.span(max(0, lane.pace.next_at - now))
+            return LaneHealth(LaneStatus.PROBING, f"{lane.note or 'breaker open'}; next canary in {wait}")
+        if not lane.note and lane.pace.rate < (lane.rate_limit or math.inf):
+            return LaneHealth(LaneStatus.SENDING, f"ramping up, at {lane.pace.rate:,.0f} a second")
+        return LaneHealth(LaneStatus.SENDING, lane.note)
+
+    def pause(self, target: str) -> Pause | None:
+        return pause_of(self.pauses, target)

@@ -1,0 +1,1 @@
+"""Finds payloads that are outside their allowed regions, and moves them."""

@@ -1,0 +1,68 @@
+"""Where payloads are stored, region by region, and which of them are outside today's lists."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from redrive.core.config.schema import Config
+from redrive.core.incidents.incident import Incident
+from redrive.core.letters.enums import State
+from redrive.flows.jobs.selections import Selection
+from redrive.flows.ports import Ledger
+from redrive.flows.queries.search import SearchResult
+
+_LOOK = 5000  # Entries read for a region's oldest letter, in an incident that is spread over several.
+
+
+@dataclass
+class RegionInventory:
+    """The letters whose payloads are in one region."""
+
+    unfinished: int = 0
+    bytes: int = 0
+    oldest: float | None = None  # The time of the oldest unfinished letter's event.
+    retained: int = 0  # Finished, and not yet expired.
+    outside: int = 0  # Of both kinds, those that today's list does not allow here.
+
+
+def by_region(
+    ledger: Ledger, incidents: Sequence[Incident], config: Config, home: str, now: float
+) -> dict[str, RegionInventory]:
+    found: dict[str, RegionInventory] = defaultdict(RegionInventory)
+    for incident in incidents:
+        for region, number in (+incident.letters_in).items():
+            stored = found[region or home]
+            stored.unfinished += number
+            stored.bytes += incident.bytes_in[region]
+            stored.outside += 0 if config.allows(incident.target, region or home) else number
+            stored.oldest = min(stored.oldest or now, _oldest(ledger, incident, region, now))
+    targets = {incident.lane: incident.target for incident in incidents}
+    for (lane, region), number in (+ledger.retained(now)).items():
+        found[region or home].retained += number
+        found[region or home].outside += 0 if config.allows(targets.get(lane, ""), region or home) else number
+    return dict(sorted(found.items()))
+
+
+def misplaced(ledger: Ledger, config: Config, home: str) -> Selection:
+    selection = Selection()
+    for incident in ledger.incidents():
+        for state in (
+            state
+            for state in State
+            if incident.counts[state] > 0 and config.for_target(incident.target).allowed_regions
+        ):
+            for entry in ledger.entries(incident.id, state):
+                if entry.region is not None and not config.allows(incident.target, entry.region or home):
+                    selection.add(SearchResult(incident, state, entry))
+    return selection
+
+
+def _oldest(ledger: Ledger, incident: Incident, region: str, now: float) -> float:
+    oldest = now
+    for state in (state for state in State if incident.counts[state] > 0 and not state.finished):
+        for number, entry in enumerate(islice(ledger.entries(incident.id, state), _LOOK), 1):
+            if entry.region == region or number == _LOOK:
+                oldest = min(oldest, entry.since)
+                break
+    return oldest

@@ -1,0 +1,1 @@
+"""The sweep function: what is done every minute."""

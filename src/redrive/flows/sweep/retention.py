@@ -1,0 +1,26 @@
+"""Removes letters and incidents that `retain` has run out on."""
+
+from redrive.flows.ports import Retention, Services
+from redrive.flows.queries.overview import Overview
+
+_TTL_LAG = 7 * 86400  # DynamoDB takes days to remove an expired item.
+
+
+def remove_expired(services: Services, overview: Overview, retention: Retention) -> None:
+    now = services.clock.now()
+    retention.expire(now)
+    for incident in overview.incidents:
+        activity = overview.activity(incident)
+        gone_by = max(activity.last_finished_at, incident.last_at) + services.config.retain + _TTL_LAG
+        # Or the counters, which every sweep reads whole, would grow for ever.
+        if (
+            not incident.unfinished
+            and now > gone_by
+            and not incident.is_closed_totals
+            and retention.close(incident)
+        ):
+            for record in (
+                activity,
+                *(each for key, each in overview.alert_states.items() if key.endswith(incident.id)),
+            ):
+                services.ledger.delete(record)

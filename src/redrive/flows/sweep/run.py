@@ -1,0 +1,71 @@
+"""Runs the sweep's tasks in turn. One that fails does not keep the others from running."""
+
+from collections.abc import Callable, Mapping
+
+from redrive.core.incidents.incident import totals
+from redrive.flows.ports import Retention, Services
+from redrive.flows.queries.overview import Overview
+from redrive.flows.residency import inventory
+from redrive.flows.sweep import alerts, auto_release
+from redrive.flows.sweep.lanes import start_due_lanes
+from redrive.flows.sweep.retention import remove_expired
+
+
+def sweep(
+    services: Services,
+    channels: Mapping[str, alerts.Publish],
+    measure: auto_release.Measure,
+    retention: Retention,
+) -> None:
+    overview = Overview.read(services.ledger)
+    tasks: list[Callable[[], None]] = [
+        lambda: start_due_lanes(services, overview),
+        lambda: take_samples(services, overview),
+        lambda: alerts.send_due(services, overview, channels, early=False),
+        # After the alerts, since it may be slow. What it finds is told by the next sweep.
+        lambda: auto_release.check(services, overview, measure),
+        lambda: measure_residency(services, overview),
+        lambda: remove_expired(services, overview, retention),
+    ]
+    errors = []
+    for task in tasks:
+        try:
+            task()
+        except Exception as error:
+            errors.append(error)
+    if errors:
+        raise ExceptionGroup("some of the sweep's duties failed", errors)
+    services.log("swept", **totals(overview.incidents))
+
+
+def take_samples(services: Services, overview: Overview) -> None:
+    now = services.clock.now()
+    changed = [
+        overview.activity(each)
+        for each in overview.incidents
+        if overview.activity(each).take_sample(each, now)
+    ]
+    list(services.parallel_map(services.ledger.write, changed))
+
+
+def measure_residency(services: Services, overview: Overview) -> None:
+    now = services.clock.now()
+    if paused := {
+        each.lane for each in overview.incidents if each.stops_lane and each.error.forbidden_region
+    }:
+        services.log("paused by residency", lanes=sorted(paused))
+    # Every fifth minute, since it reads the index for each open incident.
+    if services.config.region_lists and now // 60 % 5 == 0:
+        for region, stored in inventory.by_region(
+            services.ledger, overview.incidents, services.config, services.region, now
+        ).items():
+            services.log(
+                "stored",
+                region=region,
+                unfinished=stored.unfinished,
+                bytes=stored.bytes,
+                oldest=stored.oldest,
+                retained=stored.retained,
+                outside=stored.outside,
+                oldest_age=now - (stored.oldest or now),
+            )

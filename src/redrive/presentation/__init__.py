@@ -1,0 +1,1 @@
+"""What people read: alerts, diagnoses, commands to copy, and JSON views. No I/O."""

@@ -1,0 +1,137 @@
+"""What is said of an incident, a letter and a job: as JSON by the CLI, and on the console's pages."""
+
+from dataclasses import replace
+from typing import Any
+
+from redrive.core import arn as arns
+from redrive.core.incidents.incident import Incident, totals
+from redrive.core.jobs.records import Job
+from redrive.core.letters.letter import Letter
+from redrive.core.origins import ParsedLetter
+from redrive.core.util import units
+from redrive.flows.jobs.previews import Preview
+from redrive.flows.jobs.reports import Report
+from redrive.flows.queries.overview import Overview
+from redrive.presentation import manual_steps
+from redrive.presentation.diagnosis import Diagnosis
+
+_TARGETS_SHOWN = 8
+_TREND_STEP, _TREND_STEPS = 600, 6
+
+
+def of_incident(overview: Overview, incident: Incident, now: float) -> dict[str, Any]:
+    activity = overview.activity(incident)
+    muted_until = overview.muted_until(incident, now)
+    return {
+        "id": incident.id,
+        "target": incident.target or None,
+        "cause": incident.cause,
+        "count": incident.unfinished,
+        "state": incident.state,
+        "phase": overview.phase(incident),
+        "signature": incident.signature,
+        "reason": incident.reason,
+        "origin": incident.origin,
+        "sender": incident.sender or None,
+        "queue": incident.queue,
+        "since": units.iso(activity.open_since(incident)),
+        "first_seen": units.iso(incident.first_at),
+        "last_seen": units.iso(incident.last_at),
+        "trend": [arrived for arrived, _ in activity.trend(incident, now, _TREND_STEP, _TREND_STEPS)],
+        "looks_mended": activity.looks_mended(incident),
+        "muted_until": muted_until and units.iso(muted_until),
+        "lane": overview.lane_health(incident, now).text or None,
+        **totals([incident]),
+    }
+
+
+def next_step(overview: Overview, incident: Incident, diagnosis: Diagnosis) -> str:
+    """The words of the command to run after the fix; empty if the incident needs nobody."""
+    if not incident.held_or_parked:
+        return ""
+    mended = overview.activity(incident).looks_mended(incident)
+    return f"retry --incident {incident.id}" if mended else diagnosis.command(incident)
+
+
+def of_letter(letter: Letter) -> dict[str, Any]:
+    content = letter.content
+    parsed = content.parse() if content else None
+    return {
+        "id": letter.id,
+        "state": letter.state,
+        "cause": letter.cause,
+        "signature": letter.signature,
+        "incident": letter.incident,
+        "origin": letter.origin,
+        "target": letter.target or None,
+        "sender": letter.sender or None,
+        "queue": letter.queue,
+        "time": units.iso(letter.since),
+        "reason": letter.reason,
+        "attempts": letter.attempts,
+        "duplicate_of": letter.duplicate_of or None,
+        "history": [
+            {"at": units.iso(step.at), "state": step.state, "note": step.note, "times": step.times}
+            for step in letter.history
+        ],
+        "deliverable": bool(parsed and parsed.deliverable),
+        "undeliverable_because": (parsed and parsed.undeliverable) or None,
+        "error": (parsed and parsed.failure.text) or None,
+        "last_error": (content and content.error) or None,
+        "attributes": {name: each.value for name, each in content.message.attributes.items()}
+        if content
+        else {},
+        "payload": parsed.payload if parsed else None,
+        "original_payload": replace(content, patched=None).parse().payload
+        if content and content.patched
+        else None,
+        "erased": letter.erased,
+        "recovery": manual_steps_for(parsed, letter.id),
+    }
+
+
+def manual_steps_for(parsed: ParsedLetter | None, letter_id: str) -> dict[str, Any] | None:
+    if not (parsed and (advice := manual_steps.steps_for(parsed))):
+        return None
+    steps = [{"text": step.text, "command": step.command_for(letter_id)} for step in advice.steps]
+    deadline = advice.deadline and units.iso(advice.deadline)
+    return {"what": advice.what, "steps": steps, "by_when": advice.by_when, "deadline": deadline}
+
+
+def of_preview(job: Job, preview: Preview, now: float) -> list[tuple[str, str]]:
+    """Labels and values. One that does not apply is empty."""
+    targets = [f"{arns.short(target)} ({n:,})" for target, n in preview.targets.most_common(_TARGETS_SHOWN)]
+    if rest := len(preview.targets) - len(targets):
+        targets.append(f"and {rest:,} more")
+    ages = dict.fromkeys(units.span(now - moment) for moment in (preview.newest, preview.oldest))
+    return [
+        ("Letters", ", ".join(f"{n:,} {state}" for state, n in preview.states.most_common())),
+        ("Targets", "\n".join(targets)),
+        ("Instead to", job.to),
+        ("Age", " to ".join(ages)),
+        ("Rate", f"at most {job.rate:g} a second to each target" if job.rate else ""),
+        ("Takes", f"about {units.span(preview.seconds + 1)}" if preview.seconds > 5 else "a few seconds"),
+    ]
+
+
+def of_job(report: Report) -> dict[str, Any]:
+    job = report.job
+    return {
+        "id": job.id,
+        "verb": job.verb,
+        "status": report.status,
+        "letters": job.size,
+        "handled": report.handled,
+        "delivered": report.delivered,
+        "failed": report.failed,
+        "outcomes": {str(outcome): count for outcome, count in report.outcomes.items()},
+        "stopped_because": report.stops,
+        "caller": job.caller,
+        "reason": job.reason,
+        "selection": job.selection,
+        "to": job.to or None,
+        "rate": job.rate,
+        "repaired": job.repaired,
+        "created": units.iso(job.created_at),
+        "cancelled_by": job.cancelled_by or None,
+    }

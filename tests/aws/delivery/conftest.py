@@ -1,0 +1,29 @@
+import boto3
+import pytest
+
+from redrive.aws.events import rules
+from tests.aws.delivery.bench import Bench, Endpoint, StubbedClients
+
+
+@pytest.fixture(scope="session")
+def endpoint():
+    with Endpoint() as server:
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def sessions():
+    """Holds one boto3 session for all tests, since loading the services' models is most of their time."""
+    return {}
+
+
+@pytest.fixture
+def bench(no_aws, monkeypatch, endpoint, sessions):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint.url)
+    if not sessions:
+        sessions["boto3"] = boto3.Session()
+    endpoint.clients = StubbedClients(sessions["boto3"])
+    bench = Bench(endpoint.clients)
+    monkeypatch.setattr(rules, "look_up", bench.rule)
+    return bench

@@ -1,0 +1,92 @@
+"""What DynamoDB does under load, and moto never does."""
+
+import json
+
+import boto3
+import pytest
+from botocore.exceptions import ClientError
+from botocore.model import ServiceModel
+
+from redrive.aws.clients import Clients
+from redrive.core.delivery.lane import Lane
+from redrive.core.errors import RedriveError
+from redrive.core.letters.change import Change
+from tests.support.account import NAMES
+from tests.support.messages import dead_letter, letter_of
+
+
+def cancelling(account, code, times):
+    def intercept(name, request, call):
+        if name == "TransactWriteItems" and account.count(name) <= times:
+            reasons = [{"Code": "None"}] * (len(request["TransactItems"]) - 1) + [{"Code": code}]
+            raise ClientError(
+                {"Error": {"Code": "TransactionCanceledException"}, "CancellationReasons": reasons}, name
+            )
+        return call()
+
+    account.intercept = intercept
+
+
+@pytest.mark.parametrize("code", ["TransactionConflict", "ThrottlingError"])
+def test_a_cancelled_transaction_is_tried_again(account, code):
+    cancelling(account, code, times=3)
+    assert account.triage(dead_letter(), dead_letter()) == []
+    assert (account.totals(), account.count("TransactWriteItems")) == ({"waiting": 2}, 4)
+
+
+@pytest.mark.parametrize(("code", "calls"), [("TransactionConflict", 16), ("ValidationError", 1)])
+def test_a_transaction_that_cannot_succeed_leaves_the_message_in_the_dlq(account, code, calls):
+    cancelling(account, code, times=1000)
+    assert len(account.triage(dead_letter())) == 1
+    assert account.count("TransactWriteItems") == calls
+
+
+def test_keys_left_unprocessed_are_asked_for_again(account):
+    letters = [letter_of(dead_letter()) for _ in range(3)]
+    account.ledger.commit([Change(None, letter) for letter in letters])
+
+    def one_at_a_time(name, request, call):
+        ((table, wanted),) = request["RequestItems"].items()
+        rest, wanted["Keys"] = wanted["Keys"][1:], wanted["Keys"][:1]
+        return call() | {"UnprocessedKeys": {table: {"Keys": rest}} if rest else {}}
+
+    account.intercept = one_at_a_time
+    assert account.ledger.get([letter.id for letter in letters]) == letters
+
+
+def test_a_write_that_botocore_repeats_does_not_lose_to_itself(account):
+    account.intercept = lambda name, request, call: call() and call()
+    assert account.ledger.write(Lane("ab"))
+
+
+def test_an_item_from_a_later_release_is_refused_rather_than_misread(account):
+    item = {"pk": {"S": "lane"}, "sk": {"S": "ab"}, "v": {"N": "2"}}
+    account.db.put_item(TableName=NAMES.table("books"), Item=item)
+    with pytest.raises(RedriveError, match="format 2"):
+        account.ledger.read(Lane)
+
+
+def test_a_transaction_goes_out_as_botocore_would_write_it_with_a_token_for_its_retries(account):
+    sent = []
+    plain, ours = boto3.client("dynamodb"), Clients()("dynamodb")
+    items = [{"pk": {"S": "Zürich"}, "sk": {"S": key}, "content": {"B": b"\x00\xff"}} for key in "ab"]
+    actions = [{"Put": {"TableName": NAMES.table("letters"), "Item": item}} for item in items]
+    for client in (plain, ours):
+        client.meta.events.register(
+            "request-created", lambda request, **_: sent.append(json.loads(request.body))
+        )
+        client.transact_write_items(TransactItems=actions)
+    tokens = [request.pop("ClientRequestToken") for request in sent]
+    assert (sent[0], len(set(tokens))) == (sent[1], 2)
+
+
+def test_a_transaction_goes_out_whole_if_a_later_botocore_speaks_cbor_to_dynamodb(account, monkeypatch):
+    def stop(request, **_):
+        raise InterruptedError(request.body)
+
+    monkeypatch.setattr(ServiceModel, "resolved_protocol", "smithy-rpc-v2-cbor")
+    client = Clients()("dynamodb")
+    client.meta.events.register("request-created", stop)
+    keys = [{"pk": {"S": key}} for key in ("first", "second")]
+    with pytest.raises(InterruptedError, match=r"first.*second"):
+        client.transact_write_items(TransactItems=[{"Put": {"TableName": "any", "Item": k}} for k in keys])

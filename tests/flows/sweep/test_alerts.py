@@ -1,0 +1,210 @@
+import uuid
+from collections import Counter
+
+import pytest
+
+from redrive.core.incidents.rule_health import RuleMetrics
+from redrive.core.jobs.verbs import Verb
+from redrive.flows import controls
+from tests.simulation.scheduler import START, Faults
+from tests.simulation.world import Simulation
+from tests.support.messages import FUNCTION, QUEUE, SIBLING, arn, dead_letter, denial, event, suffix
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
+GATEWAY = arn("execute-api", "abc123/prod/POST/orders/*")
+
+
+def denied(count=1, **how):
+    return [dead_letter("NO_PERMISSIONS", denial(), **{"body": event(at=START), **how}) for _ in range(count)]
+
+
+def told(simulation):
+    """The news and severity of the alerts since this was last asked."""
+    alerts, simulation.alerts[:] = list(simulation.alerts), []
+    return [f"{alert.attributes['news']} {alert.attributes['severity']}" for alert in alerts]
+
+
+def after(simulation, seconds, messages=()):
+    simulation.dead_letter(list(messages))
+    simulation.run(seconds)
+    return told(simulation)
+
+
+def five_causes(number, random):
+    request, session = (str(uuid.UUID(int=random.getrandbits(128))) for _ in range(2))
+    role = f"arn:aws:sts::123456789012:assumed-role/sender/{session}"
+    url = f"https://abc123.execute-api.us-east-1.amazonaws.com/prod/orders/{number}"
+    code, text, target = [
+        ("NO_PERMISSIONS", denial(role, "sqs:sendmessage", kind="identity", request=request), QUEUE),
+        ("NO_PERMISSIONS", denial(role, "kms:GenerateDataKey", kind="identity", request=request), QUEUE),
+        (
+            "NO_RESOURCE",
+            f"Gone at {number}. {suffix('L', 404, 'ResourceNotFoundException', request)}",
+            FUNCTION,
+        ),
+        ("UNKNOWN", f'Got status code "422" while trying to invoke "POST {url}".', GATEWAY),
+        ("THROTTLING", f"Slow down. {suffix('AmazonSQS', 400, 'RequestThrottled', request)}", SIBLING),
+    ][number % 5]
+    return dead_letter(code, text, target=target, body=event(at=START))
+
+
+def test_10000_letters_of_five_causes_in_concurrent_runs_make_five_incidents_and_a_sixth_is_not_hidden():
+    simulation = Simulation(faults=Faults(conflict=0.3), alerts=True)
+    messages = [five_causes(number, simulation.random) for number in range(10_000)]
+    simulation.dead_letter(messages[:5000], batch=100)
+    simulation.run(0.1)
+    simulation.dead_letter(messages[5000:], batch=100)
+    simulation.run(30)
+    assert sorted(each.received for each in simulation.ledger.books.values()) == [2000] * 5
+    simulation.dead_letter([dead_letter("INVALID_JSON", body="[1,,2]")])
+    simulation.run(10 * MINUTE)
+
+    decoded = Counter(
+        each.attributes["incident"] for each in simulation.alerts if each.attributes["news"] == "open"
+    )
+    needing = [each.id for each in simulation.ledger.books.values() if each.cause != "throttled"]
+    assert (len(needing), decoded) == (5, Counter(needing))
+
+
+def test_an_incidents_life():
+    simulation = Simulation(alerts=True)
+    assert after(simulation, 2, denied(3)) == ["open critical"]
+    assert after(simulation, 5 * MINUTE, denied(26)) == []
+    assert after(simulation, MINUTE, denied(1)) == ["escalating critical"]
+    assert after(simulation, DAY - 2 * MINUTE) == []
+    assert after(simulation, 4 * MINUTE) == ["reminder critical"]
+    simulation.order(Verb.RETRY)
+    assert told(simulation) == ["resolved info"]
+    assert after(simulation, 2 * DAY) == []
+    assert after(simulation, 2, denied()) == ["regressed critical"]
+
+
+def test_a_relapse_between_two_sweeps_is_told():
+    simulation = Simulation(alerts=True)
+    assert after(simulation, 5 * MINUTE, denied(3)) == ["open critical"]
+    simulation.services.nudges.alerts = lambda: None
+    simulation.order(Verb.DISCARD, wait=1)
+    assert after(simulation, MINUTE, denied()) == ["regressed critical"]
+
+
+def test_parked_letters_warn_at_once_and_delivered_ones_say_nothing():
+    simulation = Simulation(alerts=True)
+    assert after(simulation, 2, [dead_letter("INVALID_PARAMETER")]) == ["open warning"]
+    assert after(simulation, HOUR, [dead_letter(body=event(at=START))]) == []
+
+
+@pytest.mark.parametrize(("toml", "minutes"), [("", 10), ('alerts.alert_after = "30m"', 30)])
+def test_waiting_letters_alert_only_when_the_outage_outlasts_alert_after(toml, minutes):
+    simulation = Simulation(toml=toml, alerts=True)
+    simulation.targets[QUEUE].failing = "InternalError"
+    assert after(simulation, minutes * MINUTE - 1, [dead_letter(body=event(at=START))]) == []
+    assert after(simulation, MINUTE + 2) == ["open warning"]
+    simulation.targets[QUEUE].failing = ""
+    assert after(simulation, 5 * MINUTE) == ["resolved info"]
+
+
+def test_a_long_healthy_drain_is_no_outage_but_letters_near_max_age_are_news():
+    simulation = Simulation(toml='[[target]]\nmatch = "*"\nrate = 0.1\nmax_age = "1h"', alerts=True)
+    assert after(simulation, 47 * MINUTE, [dead_letter(body=event(at=START)) for _ in range(330)]) == []
+    simulation.run(5 * MINUTE)
+    assert "near their max_age" in " ".join(simulation.alerts[0].text.split())
+
+
+def test_a_mute_holds_alerts_back_until_it_ends():
+    simulation = Simulation(alerts=True)
+    after(simulation, 2, denied())
+    (incident,) = simulation.ledger.books.values()
+    simulation.ask(lambda: controls.mute(simulation.services, incident, 2 * HOUR, "me", ""))
+    assert after(simulation, 2 * HOUR - 1, denied(50)) == []
+    assert after(simulation, MINUTE + 1) == ["escalating critical"]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_an_alert_survives_crashes_and_failures_of_sns(seed):
+    simulation = Simulation(seed, faults=Faults(crash=0.03, error=0.05, lost_nudge=0.3), alerts=True)
+    simulation.dead_letter(denied() + denied(target=SIBLING))
+    simulation.run(15 * MINUTE)
+    simulation.scheduler.faults = Faults()
+    simulation.run(5 * MINUTE)
+    assert {alert.attributes["target"] for alert in simulation.alerts} == {QUEUE, SIBLING}
+    told(simulation)
+    assert after(simulation, HOUR) == []
+
+
+def test_a_storm_across_many_lanes_is_folded_into_a_digest():
+    simulation, targets = Simulation(alerts=True), [arn("sqs", f"queue-{n}") for n in range(60)]
+    for target in targets:
+        simulation.dead_letter(denied(target=target))
+        simulation.run(0.5)
+    simulation.run(2 * MINUTE)
+    named = [alert.attributes["target"] for alert in simulation.alerts]
+    assert sorted(
+        each for value in named for each in ([value] if isinstance(value, str) else value)
+    ) == sorted(targets)
+    assert len(named) <= 10
+
+
+def healthy(targets=(QUEUE, SIBLING), **changes):
+    def metrics(rule, minutes):
+        sums = {"triggered": 4, "attempts": 4 * len(targets), "successes": 4 * len(targets)}
+        series = {name: dict.fromkeys(minutes, value) for name, value in sums.items()}
+        for name, value in changes.items():
+            series[name][minutes[2]] = value
+        return RuleMetrics(
+            list(targets), *({at: n for at, n in each.items() if n is not None} for each in series.values())
+        )
+
+    return metrics
+
+
+def test_it_says_once_that_it_looks_mended_and_sends_nothing():
+    simulation = Simulation(alerts=True)
+    simulation.metrics = healthy()
+    assert after(simulation, 8 * MINUTE, denied(3)) == ["open critical"]
+    simulation.run(HOUR)
+    (alert,) = simulation.alerts
+    assert alert.attributes["news"] == "looks mended"
+    assert f"redrive retry --incident {alert.attributes['incident']} --region us-east-1" in alert.text
+    assert simulation.totals() == {"held": 3}
+
+
+@pytest.mark.parametrize(
+    "metrics",
+    [
+        healthy(successes=7),
+        healthy(attempts=4, successes=4),
+        healthy(triggered=None, attempts=None, successes=None),
+        healthy(triggered=0, attempts=0, successes=0),
+        healthy(successes=None),
+        healthy(targets=[SIBLING]),
+    ],
+    ids=["one failed", "a target not tried", "a minute missing", "idle", "a point missing", "target removed"],
+)
+def test_less_is_not_evidence(metrics):
+    simulation = Simulation(alerts=True)
+    simulation.metrics = metrics
+    assert after(simulation, HOUR, denied()) == ["open critical"]
+
+
+def test_it_does_not_look_mended_while_letters_keep_coming():
+    simulation = Simulation(alerts=True)
+    simulation.metrics = healthy()
+    assert [news for _ in range(8) for news in after(simulation, 5 * MINUTE, denied())] == ["open critical"]
+
+
+def test_auto_release_sends_only_that_rules_letters_within_max_age():
+    simulation = Simulation(toml='[[target]]\nmatch = "*"\nauto_release = true\nmax_age = "2h"', alerts=True)
+    simulation.metrics = healthy()
+    simulation.dead_letter(denied(body=event(at=START - 3 * HOUR)) + denied(rule=arn("events", "rule/other")))
+    simulation.run(1)
+    after(simulation, 20 * MINUTE, fresh := denied(5))
+    assert sorted(simulation.targets[QUEUE].accepted) == sorted(each.body for each in fresh)
+    assert simulation.totals() == {"delivered": 5, "held": 2}
+
+
+def test_auto_release_tries_one_canary_and_no_more_if_it_is_refused():
+    simulation = Simulation(toml='[[target]]\nmatch = "*"\nauto_release = true', alerts=True)
+    simulation.metrics, simulation.targets[QUEUE].failing = healthy(), "AccessDenied"
+    after(simulation, 3 * HOUR, denied(50))
+    assert simulation.totals() == {"held": 50}
+    assert len(simulation.targets[QUEUE].calls) == 1
