@@ -1,7 +1,31 @@
+import functools
+import gc
+import json
+import marshal
 import os
 import time
 
 import pytest
+from botocore.loaders import JSONFileLoader
+
+_read_file = JSONFileLoader().load_file
+
+
+@functools.cache
+def _marshalled(path):
+    return marshal.dumps(json.loads(json.dumps(_read_file(path))))
+
+
+# Parsing the service models again for each session, and collecting them, would take a third of the time of
+# a test on moto. Each session gets a copy, since botocore changes what it loads.
+JSONFileLoader.load_file = lambda self, path: marshal.loads(_marshalled(path))
+gc.set_threshold(50_000)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "e2e" or {"moto", "sqs"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.emulator)
 
 
 @pytest.fixture

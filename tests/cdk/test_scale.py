@@ -16,6 +16,7 @@ def dlq_policy(deployed, stack):
     return deployed.one(stack, "AWS::SQS::QueuePolicy", Queues=[name])["PolicyDocument"]
 
 
+@pytest.mark.slow
 def test_two_hundred_rules_over_twenty_stacks_fit_every_limit(app, record_property):
     triage = Triage(cdk.Stack(app, "Redrive", env=HERE), "Triage", config=None)
     shared = cdk.Stack(app, "Shared", env=HERE)

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -250,3 +251,12 @@ def test_an_export_does_not_replace_a_file_unasked(account):
     Path("out.jsonl").write_text("precious")
     assert account.redrive("export", "out.jsonl", input="n\n").exit_code == 1
     assert Path("out.jsonl").read_text() == "precious"
+
+
+def test_import_asks_which_dlq_when_a_target_has_letters_from_two(account):
+    other = DLQ.replace("shop", "billing")
+    account.triage(dead_letter(id="a"), replace(dead_letter(id="b"), queue=other))
+    Path("failed.log").write_text(json.dumps({"target": QUEUE, "payload": "x"}))
+    result = account.redrive("import", "failed.log", "--yes")
+    assert result.exit_code == 2
+    assert "Say with --queue which DLQ" in result.stderr

@@ -15,6 +15,7 @@ from tests.simulation.scheduler import Faults
 SEEDS = range(400)
 
 
+@pytest.mark.slow
 def test_the_promises_hold_through_every_kind_of_fault():
     injected = sum(map(play, SEEDS), Counter())
     assert injected.keys() == vars(Faults()).keys() - {"longest_lag"} | {"redelivery", "outage", "job"}
@@ -53,6 +54,7 @@ def test_it_catches_delivery_past_a_refusal(monkeypatch):
     assert caught("sent past a refusal") in SEEDS
 
 
+@pytest.mark.slow
 def test_an_hours_outage_with_100000_letters():
     figures = recover(100_000, seed=0)
     assert figures.calls_while_down <= 60
@@ -64,6 +66,7 @@ def test_a_small_backlog_costs_a_sick_target_as_few_calls():
     assert max(recover(1000, seed).calls_while_down for seed in range(5)) <= 60
 
 
+@pytest.mark.slow
 def test_a_target_that_takes_no_burst_is_still_kept_busy():
     runs = [recover(10_000, seed, burst=0.25) for seed in range(3)]
     assert max(run.refused_share for run in runs) <= 0.03

@@ -8,6 +8,8 @@ _ARN = re.compile(r"arn:(aws[a-z-]*):([a-z0-9-]+):([a-z0-9-]*):(\d{12}|):([!-~]{
 
 
 class Arn(NamedTuple):
+    """An ARN, split at its first five colons."""
+
     partition: str
     service: str
     region: str

@@ -45,9 +45,10 @@ def mute(services: Services, incident: Incident, seconds: float, caller: str, re
 
 
 def _put(services: Services, record: R) -> R:
-    record.revision = next(
-        (r.revision for r in services.ledger.read(type(record), record.id) if r.id == record.id), 0
-    )
+    """Write a record over any that has its id."""
+    for stored in services.ledger.read(type(record), record.id):
+        if stored.id == record.id:
+            record.revision, record.unknown_fields = stored.revision, stored.unknown_fields
     if not services.ledger.write(record):
         raise RedriveError("Someone changed this at the same moment. See `redrive status`, and try again.")
     return record

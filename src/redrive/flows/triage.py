@@ -40,8 +40,9 @@ def store(services: Services, lane: str, letters: list[Letter]) -> None:
     limit = IncidentLimit(known)
     stored = services.ledger.commit([limit.admit(Change(None, letter)) for letter in letters])
     announce(services, stored, known)
+    if not any(change.after.state is State.WAITING for change in stored):
+        return
     # Whoever holds the lease looks at the counters again after letting it go, so needs no nudge.
-    if any(change.after.state is State.WAITING for change in stored) and not any(
-        each.lease_until > services.clock.now() for each in services.ledger.read(Lane, lane)
-    ):
+    is_leased = any(each.lease_until > services.clock.now() for each in services.ledger.read(Lane, lane))
+    if not is_leased:
         services.nudges.dispatch(lane)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ from redrive.core.jobs.records import Job, JobProgress, LaneJob, SelectionPage
 from redrive.core.letters.change import DedupeRecord
 from redrive.core.letters.ids import digest
 from tests.support.account import BUCKET, NAMES
+from tests.support.json_values import holds
 from tests.support.messages import DLQ, QUEUE, denial, event
 
 FOLDER = Path(__file__).with_name("format_1")
@@ -34,13 +36,10 @@ def exported():
     return records
 
 
-def holds(found, stored):
-    """Whether all that was stored is there. Later releases may add fields."""
-    if isinstance(stored, dict):
-        return all(key in found and holds(found[key], value) for key, value in stored.items())
-    if isinstance(stored, list):
-        return len(found) == len(stored) and all(map(holds, found, stored))
-    return found == stored
+def with_unlimited_rates(record):
+    """That release wrote an unlimited rate as Infinity, which is not JSON, and is now left out."""
+    paces = {name: {"rate": math.inf} | record[name] for name in ("pace", "fallback_pace") if name in record}
+    return {"limit": math.inf} | record | paces
 
 
 @pytest.fixture
@@ -77,7 +76,7 @@ def test_its_books_and_marks_open(old):
 def test_its_records_of_every_kind_open_whole(old):
     kinds = (Lane, IncidentActivity, AlertState, JobProgress, Job, SelectionPage, LaneJob, Pause, Mute)
     found = {
-        (RECORD_TYPES[kind].partition, each.id): json.loads(dump_record(each))
+        (RECORD_TYPES[kind].partition, each.id): with_unlimited_rates(json.loads(dump_record(each)))
         for kind in kinds
         for each in old.ledger.read(kind)
     }

@@ -165,20 +165,19 @@ class Config:
         return lru_cache(maxsize=1024)(self._for_target)
 
     def _for_target(self, target: str, queue: str = "") -> TargetConfig:
-        kind, adopted = target_type_of(target), self.adopted.get(queue)
-        mode = Mode.MANUAL if kind.manual else adopted.mode if adopted else Mode.AUTO
-        target_config = TargetConfig(
-            mode, kind.rate, self.retry, allowed_regions=self.residency.allowed_regions
+        target_type, adopted = target_type_of(target), self.adopted.get(queue)
+        mode = adopted.mode if adopted else Mode.AUTO
+        if target_type.manual:
+            mode = Mode.MANUAL
+        config = TargetConfig(
+            mode, target_type.rate, self.retry, allowed_regions=self.residency.allowed_regions
         )
-        # Backwards, so that for each key the first line that sets it wins.
+        # Backwards, so that for each key the first section that sets it wins.
         for section in reversed(self.target):
             if matches_arn(section.match, target):
-                given = {
-                    **vars(section),
-                    "match": None,
-                    "retry": self.retry_of(section) if section.retry else None,
-                }
-                target_config = replace(
-                    target_config, **{key: value for key, value in given.items() if value is not None}
-                )
-        return target_config
+                given = {key: value for key, value in vars(section).items() if value is not None}
+                del given["match"]
+                if given.pop("retry", None):
+                    given["retry"] = self.retry_of(section)
+                config = replace(config, **given)
+        return config

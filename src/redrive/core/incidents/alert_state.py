@@ -78,6 +78,10 @@ class AlertState(Record):
     def id_of(channel: str, incident: str) -> str:
         return f"{channel}#{incident}"
 
+    @property
+    def incident(self) -> str:
+        return self.id.rpartition("#")[2]
+
     def next_alert(
         self, incident: Incident, activity: IncidentActivity, condition: AlertCondition, now: float
     ) -> AlertType | None:

@@ -70,9 +70,14 @@ class Incident:
         return self.cause.stops_lane and self.held_or_parked > 0
 
     @property
+    def states(self) -> list[State]:
+        """Those that any of its letters is in, the most urgent first."""
+        return [state for state in URGENCY if self.counts[state] > 0]
+
+    @property
     def state(self) -> State:
         """The most urgent state that any of its letters is in."""
-        return next((state for state in URGENCY if self.counts[state] > 0), State.DELIVERED)
+        return next(iter(self.states), State.DELIVERED)
 
     @property
     def reason(self) -> str:
@@ -139,19 +144,21 @@ def counter_additions(changes: Iterable[Change]) -> list[Incident]:
         return additions[key]
 
     for before, after, *_ in changes:
-        joins = before is None or before.incident != after.incident
+        joins_incident = before is None or before.incident != after.incident
         if before is not None:
-            if not joins and before.state is after.state and before.region == after.region:
+            if not joins_incident and before.state is after.state and before.region == after.region:
                 continue
-            source = addition(before)
-            source.count(before, -1)
-            source.received -= joins
-        into, step = addition(after), after.history[-1]
-        into.count(after, 1)
-        into.reasons[after.state] = (step.at, step.note)
-        if joins:
-            into.received += 1
-            into.first_at, into.last_at, into.sender = into.first_at or step.at, step.at, after.sender
+            old = addition(before)
+            old.count(before, -1)
+            if joins_incident:
+                old.received -= 1
+        new = addition(after)
+        new.count(after, 1)
+        new.reasons[after.state] = (after.changed_at, after.reason)
+        if joins_incident:
+            new.received += 1
+            new.first_at = new.first_at or after.changed_at
+            new.last_at, new.sender = after.changed_at, after.sender
     return list(additions.values())
 
 

@@ -97,5 +97,7 @@ class Undeliverable(StrEnum):
 
 @cache
 def _pattern(reason: Reason) -> re.Pattern[str]:
-    fixed_parts = re.split(r"\{\w+\}", reason.value)
-    return re.compile(".+".join(map(re.escape, fixed_parts)), re.DOTALL)
+    pattern = re.escape(reason.value)
+    # An origin begins its reason. If it could be any text, that reason would match the end of another.
+    pattern = pattern.replace(r"\{origin\}", r"\w+")
+    return re.compile(re.sub(r"\\{\w+\\}", ".+", pattern), re.DOTALL)

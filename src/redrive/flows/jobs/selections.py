@@ -30,8 +30,8 @@ class Selection:
     def __iter__(self) -> Iterator[IndexEntry]:
         return (entry for entries in self.entries.values() for entry in entries)
 
-    def add(self, hit: SearchResult) -> None:
-        incident, state, entry = hit
+    def add(self, result: SearchResult) -> None:
+        incident, state, entry = result
         # While the index catches up, it can list a letter under two states.
         if entry not in self.entries[incident.lane]:
             self.entries[incident.lane].add(entry)
@@ -47,6 +47,6 @@ def select(ledger: Ledger, verb: Verb, selectors: Selectors, ids: Sequence[str] 
             f"{verb} acts on letters that are {' or '.join(verb.acts_on)}. Change ", Option("state"), "."
         )
     selectors, selection = replace(selectors, states=states), Selection()
-    for hit in search.named(ledger, ids, selectors) if ids else search.results(ledger, selectors):
-        selection.add(hit)
+    for result in search.named(ledger, ids, selectors) if ids else search.results(ledger, selectors):
+        selection.add(result)
     return selection

@@ -1,16 +1,18 @@
 """Where payloads are stored, region by region, and which of them are outside today's lists."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import TypeVar
 
 from redrive.core.config.schema import Config
 from redrive.core.incidents.incident import Incident
-from redrive.core.letters.enums import State
 from redrive.flows.jobs.selections import Selection
 from redrive.flows.ports import Ledger
 from redrive.flows.queries.search import SearchResult
+
+K = TypeVar("K")
 
 _LOOK = 5000  # Entries read for a region's oldest letter, in an incident that is spread over several.
 
@@ -31,14 +33,14 @@ def by_region(
 ) -> dict[str, RegionInventory]:
     found: dict[str, RegionInventory] = defaultdict(RegionInventory)
     for incident in incidents:
-        for region, number in (+incident.letters_in).items():
+        for region, number in _positive(incident.letters_in).items():
             stored = found[region or home]
             stored.unfinished += number
             stored.bytes += incident.bytes_in[region]
             stored.outside += 0 if config.allows(incident.target, region or home) else number
             stored.oldest = min(stored.oldest or now, _oldest(ledger, incident, region, now))
     targets = {incident.lane: incident.target for incident in incidents}
-    for (lane, region), number in (+ledger.retained(now)).items():
+    for (lane, region), number in _positive(ledger.retained(now)).items():
         found[region or home].retained += number
         found[region or home].outside += 0 if config.allows(targets.get(lane, ""), region or home) else number
     return dict(sorted(found.items()))
@@ -47,20 +49,22 @@ def by_region(
 def misplaced(ledger: Ledger, config: Config, home: str) -> Selection:
     selection = Selection()
     for incident in ledger.incidents():
-        for state in (
-            state
-            for state in State
-            if incident.counts[state] > 0 and config.for_target(incident.target).allowed_regions
-        ):
+        if not config.for_target(incident.target).allowed_regions:
+            continue
+        for state in incident.states:
             for entry in ledger.entries(incident.id, state):
                 if entry.region is not None and not config.allows(incident.target, entry.region or home):
                     selection.add(SearchResult(incident, state, entry))
     return selection
 
 
+def _positive(counts: Counter[K]) -> dict[K, int]:
+    return {key: count for key, count in counts.items() if count > 0}
+
+
 def _oldest(ledger: Ledger, incident: Incident, region: str, now: float) -> float:
     oldest = now
-    for state in (state for state in State if incident.counts[state] > 0 and not state.finished):
+    for state in (state for state in incident.states if not state.finished):
         for number, entry in enumerate(islice(ledger.entries(incident.id, state), _LOOK), 1):
             if entry.region == region or number == _LOOK:
                 oldest = min(oldest, entry.since)

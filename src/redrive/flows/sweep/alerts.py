@@ -20,6 +20,8 @@ _AGE_CHECKS = 20
 
 
 class _Pending(NamedTuple):
+    """An alert that is due, with the record to update once it is sent."""
+
     alert: DueAlert
     state: AlertState
 

@@ -12,15 +12,11 @@ def remove_expired(services: Services, overview: Overview, retention: Retention)
     for incident in overview.incidents:
         activity = overview.activity(incident)
         gone_by = max(activity.last_finished_at, incident.last_at) + services.config.retain + _TTL_LAG
+        if incident.unfinished or now <= gone_by or incident.is_closed_totals:
+            continue
         # Or the counters, which every sweep reads whole, would grow for ever.
-        if (
-            not incident.unfinished
-            and now > gone_by
-            and not incident.is_closed_totals
-            and retention.close(incident)
-        ):
-            for record in (
-                activity,
-                *(each for key, each in overview.alert_states.items() if key.endswith(incident.id)),
-            ):
-                services.ledger.delete(record)
+        if retention.close(incident):
+            services.ledger.delete(activity)
+            for state in overview.alert_states.values():
+                if state.incident == incident.id:
+                    services.ledger.delete(state)
