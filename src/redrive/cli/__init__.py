@@ -36,8 +36,8 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
         "doctor": ("commands.doctor", "Find where a region's rules would lose events."),
     },
     "With nothing deployed": {
-        "peek": ("drain.commands", "What is in any DLQ. It deletes nothing."),
-        "drain": ("drain.commands", "Send any DLQ's letters to their own targets."),
+        "peek": ("commands.peek", "What is in any DLQ. It deletes nothing."),
+        "drain": ("commands.drain", "Send any DLQ's letters to their own targets."),
         "explain": ("commands.explain", "What triage would do with the messages in a file, and why."),
         "policy": ("commands.policy", "Check the settings, try a change, or see the retry budget."),
     },

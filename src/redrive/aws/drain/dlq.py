@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from botocore.exceptions import ClientError
 
@@ -14,7 +14,7 @@ from redrive.core import arn as arns
 from redrive.core.errors import InputError, RedriveError
 from redrive.core.letters.message import Message
 from redrive.core.util import exact_json
-from redrive.flows.drain.in_flight import Counts
+from redrive.flows.drain.in_flight import QueueCounts
 
 _URL = re.compile(r"https?://(?P<host>[^/]+)/(?:.*/)?(?P<account>\d{12})/(?P<name>[\w.-]+)/?")
 _REGION = re.compile(r"(?:^|\.)([a-z]{2,4}(?:-[a-z]+)+-\d)\.")
@@ -22,20 +22,29 @@ _VISIBLE, _HIDDEN = "ApproximateNumberOfMessages", "ApproximateNumberOfMessagesN
 _LONG_POLL = 1  # Any long poll asks every SQS server; a short one can miss messages.
 
 
-def parse_queue_address(queue: str) -> tuple[str, str, str]:
-    """The region, account and name in a queue's ARN, URL or name; empty where it does not say."""
+class QueueAddress(NamedTuple):
+    """The parts of a queue's ARN, URL or name. One that it does not give is empty."""
+
+    region: str
+    account: str
+    name: str
+
+
+def parse_queue_address(queue: str) -> QueueAddress:
     queue = queue.strip()
     if (arn := arns.parse(queue)) and arn.service == "sqs":
-        return arn.region, arn.account, arn.resource
+        return QueueAddress(arn.region, arn.account, arn.resource)
     if url := _URL.fullmatch(queue):
         region = _REGION.search(url["host"])
-        return region[1] if region else "", url["account"], url["name"]
+        return QueueAddress(region[1] if region else "", url["account"], url["name"])
     if re.fullmatch(r"[\w-]{1,80}(\.fifo)?", queue, re.ASCII):
-        return "", "", queue
+        return QueueAddress("", "", queue)
     raise InputError(f"{queue!r} is not the name, URL or ARN of an SQS queue.")
 
 
 class SqsDlq:
+    """The SQS calls of peek and drain on one queue, and its attributes as they were at the start."""
+
     def __init__(self, clients: Clients, queue: str) -> None:
         region, account, name = parse_queue_address(queue)
         self.sqs = clients("sqs", region)
@@ -50,15 +59,15 @@ class SqsDlq:
         self.clock_ahead = seconds_until(reply["ResponseMetadata"]["HTTPHeaders"].get("date", ""))
         attributes = self._attributes("All")
         self.arn: str = attributes["QueueArn"]
-        self.first_counts = Counts(int(attributes[_VISIBLE]), int(attributes[_HIDDEN]))
+        self.first_counts = QueueCounts(int(attributes[_VISIBLE]), int(attributes[_HIDDEN]))
         self.retention = int(attributes["MessageRetentionPeriod"])
         self.redrive_policy: dict[str, Any] | None = exact_json.parse_or_none(
             attributes.get("RedrivePolicy", "")
         )
 
-    def counts(self) -> Counts:
+    def counts(self) -> QueueCounts:
         attributes = self._attributes(_VISIBLE, _HIDDEN)
-        return Counts(int(attributes[_VISIBLE]), int(attributes[_HIDDEN]))
+        return QueueCounts(int(attributes[_VISIBLE]), int(attributes[_HIDDEN]))
 
     def receive(self, visibility: int) -> list[tuple[Message, str]]:
         try:
@@ -84,9 +93,8 @@ class SqsDlq:
         for pause in pauses():
             if pause:
                 time.sleep(pause)
-            if not (
-                failed := self.sqs.delete_message_batch(QueueUrl=self.url, Entries=entries).get("Failed")
-            ):
+            failed = self.sqs.delete_message_batch(QueueUrl=self.url, Entries=entries).get("Failed")
+            if not failed:
                 return
             entries = [entry for entry in entries if any(each["Id"] == entry["Id"] for each in failed)]
             if any(each.get("SenderFault") for each in failed):
@@ -95,14 +103,13 @@ class SqsDlq:
             f"SQS would not delete a message ({failed[0].get('Code')}). Run the command again."
         )
 
-    def hide(self, handles: Sequence[str], seconds: int) -> int:
+    def change_visibility(self, handles: Sequence[str], seconds: int) -> dict[str, str]:
         entries = [
             {"Id": str(n), "ReceiptHandle": each, "VisibilityTimeout": seconds}
             for n, each in enumerate(handles)
         ]
-        return len(
-            self.sqs.change_message_visibility_batch(QueueUrl=self.url, Entries=entries).get("Failed", ())
-        )
+        reply = self.sqs.change_message_visibility_batch(QueueUrl=self.url, Entries=entries)
+        return {handles[int(each["Id"])]: each["Code"] for each in reply.get("Failed", ())}
 
     def _attributes(self, *names: str) -> dict[str, str]:
         return dict(

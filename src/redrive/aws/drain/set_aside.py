@@ -13,7 +13,7 @@ from redrive.core.letters.message import MAX_ATTRIBUTES, MAX_BYTES, Message, siz
 
 
 class SetAsideFile:
-    """JSON Lines, appended to, so that a second run adds to the first one's."""
+    """A file of JSON Lines. It is appended to, so that a second run adds to the first one's."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._lock = path, threading.Lock()
@@ -28,15 +28,14 @@ class SetAsideFile:
             if self._file.seek(0, os.SEEK_END):
                 self._file.seek(-1, os.SEEK_END)
                 if self._file.read(1) != b"\n":
-                    self._file.write(
-                        b"\n"
-                    )  # A run was killed in mid-line, and so had not deleted that message.
+                    # A run was killed in mid-line, and so had not deleted that message.
+                    self._file.write(b"\n")
         except OSError as error:
             raise InputError(
                 f"Cannot park letters in {path}: {error.strerror}. Choose another file."
             ) from None
 
-    def __call__(self, messages: Sequence[Message]) -> Sequence[Message]:
+    def store(self, messages: Sequence[Message]) -> Sequence[Message]:
         lines = "".join(json.dumps(message.to_wire()) + "\n" for message in messages).encode()
         try:
             with self._lock:
@@ -51,12 +50,14 @@ class SetAsideFile:
 
 
 class SetAsideQueue:
+    """A standard SQS queue. A message that would be too large for it is not stored."""
+
     def __init__(self, queue: SqsDlq) -> None:
         if queue.arn.endswith(".fifo"):
             raise InputError(f"{queue.arn} is a FIFO queue. Park letters in a standard one, or in a file.")
         self._queue = queue
 
-    def __call__(self, messages: Sequence[Message]) -> Sequence[Message]:
+    def store(self, messages: Sequence[Message]) -> Sequence[Message]:
         entries, total = [], 0
         for number, message in enumerate(messages):
             attributes, size = attributes_of(message.forwarded().attributes)
@@ -66,10 +67,11 @@ class SetAsideQueue:
                     {"Id": str(number), "MessageBody": message.body, "MessageAttributes": attributes}
                 )
                 total += size
-        most, safe = 10 if total <= MAX_BYTES else 1, []
-        for start in range(0, len(entries), most):
+        batch_size = 10 if total <= MAX_BYTES else 1
+        safe: list[Message] = []
+        for start in range(0, len(entries), batch_size):
             reply = self._queue.sqs.send_message_batch(
-                QueueUrl=self._queue.url, Entries=entries[start : start + most]
+                QueueUrl=self._queue.url, Entries=entries[start : start + batch_size]
             )
             safe += [messages[int(each["Id"])] for each in reply.get("Successful", ())]
         return safe

@@ -1,1 +1,1 @@
-"""`redrive peek` and `redrive drain`."""
+"""What the commands `peek` and `drain` are built from."""

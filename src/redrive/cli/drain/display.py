@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -17,21 +16,22 @@ from redrive.core.letters.message import Message
 from redrive.core.letters.reasons import AGE_LIMITS, Reason
 from redrive.core.util import units
 from redrive.flows.drain import peek
+from redrive.flows.drain.counts import ByTargetAndReason, DrainCounts
 from redrive.flows.drain.plan import NOT_SELECTED, DrainPlan
-from redrive.flows.drain.run import DrainCounts
 
 _ROWS = 20
 _NEAR_IN_FLIGHT_LIMIT = 100_000
 _LOG_EVERY = 10.0
 
 
-def survey(dlq: SqsDlq, messages: Sequence[Message], plan: DrainPlan) -> dict[str, Any]:
+def summary(dlq: SqsDlq, messages: Sequence[Message], plan: DrainPlan) -> dict[str, Any]:
+    """A sample of the queue, and what drain would do with it, as JSON."""
     now = time.time()
     oldest = min(filter(None, (message.sent_at for message in messages)), default=None)
     return {
         "queue": dlq.arn,
         "sampled": len(messages),
-        "approximate": max(len(messages), sum(dlq.first_counts)),
+        "approximate": max(len(messages), dlq.first_counts.total),
         "oldest_expires_in": oldest and round(oldest + dlq.retention - now),
         "incidents": [
             {
@@ -50,7 +50,7 @@ def survey(dlq: SqsDlq, messages: Sequence[Message], plan: DrainPlan) -> dict[st
     }
 
 
-def _option_that_takes(group: peek.Group) -> str | None:
+def _option_that_takes(group: peek.SampleGroup) -> str | None:
     if not group.deliverable or group.reason in ("", NOT_SELECTED):
         return None
     if Reason.read(group.reason) in AGE_LIMITS:
@@ -58,7 +58,7 @@ def _option_that_takes(group: peek.Group) -> str | None:
     return None if group.selected else f"--incident {group.incident}"
 
 
-def print_survey(found: dict[str, Any], *, stderr: bool) -> None:
+def print_summary(found: dict[str, Any], *, stderr: bool) -> None:
     name, width = arns.of(found["queue"]).resource, max(80, output.console().width)
     output.say(
         (name, "bold"), f": sampled {found['sampled']:,} of about {found['approximate']:,}.", stderr=stderr
@@ -85,8 +85,8 @@ def print_survey(found: dict[str, Any], *, stderr: bool) -> None:
 
 def question(plan: DrainPlan, park_to: str | None) -> str:
     most = f"up to {plan.selectors.limit:,}" if plan.selectors.limit else "all"
-    parking = f", and move the others to {park_to}" if park_to else ""
-    return f"Send {most} of the letters that it takes to {plan.to or 'their own targets'}{parking}?"
+    others = f", and move the others to {park_to}" if park_to else ""
+    return f"Send {most} of the letters that it takes to {plan.to or 'their own targets'}{others}?"
 
 
 @contextmanager
@@ -95,63 +95,70 @@ def progress(dlq: SqsDlq, limit: int | None) -> Iterator[Callable[[DrainCounts],
     with output.progress_bar() as bar:
         task = bar.add_task("", note="")
 
-        def watch(tally: DrainCounts) -> None:
+        def show(counts: DrainCounts) -> None:
             nonlocal logged_at
-            passed_over = tally.parked + tally.left.total() + tally.failed.total()
-            done = tally.all_delivered + (0 if limit else passed_over)
-            total = min(limit or sys.maxsize, max(tally.received, sum(dlq.first_counts)))
+            passed_over = counts.set_aside + counts.left.total() + counts.failed.total()
+            done = counts.all_delivered + (0 if limit else passed_over)
+            total = min(limit or sys.maxsize, max(counts.received, dlq.first_counts.total))
             rate = bar.tasks[task].speed or 0
-            trouble = next((f"{arns.short(k)}: {v}" for k, v in list(tally.trouble.items()) if v), "")
-            note = trouble or ("waiting for hidden messages" if tally.unseen else f"{rate:,.0f}/s")
+            note = _progress_note(counts, rate)
             bar.update(task, completed=done, total=total, note=output.clip(note, 30))
             if bar.disable and (now := time.monotonic()) > logged_at + _LOG_EVERY:
-                logged_at, left = now, f", {units.span((total - done) / rate)} left" if rate else ""
+                logged_at = now
+                left = f", {units.span((total - done) / rate)} left" if rate else ""
                 output.verbatim(
                     f"{units.span(now - began)}: {done:,} of {total:,}, {note}{left}", stderr=True
                 )
 
-        yield watch
+        yield show
 
 
-def report(tally: DrainCounts, held: int, interrupted: bool, as_json: bool) -> None:
+def _progress_note(counts: DrainCounts, rate: float) -> str:
+    if counts.target_problems:
+        target, problem = next(iter(counts.target_problems.items()))
+        return f"{arns.short(target)}: {problem}"
+    return "waiting for hidden messages" if counts.unseen else f"{rate:,.0f}/s"
+
+
+def report(counts: DrainCounts, in_flight: int, interrupted: bool, as_json: bool) -> None:
     if as_json:
         output.emit(
             {
-                "delivered": tally.all_delivered,
-                "parked": tally.parked,
-                "left": tally.left.total(),
-                "failed": tally.failed.total(),
-                "unseen": tally.unseen,
+                "delivered": counts.all_delivered,
+                "parked": counts.set_aside,
+                "left": counts.left.total(),
+                "failed": counts.failed.total(),
+                "unseen": counts.unseen,
                 "interrupted": interrupted,
                 "reasons": [
                     {
                         "target": target or None,
                         "reason": reason,
                         "count": count,
-                        "selected": counter is tally.failed,
+                        "selected": counter is counts.failed,
                     }
-                    for counter in (tally.failed, tally.left)
+                    for counter in (counts.failed, counts.left)
                     for (target, reason), count in counter.most_common()
                 ],
             }
         )
     else:
-        parked = f", and parked {tally.parked:,}" if tally.parked else ""
-        output.say((f"Delivered {units.count(tally.all_delivered)}{parked}.", "green"))
-        _print_reasons("selected, and still in the queue", tally.failed, "bold red")
-        _print_reasons("not selected, and left in the queue", tally.left, "yellow")
-    if tally.undeleted:
-        warn_of_undeleted(tally.undeleted)
+        parked = f", and parked {counts.set_aside:,}" if counts.set_aside else ""
+        output.say((f"Delivered {units.count(counts.all_delivered)}{parked}.", "green"))
+        _print_reasons("selected, and still in the queue", counts.failed, "bold red")
+        _print_reasons("not selected, and left in the queue", counts.left, "yellow")
+    if counts.undeleted_by_workers:
+        warn_of_undeleted(counts.undeleted_by_workers)
     if interrupted:
         output.say("Stopped. The rest are back in the queue: run it again to carry on.", stderr=True)
-    elif tally.unseen:
+    elif counts.unseen:
         why = (
             "SQS hides at most 120,000 at once. Add --park-to FILE, to move aside those that it leaves."
-            if held >= _NEAR_IN_FLIGHT_LIMIT
+            if in_flight >= _NEAR_IN_FLIGHT_LIMIT
             else "Another reader may hold them or, in a FIFO queue, a letter that was left may block "
             "its group: --park-to moves those aside."
         )
-        output.say((f"About {tally.unseen:,} more were not handed out. {why}", "yellow"), stderr=True)
+        output.say((f"About {counts.unseen:,} more were not handed out. {why}", "yellow"), stderr=True)
 
 
 def warn_of_undeleted(count: int) -> None:
@@ -161,7 +168,7 @@ def warn_of_undeleted(count: int) -> None:
     )
 
 
-def _print_reasons(title: str, reasons: Counter[tuple[str, str]], style: str) -> None:
+def _print_reasons(title: str, reasons: ByTargetAndReason, style: str) -> None:
     if reasons:
         output.say((f"{units.count(reasons.total())} {title}:", style))
         output.facts(

@@ -46,12 +46,12 @@ class DrainPlan:
         return replace(self.file_config, target=(section, *self.file_config.target), queue=queues)
 
     @cached_property
-    def by_name(self) -> bool:
-        """Naming a cause, state or incident says that it is mended. Other selectors only narrow."""
+    def overrides_policy(self) -> bool:
+        """Naming a cause, state or incident takes letters whatever their action. Others only narrow."""
         return bool(self.selectors.causes or self.selectors.states or self.selectors.incidents)
 
     @cached_property
-    def _narrows(self) -> bool:
+    def _has_filters(self) -> bool:
         return replace(self.selectors, limit=None) != Selectors()
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
@@ -60,9 +60,9 @@ class DrainPlan:
 
     def decide(self, message: Message, now: float) -> DrainDecision:
         letter, parsed = arrive(message, self.config, now)
-        if self._narrows and not self.selectors.admits(letter):
+        if self._has_filters and not self.selectors.admits(letter):
             return DrainDecision(letter, parsed, False, NOT_SELECTED)
-        if letter.state is not State.WAITING and (not self.by_name or parsed.succeeded):
+        if letter.state is not State.WAITING and (not self.overrides_policy or parsed.succeeded):
             return DrainDecision(letter, parsed, False, letter.reason)
         limit = self.config.for_target(letter.target).max_age or age_limit.LONGEST_EVENT_AGE
         return DrainDecision(letter, parsed, True, self._reason_not_to_send(letter, parsed, limit, now) or "")

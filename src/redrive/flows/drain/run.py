@@ -1,293 +1,263 @@
 """Send a DLQ's letters to their own targets with nothing deployed. Here the queue itself is the ledger:
-a message is deleted only after its target has accepted it, or it is safe where the operator parks it."""
+a message is deleted only after its target has accepted it, or after it is safely set aside."""
 
 import math
 import threading
-from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
-from random import Random
+from typing import Protocol
 
-from redrive.core.delivery.pacing import Pacer, PacerState
-from redrive.core.letters.change import Change
 from redrive.core.letters.enums import State
-from redrive.core.letters.failure import Failure
+from redrive.core.letters.letter import Letter
 from redrive.core.letters.message import Message
-from redrive.core.policy.redelivery import RedeliveryPolicy
-from redrive.core.util import units
-from redrive.flows.delivery.send import RoundRunner
-from redrive.flows.delivery.source import LetterSource, LoadedLetter
+from redrive.flows.delivery.source import LoadedLetter
+from redrive.flows.drain.counts import ByTargetAndReason, DrainCounts
 from redrive.flows.drain.in_flight import BATCH, LONGEST_WHILE_SENDING, InFlightMessages
-from redrive.flows.drain.plan import DrainPlan
+from redrive.flows.drain.plan import DrainDecision, DrainPlan
+from redrive.flows.drain.target_sender import TargetSender
 from redrive.flows.ports import Clock, TargetClient
 
-Park = Callable[[Sequence[Message]], Sequence[Message]]  # Returns those that are now safe.
-
-_RECEIVERS = 32
-_MAX_IN_HAND, _MAX_BYTES = 1200, 48 << 20
-_PROVEN = 30
+_RECEIVER_THREADS = 32
+_MAX_PENDING_LETTERS = 1200
+_MAX_PENDING_BYTES = 48 << 20
+_DELIVERIES_TO_PROVE_HEALTH = 30
 _TICK = 0.05
 _CLOCK_SKEW = 5.0
-# Long enough for SQS's counts to catch up, and for what a killed run was holding to come back.
-_SETTLING = LONGEST_WHILE_SENDING + 10
+# Long enough for SQS's counts to catch up, and for what a killed run was hiding to come back.
+_WAIT_FOR_UNSEEN = LONGEST_WHILE_SENDING + 10
 
 
-@dataclass
-class DrainCounts:
-    received: int = 0
-    taken: int = 0
-    delivered: int = 0
-    by_others: int = 0  # Delivered by the drain's other processes.
-    undeleted: int = 0  # Delivered by them, and still in the queue.
-    parked: int = 0
-    left: Counter[tuple[str, str]] = field(default_factory=Counter)  # Not selected, by target and reason.
-    failed: Counter[tuple[str, str]] = field(default_factory=Counter)  # Selected, and not delivered.
-    unseen: int = 0  # Counted by SQS, and never handed to us.
-    trouble: dict[str, str] = field(default_factory=dict)  # What each sick target is failing with.
+class SetAside(Protocol):
+    """A place outside the DLQ for the messages that a drain does not select."""
 
-    @property
-    def all_delivered(self) -> int:
-        return self.delivered + self.by_others
-
-
-class _Lane(LetterSource):
-    """The source of one target's letters: the messages that have been received for it."""
-
-    def __init__(self, plan: DrainPlan) -> None:
-        super().__init__()
-        self.to = plan.to
-        # With both a new address and a cause, the operator has said that the old route no longer counts.
-        self.by_operator = bool(plan.to) and plan.by_name
-        self.arrivals: deque[LoadedLetter] = deque()
-        self.news = threading.Event()
-        self._refusal: Failure | None = None
-        self.paced = False  # Something limits it: a rate, an order, or the target's health.
-
-    def load_more(self, wanted: int) -> bool:
-        new = [self.arrivals.popleft() for _ in range(min(wanted, len(self.arrivals)))]
-        self.loaded |= {item.letter.id: item for item in sorted(new, key=lambda item: item.letter.entry)}
-        return bool(new)
-
-    @property
-    def refusal(self) -> Failure | None:
-        return self._refusal
-
-    def note_refusal(self, refusal: Failure) -> None:
-        self._refusal = refusal
+    def store(self, messages: Sequence[Message]) -> Sequence[Message]:
+        """Returns those that are now safe to delete."""
 
 
 class Drain:
+    """One process's drain of one DLQ. Receiver threads pass letters to a TargetSender for each target.
+
+    A letter is pending from when it is passed to a sender until it is delivered or given up.
+    """
+
     def __init__(
         self,
         in_flight: InFlightMessages,
         plan: DrainPlan,
         target_clients: Callable[[str], TargetClient],
         *,
-        park: Park | None = None,
-        patience: float = 600,
+        set_aside: SetAside | None = None,
+        give_up_after: float = 600,
         full_speed_only: bool = False,
         clock: Clock | None = None,
     ) -> None:
-        """With `fair_weather` it stops as soon as the queue is dry, or any letter needs pacing or order."""
+        """With `full_speed_only` it stops once a receive finds nothing, or anything limits a target."""
+        self._in_flight = in_flight
+        self._plan = plan
+        self._target_clients = target_clients
+        self._set_aside = set_aside
+        self._give_up_after = give_up_after
         self._full_speed_only = full_speed_only
-        self.proven: Collection[str] = ()  # Targets that another process has found well.
-        self.tally, self.stop = DrainCounts(), threading.Event()
-        self._in_flight, self._plan, self._couriers, self._park = in_flight, plan, target_clients, park
-        self._patience, self._clock = patience, clock or Clock()
+        self._clock = clock or Clock()
         self._limit = plan.selectors.limit or math.inf
-        self._last_new_at = self._clock.now()
-        self.began = self._last_new_at + in_flight.dlq.clock_ahead
-        self._changed = threading.Condition()  # Guards the tally and all below.
-        self._lanes: dict[str, _Lane] = {}
+
+        self.stop = threading.Event()
+        self.began = self._clock.now() + in_flight.dlq.clock_ahead  # By the queue's clock.
+        self.healthy_targets: Collection[str] = ()  # As another process has found them.
+
+        self._changed = threading.Condition()  # Guards all below.
+        self.counts = DrainCounts()
+        self._senders: dict[str, TargetSender] = {}
         self._threads: list[threading.Thread] = []
         self._errors: list[BaseException] = []
-        self._by_others = self._in_hand = self._bytes = self._receiving = self._largest = 0
-        self._dry = False  # The last receive found nothing.
+        self._pending_letters = 0
+        self._pending_bytes = 0
+        self._largest_letter = 0
+        self._receives_under_way = 0
+        self._last_receive_was_empty = False
+        self._last_progress_at = self._clock.now()
+        self._last_delivered_by_workers = 0
 
     @property
-    def at_full_speed(self) -> list[str]:
-        """The targets so far, if nothing holds any of them back."""
-        lanes = dict(self._lanes)
-        well = self.tally.delivered >= _PROVEN and not any(lane.paced for lane in lanes.values())
-        return list(lanes) if well else []
+    def targets_at_full_speed(self) -> list[str]:
+        """The targets so far, or none if anything limits one of them."""
+        senders = dict(self._senders)
+        if self.counts.delivered < _DELIVERIES_TO_PROVE_HEALTH:
+            return []
+        return [] if any(sender.is_limited for sender in senders.values()) else list(senders)
 
-    def run(self, first: Sequence[Message], watch: Callable[[DrainCounts], None]) -> None:
-        """`first` are messages that the holding has already. `watch` is called many times a second."""
+    def run(self, already_received: Sequence[Message], on_progress: Callable[[DrainCounts], None]) -> None:
+        """`on_progress` is called many times a second."""
+        if self._in_flight.error:
+            raise self._in_flight.error  # What was received may no longer be ours alone.
         try:
-            self._take(first)
-            for _ in range(_RECEIVERS):
-                self._start(self._receive)
-            checked_at = 0.0
-            while not (self._in_flight.error or self.stop.wait(_TICK)):
-                self._in_flight.tend()
-                watch(self.tally)
-                if not self._in_hand and self.tally.taken >= self._limit:
-                    break
-                if self._dry and not self._in_hand and self._clock.now() > checked_at + 1:
-                    checked_at = self._clock.now()
-                    if self._full_speed_only or self._is_empty():
-                        break
+            self._distribute(already_received)
+            for _ in range(_RECEIVER_THREADS):
+                self._start_thread(self._receive_until_stopped)
+            self._wait_until_done(on_progress)
         finally:
-            self._finish()
-        if error := next(iter(self._errors), self._in_flight.error):
-            raise error
+            self._stop_threads()
+        if self._errors:
+            raise self._errors[0]
+        if self._in_flight.error:
+            raise self._in_flight.error
 
-    def _is_empty(self) -> bool:
+    def _wait_until_done(self, on_progress: Callable[[DrainCounts], None]) -> None:
+        checked_at = 0.0
+        while not (self._in_flight.error or self.stop.wait(_TICK)):
+            self._in_flight.keep_hidden()
+            self.counts.target_problems = {
+                target: sender.problem for target, sender in list(self._senders.items()) if sender.problem
+            }
+            on_progress(self.counts)
+            if self._pending_letters:
+                continue
+            if self.counts.taken >= self._limit:
+                return
+            if self._last_receive_was_empty and self._clock.now() > checked_at + 1:
+                checked_at = self._clock.now()
+                if self._full_speed_only or self._queue_is_empty():
+                    return
+
+    def _queue_is_empty(self) -> bool:
         # Near its limit of messages in flight, SQS answers as if it were empty. Its counts do not.
-        unseen = max(0, sum(self._in_flight.dlq.counts()) - len(self._in_flight))
+        unseen = max(0, self._in_flight.dlq.counts().total - len(self._in_flight))
         with self._changed:
-            if self._in_hand or self._in_flight.received > self.tally.received:
+            some_not_distributed = self._in_flight.received > self.counts.received
+            if self._pending_letters or some_not_distributed:
                 return False
-        if self.tally.by_others != self._by_others:
-            self._by_others, self._last_new_at = self.tally.by_others, self._clock.now()
-        self.tally.unseen = unseen
-        return not unseen or self._clock.now() > self._last_new_at + _SETTLING
+        if self.counts.delivered_by_workers != self._last_delivered_by_workers:
+            self._last_delivered_by_workers = self.counts.delivered_by_workers
+            self._last_progress_at = self._clock.now()
+        self.counts.unseen = unseen
+        return not unseen or self._clock.now() > self._last_progress_at + _WAIT_FOR_UNSEEN
 
-    def _finish(self) -> None:
-        self.stop.set()
-        with self._changed:
-            self._changed.notify_all()
-        while thread := next((each for each in self._threads if each.is_alive()), None):
-            for lane in list(self._lanes.values()):
-                lane.news.set()
-            thread.join(_TICK)
-            self._in_flight.tend()
+    def _start_thread(self, work: Callable[[], None]) -> None:
+        """When any thread ends, for whatever reason, the drain stops."""
 
-    def _start(self, work: Callable[[], None]) -> None:
-        def guarded() -> None:
+        def run() -> None:
             try:
                 work()
             except BaseException as error:
                 self._errors.append(error)
-                self.stop.set()
+            self.stop.set()
 
-        thread = threading.Thread(target=guarded, daemon=True)
+        thread = threading.Thread(target=run, daemon=True)
         thread.start()
         self._threads.append(thread)
 
-    def _may_receive(self) -> bool:
-        coming = self._receiving * BATCH
-        return self.stop.is_set() or (
-            not (self._dry and coming)
-            and self.tally.taken + coming < self._limit
-            and self._in_hand + self._in_flight.deleting + coming < _MAX_IN_HAND
-            and self._bytes + coming * self._largest < _MAX_BYTES
-        )
+    def _stop_threads(self) -> None:
+        self.stop.set()
+        with self._changed:
+            self._changed.notify_all()
+        while thread := next((each for each in self._threads if each.is_alive()), None):
+            for sender in list(self._senders.values()):
+                sender.wake()
+            thread.join(_TICK)
+            self._in_flight.keep_hidden()
 
-    def _receive(self) -> None:
+    def _receive_until_stopped(self) -> None:
         while True:
             with self._changed:
-                while not self._may_receive():
+                while not (self.stop.is_set() or self._has_room_to_receive()):
                     self._changed.wait(0.25)
                 if self.stop.is_set():
                     return
-                self._receiving += 1
+                self._receives_under_way += 1
             messages = self._in_flight.receive()
-            self._take(messages or ())
+            self._distribute(messages or ())
             with self._changed:
-                self._receiving -= 1
-                self._dry = messages is None
+                self._receives_under_way -= 1
+                self._last_receive_was_empty = messages is None
 
-    def _take(self, messages: Sequence[Message]) -> None:
-        now, tally, unwanted = self._clock.now(), self.tally, []
+    def _has_room_to_receive(self) -> bool:
+        if self._last_receive_was_empty and self._receives_under_way:
+            return False  # One thread is enough to poll an empty queue.
+        expected = self._receives_under_way * BATCH
+        return (
+            self.counts.taken + expected < self._limit
+            and self._pending_letters + self._in_flight.deleting + expected < _MAX_PENDING_LETTERS
+            and self._pending_bytes + expected * self._largest_letter < _MAX_PENDING_BYTES
+        )
+
+    def _distribute(self, messages: Sequence[Message]) -> None:
+        """Pass each message to its target's sender, set it aside, or leave it in the queue."""
+        if not messages:
+            return
+        now, counts = self._clock.now(), self.counts
         decisions = [self._plan.decide(message, now) for message in messages]
+        to_set_aside: list[tuple[Message, str]] = []
         with self._changed:
-            if messages:
-                tally.received, tally.unseen, self._last_new_at = tally.received + len(messages), 0, now
-            for message, (letter, parsed, selected, reason) in zip(messages, decisions, strict=True):
-                if letter.sent > self.began + _CLOCK_SKEW and message.sent_at:
+            counts.received += len(messages)
+            counts.unseen = 0
+            self._last_progress_at = now
+            for message, decision in zip(messages, decisions, strict=True):
+                target = decision.letter.target
+                if message.sent_at and decision.letter.sent > self.began + _CLOCK_SKEW:
                     # Or letters that fail again and come back would be sent round for ever.
-                    self._leave(message.id, tally.left, letter.target, "it arrived after the drain began")
-                elif not selected:
-                    unwanted.append((message, letter.target, reason))
-                elif tally.taken >= self._limit:
+                    self._leave(message.id, counts.left, target, "it arrived after the drain began")
+                elif not decision.selected and self._set_aside:
+                    to_set_aside.append((message, target))
+                elif not decision.selected:
+                    self._leave(message.id, counts.left, target, decision.reason)
+                elif counts.taken >= self._limit:
                     self._in_flight.leave(message.id)
-                elif reason:
-                    self._leave(message.id, tally.failed, letter.target, reason)
+                elif decision.reason:
+                    self._leave(message.id, counts.failed, target, decision.reason)
                 else:
-                    tally.taken, self._in_hand = tally.taken + 1, self._in_hand + 1
-                    self._bytes, self._largest = self._bytes + letter.size, max(self._largest, letter.size)
-                    lane = self._lane(self._plan.to or letter.target)
-                    lane.arrivals.append(LoadedLetter(letter, parsed))
-                    if not lane.news.is_set():
-                        lane.news.set()
-        if unwanted:
-            self._set_aside(unwanted)
+                    self._take(decision)
+        if self._set_aside and to_set_aside:
+            self._move_to(self._set_aside, to_set_aside)
 
-    def _set_aside(self, unwanted: Sequence[tuple[Message, str, str]]) -> None:
-        safe = {message.id for message in self._park([each[0] for each in unwanted])} if self._park else set()
-        self._in_flight.delete(list(safe))
+    def _take(self, decision: DrainDecision) -> None:
+        letter = decision.letter
+        self.counts.taken += 1
+        self._pending_letters += 1
+        self._pending_bytes += letter.size
+        self._largest_letter = max(self._largest_letter, letter.size)
+        self._sender_for(self._plan.to or letter.target).add(LoadedLetter(letter, decision.parsed))
+
+    def _move_to(self, set_aside: SetAside, messages_and_targets: Sequence[tuple[Message, str]]) -> None:
+        stored = {message.id for message in set_aside.store([message for message, _ in messages_and_targets])}
+        self._in_flight.delete(list(stored))
         with self._changed:
-            self.tally.parked += len(safe)
-            for message, target, reason in unwanted:
-                if message.id not in safe:
-                    counter = self.tally.failed if self._park else self.tally.left
-                    self._leave(
-                        message.id, counter, target, "it could not be parked" if self._park else reason
-                    )
+            self.counts.set_aside += len(stored)
+            for message, target in messages_and_targets:
+                if message.id not in stored:
+                    self._leave(message.id, self.counts.failed, target, "it could not be parked")
 
-    def _leave(self, message_id: str, counter: Counter[tuple[str, str]], target: str, reason: str) -> None:
+    def _leave(self, message_id: str, counter: ByTargetAndReason, target: str, reason: str) -> None:
         counter[target, reason] += 1
         self._in_flight.leave(message_id)
 
-    def _lane(self, target: str) -> _Lane:
-        if target not in self._lanes:
-            self._lanes[target] = lane = _Lane(self._plan)
-            self._start(lambda: self._send(target, lane))
-        return self._lanes[target]
+    def _sender_for(self, target: str) -> TargetSender:
+        if target not in self._senders:
+            sender = self._senders[target] = TargetSender(
+                target,
+                self._plan,
+                self._clock,
+                self.stop,
+                give_up_after=self._give_up_after,
+                full_speed_only=self._full_speed_only,
+                known_healthy=target in self.healthy_targets,
+            )
+            self._start_thread(lambda: sender.run(self._target_clients(target), self._may_send, self._record))
+        return self._senders[target]
 
-    def _send(self, target: str, lane: _Lane) -> None:
-        config, clock, random = self._plan.config, self._clock, Random()
-        target_config = config.for_target(target)
-        redelivery = RedeliveryPolicy(config, target_config, random, ignores_manual_mode=self._plan.by_name)
-        pacer = Pacer(
-            PacerState(), target_config.retry, target_config.rate, random, proven=target in self.proven
-        )
-        runner = RoundRunner(target, redelivery, self._couriers(target), pacer, clock, lambda *_, **__: None)
-        given_up = ""
-        while not (self.stop.is_set() or self._in_flight.error):
-            lane.news.clear()
-            if (
-                not given_up
-                and pacer.breaker_open
-                and clock.now() > max(pacer.pace.failing_since, pacer.pace.succeeded_at) + self._patience
-            ):
-                given_up = f"the target failed for {units.span(self._patience)} ({runner.last_failure})"
-            if reason := given_up or (lane.refusal and f"the target refused us ({lane.refusal.signature})"):
-                if self._full_speed_only:
-                    break
-                lane.load_more(_MAX_IN_HAND)
-                changes = [Change(item.letter, item.letter.moved(State.HELD, reason, 0)) for item in lane]
-                wait = 1.0
-            else:
-                plan = runner.plan(lane)
-                lane.paced = (
-                    pacer.is_limited
-                    or bool(target_config.max_backlog)
-                    or any(p.request.group for p in plan.to_send)
-                )
-                if lane.paced and self._full_speed_only:
-                    break
-                changes = plan.decided + runner.send(plan, lane)
-                wait = min(1.0, plan.again_at - clock.now())
-                self.tally.trouble[target] = plan.note or (runner.last_failure if pacer.breaker_open else "")
-            lane.apply(changes)
-            self._settle(change for change in changes if not change.again)
-            if not changes:
-                (lane.news if wait == 1.0 else self.stop).wait(max(0.0, wait))
-        self.stop.set()
+    def _may_send(self) -> bool:
+        return not (self.stop.is_set() or self._in_flight.error)
 
-    def _settle(self, changes: Iterable[Change]) -> None:
+    def _record(self, no_longer_pending: Iterable[Letter]) -> None:
+        """Delete the messages of the letters that were delivered, and leave the others in the queue."""
         delivered = []
         with self._changed:
-            for change in changes:
-                letter = change.after
+            for letter in no_longer_pending:
                 assert letter.content
-                self._in_hand, self._bytes = self._in_hand - 1, self._bytes - letter.size
+                self._pending_letters -= 1
+                self._pending_bytes -= letter.size
                 if letter.state is State.DELIVERED:
                     delivered.append(letter.content.message.id)
                 else:
-                    self._leave(letter.content.message.id, self.tally.failed, letter.target, letter.reason)
-            self.tally.delivered += len(delivered)
+                    self._leave(letter.content.message.id, self.counts.failed, letter.target, letter.reason)
+            self.counts.delivered += len(delivered)
             self._changed.notify(len(delivered) // BATCH + 1)
         self._in_flight.delete(delivered)

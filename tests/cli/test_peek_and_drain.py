@@ -12,7 +12,7 @@ from random import Random
 import pytest
 
 from redrive.core.letters.message import Attribute, Message
-from tests.support.loopback import NAME
+from tests.support.loopback import NAME, Refusal
 from tests.support.messages import DESTINATION, DLQ, QUEUE, SIBLING, arn, dead_letter, denial, event, message
 
 DAY = 86400
@@ -140,8 +140,11 @@ def test_a_large_drain_with_entries_refused_at_random_delivers_each_once_to_its_
     random = Random(1)
     sqs.refuse = lambda *_: random.random() < 0.02 and "InternalError"
     expected = {target: sqs.put(throttled(3000, target=target)) for target in (QUEUE, SIBLING)}
-    status, report = drain(sqs)
-    assert (status, report["delivered"], sqs.visible, sqs.hidden) == (0, 6000, {}, {})
+    result = sqs.redrive("drain", NAME, "--yes", "--json")
+    assert result.returncode == 0
+    assert json.loads(result.stdout)["delivered"] == 6000
+    assert sqs.visible == sqs.hidden == {}
+    assert "worker" not in result.stderr
     for target, bodies in expected.items():
         assert sorted(sqs.bodies(target)) == sorted(bodies)
 
@@ -173,6 +176,23 @@ def test_it_stops_at_once_if_it_may_not_delete(sqs):
     assert (result.returncode, len(sqs.bodies())) == (1, 1)
     assert "1 message could not be deleted" in result.stderr
     assert "DeleteMessageBatch failed with AccessDenied" in result.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs a second core")
+def test_a_fault_that_only_a_worker_meets_is_told_and_the_drain_goes_on(sqs):
+    bodies = sqs.put(throttled(2000))
+    answers = [sqs.GetQueueUrl(NAME)]
+
+    def only_for_the_main_process(**_):
+        if not answers:
+            raise Refusal("ExpiredToken")
+        return answers.pop()
+
+    sqs.GetQueueUrl = only_for_the_main_process
+    result = sqs.redrive("drain", NAME, "--yes")
+    assert "A worker process stopped early: AWS refused your credentials (ExpiredToken)" in result.stderr
+    assert result.returncode == 0
+    assert sorted(sqs.bodies()) == sorted(bodies)
 
 
 def test_parking_in_a_file_gets_past_the_limit_of_messages_in_flight(sqs):
@@ -226,7 +246,7 @@ def test_bad_input_gets_one_line_and_touches_nothing(sqs, arguments, says):
 
 
 def test_it_needs_neither_cdk_nor_the_emulator():
-    code = "import sys, redrive.cli.drain.commands; print({'aws_cdk', 'ministack'} & set(sys.modules))"
+    code = "import sys, redrive.cli.commands.drain; print({'aws_cdk', 'ministack'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

@@ -1,0 +1,77 @@
+"""What `peek` and `drain` share: their options, and opening the DLQ that the operator names."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from redrive.aws.clients import Clients
+from redrive.aws.drain.dlq import SqsDlq, parse_queue_address
+from redrive.aws.operator.residency import inherited
+from redrive.cli import deployment_options, options, output
+from redrive.cli.drain import display, workers
+from redrive.core import arn as arns
+from redrive.core.config import validators
+from redrive.core.config.schema import Config
+from redrive.core.errors import RedriveError
+from redrive.core.util import units
+from redrive.flows.drain.in_flight import InFlightMessages
+from redrive.flows.ports import Clock
+
+shared_options = options.together(
+    click.argument("queue"),
+    options.selectors,
+    click.option(
+        "--max-age",
+        type=options.Parsed("TIME", validators.duration("1s", "3650d")),
+        help="Take events up to this old [default: the target's own limit].",
+    ),
+    options.profile(),
+    options.region(),
+    options.config,
+    options.yes,
+    options.as_json,
+)
+
+
+def open_dlq(queue: str, profile: str | None, region: str | None, yes: bool) -> tuple[Clients, SqsDlq]:
+    region = parse_queue_address(queue).region or region
+    clients = deployment_options.connect(profile, region, attempts=workers.ATTEMPTS)
+    dlq = SqsDlq(clients, queue)
+    if policy := dlq.redrive_policy:
+        warning = (
+            f"Reading a message counts as receiving it. After {policy.get('maxReceiveCount')} receives, SQS "
+            f"moves it on to this queue's own DLQ, {arns.short(str(policy.get('deadLetterTargetArn')))}."
+        )
+        output.say((warning, "yellow"), stderr=True)
+        options.confirm("Read it all the same?", yes)
+    return clients, dlq
+
+
+def under_residency(config: Config, clients: Clients, dlq: SqsDlq, to: str | None = None) -> Config:
+    """The settings under the organisation's residency policy, if they let this queue be worked at all."""
+    config = inherited(clients, config)
+    for place in filter(None, (dlq.arn.removesuffix(".fifo"), to)):
+        if refusal := config.residency_refusal("", place):
+            raise RedriveError(
+                f"{refusal.signature.capitalize()}, where {arns.short(place)} is. "
+                "See [residency] in the settings."
+            )
+    return config
+
+
+@contextmanager
+def receiving(dlq: SqsDlq) -> Iterator[InFlightMessages]:
+    """At the end, every message that was received and not deleted is made visible again."""
+    in_flight = InFlightMessages(dlq, Clock())
+    try:
+        yield in_flight
+    finally:
+        if hidden := in_flight.close():
+            output.say(
+                f"{units.count(hidden, 'message')} will be visible again within 15 minutes.", stderr=True
+            )
+        if in_flight.deleting:
+            display.warn_of_undeleted(in_flight.deleting)
+    if in_flight.error:
+        raise in_flight.error

@@ -1,0 +1,31 @@
+"""What a drain has done so far."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+ByTargetAndReason = Counter[tuple[str, str]]
+
+
+@dataclass
+class DrainCounts:
+    """The numbers behind a drain's progress bar and its report."""
+
+    received: int = 0
+    taken: int = 0  # Passed to a sender. This is what a limit applies to.
+    delivered: int = 0  # By this process.
+    delivered_by_workers: int = 0
+    undeleted_by_workers: int = 0  # Delivered by them, and still in the queue.
+    set_aside: int = 0
+    left: ByTargetAndReason = field(default_factory=Counter)  # Not selected.
+    failed: ByTargetAndReason = field(default_factory=Counter)  # Selected, and not delivered.
+    unseen: int = 0  # Counted by SQS, and never handed to us.
+    target_problems: dict[str, str] = field(default_factory=dict)  # What holds each target up, if anything.
+
+    @property
+    def all_delivered(self) -> int:
+        return self.delivered + self.delivered_by_workers
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every selected letter is known to have left the queue."""
+        return not (self.failed or self.unseen or self.undeleted_by_workers)
