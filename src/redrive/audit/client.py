@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from redrive.audit.snapshot import Gap
-from redrive.aws.clients import Client, Clients, in_parallel
+from redrive.aws.clients import Clients, in_parallel
 from redrive.aws.errors import AWS_ERRORS, failure_of
 from redrive.aws.operator import probes
 from redrive.core import arn as arns
@@ -35,7 +35,7 @@ class Calls:
     def one(self, action: str, region: str = "", /, **request: Any) -> dict[str, Any]:
         """Make the call that an IAM action, such as sqs:GetQueueUrl, is named for."""
         service, _, operation = action.partition(":")
-        client: Client = self.clients(service, region or self.region)
+        client = self.clients(service, region or self.region)
         method = next(name for name, api in client.meta.method_to_api_mapping.items() if api == operation)
         try:
             return dict(getattr(client, method)(**request))

@@ -2,14 +2,13 @@
 
 import json
 import time
-from collections.abc import Callable
 from typing import Any
 
 from redrive.audit.client import Calls
 from redrive.audit.snapshot import Bus, Function, Key, Queue, Resource, Role, Traffic
 from redrive.aws.operator import probes
 from redrive.core import arn as arns
-from redrive.core.target_types import target_type_of
+from redrive.core.target_types import TargetType, target_type_of
 from redrive.core.util import exact_json
 
 _HOUR = 3600
@@ -22,10 +21,19 @@ _METRICS = {
 
 
 def resource(calls: Calls, arn: str) -> Resource | None:
-    """None where neither its settings nor its existence can be told."""
-    if read := _RESOURCES.get(target_type_of(arn).name):
-        return read(calls, arn)
-    if (exists := probes.exists(calls.clients, calls.account, arn)) is False:
+    """A target with its resource policies, where it has any. None if it is gone, or nothing can be told."""
+    match target_type_of(arn):
+        case TargetType.SQS:
+            return _queue(calls, arn)
+        case TargetType.SNS:
+            return _topic(calls, arn)
+        case TargetType.LAMBDA:
+            return _function(calls, arn)
+        case TargetType.LOGS:
+            return _log_group(calls, arn)
+    # Only a role can reach the other types, so there is nothing to read but whether the target exists.
+    exists = probes.exists(calls.clients, calls.account, arn)
+    if exists is False:
         calls.missing.add(arn)
     return Resource() if exists else None
 
@@ -34,16 +42,17 @@ def _queue(calls: Calls, queue: str) -> Queue:
     arn = arns.of(queue)
     where = {"QueueName": arn.resource, "QueueOwnerAWSAccountId": arn.account}
     url = calls.one("sqs:GetQueueUrl", arn.region, **where)["QueueUrl"]
-    found = calls.one("sqs:GetQueueAttributes", arn.region, QueueUrl=url, AttributeNames=["All"])[
-        "Attributes"
-    ]
+    reply = calls.one("sqs:GetQueueAttributes", arn.region, QueueUrl=url, AttributeNames=["All"])
+    found = reply["Attributes"]
+    visible = int(found["ApproximateNumberOfMessages"])
+    in_flight = int(found["ApproximateNumberOfMessagesNotVisible"])
     return Queue(
         (found.get("Policy", ""),),
         _key_arn(found, arn),
         url=url,
         retention=int(found["MessageRetentionPeriod"]),
         visibility=int(found["VisibilityTimeout"]),
-        messages=sum(int(found[f"ApproximateNumberOfMessages{each}"]) for each in ("", "NotVisible")),
+        messages=visible + in_flight,
         age=time.time() - float(found["CreatedTimestamp"]),
     )
 
@@ -84,14 +93,6 @@ def _log_group(calls: Calls, group: str) -> Resource:
     )
 
 
-_RESOURCES: dict[str, Callable[[Calls, str], Resource]] = {
-    "sqs": _queue,
-    "sns": _topic,
-    "lambda": _function,
-    "logs": _log_group,
-}
-
-
 def _key_arn(attributes: dict[str, str], owner: arns.Arn) -> str:
     """A key's id or alias means one in the account of whatever it encrypts."""
     key = attributes.get("KmsMasterKeyId", "")
@@ -128,7 +129,7 @@ def role(calls: Calls, arn: str) -> Role:
         found["Arn"],
         json.dumps(found["AssumeRolePolicyDocument"]),
         (*inline, *(managed(each["PolicyArn"]) for each in attached)),
-        boundary and managed(boundary),
+        managed(boundary) if boundary else "",
     )
 
 
@@ -160,8 +161,10 @@ def traffic(calls: Calls, queue: str) -> Traffic:
         ScanBy="TimestampDescending",
     ):
         values[result["Id"]] += result["Values"]
-    hours = max(sum(map(bool, values[id])) for id in ("polls", "deletes"))
-    return Traffic(next(iter(values["oldest"]), None), hours >= _POLLED_HOURS)
+    hours_with_polls = sum(1 for count in values["polls"] if count)
+    hours_with_deletes = sum(1 for count in values["deletes"] if count)
+    oldest_now = values["oldest"][0] if values["oldest"] else None
+    return Traffic(oldest_now, max(hours_with_polls, hours_with_deletes) >= _POLLED_HOURS)
 
 
 def subscribers(calls: Calls, topic: str) -> int:

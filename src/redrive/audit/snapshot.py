@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from redrive.core import arn as arns
-from redrive.core.target_types import target_type_of
+from redrive.core.target_types import TargetType, target_type_of
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -28,8 +28,8 @@ class Target:
     retry: Mapping[str, int] = field(default_factory=dict)
 
     @property
-    def kind(self) -> str:
-        return target_type_of(self.arn).name
+    def target_type(self) -> TargetType:
+        return target_type_of(self.arn)
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,26 @@
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import boto3
+from botocore.client import BaseClient
 from botocore.config import Config
 
 from redrive.aws import transport
 
-Client = Any
+if TYPE_CHECKING:
+    from types_boto3_cloudwatch import CloudWatchClient
+    from types_boto3_dynamodb import DynamoDBClient
+    from types_boto3_events import EventBridgeClient
+    from types_boto3_lambda import LambdaClient
+    from types_boto3_s3 import S3Client
+    from types_boto3_scheduler import EventBridgeSchedulerClient
+    from types_boto3_sns import SNSClient
+    from types_boto3_sqs import SQSClient
+    from types_boto3_ssm import SSMClient
+    from types_boto3_sts import STSClient
+
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -21,7 +33,7 @@ _creating = threading.Lock()  # A session is not safe to share between threads; 
 
 
 def in_parallel(call: Callable[[T], U], inputs: Iterable[T]) -> list[U]:
-    """Every call ends before the first error is raised, so that none is left running behind our back."""
+    """Every call ends before the first error is raised, so that none is left running."""
     inputs = list(inputs)
     if len(inputs) <= 1:
         return [call(each) for each in inputs]
@@ -32,7 +44,7 @@ def in_parallel(call: Callable[[T], U], inputs: Iterable[T]) -> list[U]:
 
 
 class Clients:
-    """Makes each client once, for one identity and one way of retrying."""
+    """A cache of botocore clients that share one identity, one retry setting and one timeout."""
 
     def __init__(
         self,
@@ -42,31 +54,56 @@ class Clients:
         timeout: float = 10,
         credentials: Mapping[str, str] | None = None,
     ) -> None:
-        self.session = session or boto3.Session()
+        self.session: Any = session or boto3.Session()
         self.timeout = timeout
         self.relay = ""  # The state machine through which this identity reaches API destinations.
         self._credentials = credentials or {}
-        self._clients: dict[tuple[str, str], Client] = {}
+        self._clients: dict[tuple[str, str], BaseClient] = {}
         self._config = Config(
             retries={"mode": "standard", "total_max_attempts": attempts},
             connect_timeout=min(timeout, 5),
             read_timeout=timeout,
             max_pool_connections=CONNECTIONS,
-            user_agent="redrive",  # botocore builds its own anew, twice for every call.
+            user_agent="redrive",  # botocore rebuilds its own, twice for every call.
         )
 
-    def __call__(self, service: str, region: str = "") -> Client:
+    @overload
+    def __call__(self, service: Literal["cloudwatch"], region: str = "") -> "CloudWatchClient": ...
+    @overload
+    def __call__(self, service: Literal["dynamodb"], region: str = "") -> "DynamoDBClient": ...
+    @overload
+    def __call__(self, service: Literal["events"], region: str = "") -> "EventBridgeClient": ...
+    @overload
+    def __call__(self, service: Literal["lambda"], region: str = "") -> "LambdaClient": ...
+    @overload
+    def __call__(self, service: Literal["s3"], region: str = "") -> "S3Client": ...
+    @overload
+    def __call__(self, service: Literal["scheduler"], region: str = "") -> "EventBridgeSchedulerClient": ...
+    @overload
+    def __call__(self, service: Literal["sns"], region: str = "") -> "SNSClient": ...
+    @overload
+    def __call__(self, service: Literal["sqs"], region: str = "") -> "SQSClient": ...
+    @overload
+    def __call__(self, service: Literal["ssm"], region: str = "") -> "SSMClient": ...
+    @overload
+    def __call__(self, service: Literal["sts"], region: str = "") -> "STSClient": ...
+    @overload
+    def __call__(self, service: str, region: str = "") -> Any: ...
+    def __call__(self, service: str, region: str = "") -> Any:
+        """The client of a service, in the session's region unless another is given."""
         if (service, region) not in self._clients:
             with _creating:
                 if (service, region) not in self._clients:
-                    checks = Config(parameter_validation=service not in transport.UNCHECKED)
-                    config = self._config.merge(checks)
-                    client = self.session.client(
-                        service, region_name=region or None, config=config, **self._credentials
-                    )
-                    transport.install(client, service)
-                    self._clients[service, region] = client
+                    self._clients[service, region] = self._create(service, region)
         return self._clients[service, region]
+
+    def _create(self, service: str, region: str) -> BaseClient:
+        config = self._config.merge(Config(parameter_validation=service not in transport.UNVALIDATED))
+        client: BaseClient = self.session.client(
+            service, region_name=region or None, config=config, **self._credentials
+        )
+        transport.install(client, service)
+        return client
 
     def for_targets(self, timeout: float, credentials: Mapping[str, str] | None = None) -> "Clients":
         """Clients that make one attempt, since botocore's retries would multiply the pacer's."""

@@ -47,12 +47,11 @@ def retry_after(headers: Mapping[str, str]) -> float:
 def seconds_until(header: str) -> float:
     """A header's number of seconds, or the time to its date. Zero if that is past, or it is neither."""
     try:
-        seconds = (
-            float(header) if header[:1].isdigit() else parsedate_to_datetime(header).timestamp() - time.time()
-        )
+        if header[:1].isdigit():
+            return float(header)
+        return max(0, parsedate_to_datetime(header).timestamp() - time.time())
     except (ValueError, OverflowError):
         return 0
-    return max(0, seconds)
 
 
 @contextmanager
@@ -69,7 +68,7 @@ def refusing(check: RouteCheck) -> Iterator[None]:
 
 @contextmanager
 def if_missing(explanation: RedriveError) -> Iterator[None]:
-    """Raises the explanation in place of AWS's word that a resource does not exist."""
+    """Raises the explanation in place of AWS's error that a resource does not exist."""
     try:
         yield
     except ClientError as error:

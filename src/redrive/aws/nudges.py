@@ -11,6 +11,8 @@ from redrive.flows.ports import Log
 
 @dataclass(frozen=True)
 class LambdaNudges:
+    """Nudges dispatch and the sweep by asynchronous Lambda invocations. A failed one is only logged."""
+
     clients: Clients
     names: Names
     log: Log

@@ -2,12 +2,16 @@
 
 import json
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from redrive.aws.clients import Clients
 from redrive.core import arn as arns
 from redrive.core.deployment.names import Names
 from redrive.core.incidents.alert_state import DueAlert
 from redrive.presentation import alert_text
+
+if TYPE_CHECKING:
+    from types_boto3_sns.type_defs import MessageAttributeValueTypeDef
 
 
 def publish(
@@ -18,10 +22,11 @@ def publish(
         TopicArn=topic,
         Subject=alert.subject,
         Message=alert.chat if chat else alert.text,
-        MessageAttributes={
-            name: {"DataType": "String", "StringValue": value}
-            if isinstance(value, str)
-            else {"DataType": "String.Array", "StringValue": json.dumps(value)}
-            for name, value in alert.attributes.items()
-        },
+        MessageAttributes={name: _attribute(value) for name, value in alert.attributes.items()},
     )
+
+
+def _attribute(value: str | Sequence[str]) -> "MessageAttributeValueTypeDef":
+    if isinstance(value, str):
+        return {"DataType": "String", "StringValue": value}
+    return {"DataType": "String.Array", "StringValue": json.dumps(value)}

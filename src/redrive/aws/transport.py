@@ -7,8 +7,10 @@ import base64
 import json
 from typing import Any
 
+from botocore.client import BaseClient
+
 # No payload chooses the shape of a request to these, so checking each one would find nothing.
-UNCHECKED = frozenset({"sqs", "lambda", "dynamodb"})
+UNVALIDATED = frozenset({"sqs", "lambda", "dynamodb"})
 
 _PLAIN_REPLIES = {
     "sqs": ("ReceiveMessage", "SendMessageBatch", "DeleteMessageBatch"),
@@ -18,7 +20,7 @@ _PLAIN_REPLIES = {
 _encode = json.JSONEncoder(separators=(",", ":"), default=lambda blob: base64.b64encode(blob).decode()).encode
 
 
-def install(client: Any, service: str) -> None:
+def install(client: BaseClient, service: str) -> None:
     events, model = client.meta.events, client.meta.service_model
     # Lambda upgrades its botocore unasked, and AWS has moved services from one protocol to another.
     if getattr(model, "resolved_protocol", model.protocol) != "json":
@@ -26,22 +28,23 @@ def install(client: Any, service: str) -> None:
     for operation in _PLAIN_REPLIES.get(service, ()):
         events.register(f"before-parse.{service}.{operation}", _read_reply)
     if service == "dynamodb":
-        events.register("provide-client-params.dynamodb.TransactWriteItems", _abridge)
-        events.register("before-call.dynamodb.TransactWriteItems", _restore)
+        # botocore uses what a handler of this event returns, which its stubs do not allow for.
+        events.register("provide-client-params.dynamodb.TransactWriteItems", _keep_first_item)  # type: ignore[arg-type]
+        events.register("before-call.dynamodb.TransactWriteItems", _restore_all_items)
 
 
 def blob(value: bytes | str) -> bytes:
-    """A blob from a reply, whichever way that was read."""
+    """A blob from a reply, whether botocore parsed that or `_read_reply` did."""
     return value if isinstance(value, bytes) else base64.b64decode(value)
 
 
-def _abridge(params: dict[str, Any], context: dict[str, Any], **_: Any) -> dict[str, Any]:
+def _keep_first_item(params: dict[str, Any], context: dict[str, Any], **_: Any) -> dict[str, Any]:
     # botocore still sees a valid request, from which it chooses the endpoint and to which it adds a token.
     context["every_item"] = params["TransactItems"]
     return params | {"TransactItems": params["TransactItems"][:1]}
 
 
-def _restore(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:
+def _restore_all_items(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:
     params["body"] = _encode(json.loads(params["body"]) | {"TransactItems": context["every_item"]}).encode()
 
 

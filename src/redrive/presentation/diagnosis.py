@@ -25,7 +25,6 @@ from redrive.presentation.policy_statements import ASSUME_ROLE, EVENTBRIDGE, Sta
 _RESOURCE_POLICY, _IDENTITY_POLICY = "resource-based policy", "identity-based policy"
 _RESOURCE = re.compile(r" on resource: (arn:\S+)")
 _ACTIONS = {"sqs:sendmessage": "sqs:SendMessage", "sns:publish": "sns:Publish"}  # As AWS misspells them.
-_SENDING = {"sqs": "sqs:SendMessage", "sns": "sns:Publish", "lambda": "lambda:InvokeFunction"}
 
 
 @dataclass(frozen=True)
@@ -250,13 +249,14 @@ def _for_sender(incident: Incident, service: str, action: str, resource: str) ->
 def _missing(incident: Incident, evidence: Evidence) -> Diagnosis | None:
     if incident.cause is not Cause.MISSING:
         return None
-    target, kind = arns.short(incident.target), target_type_of(incident.target)
+    target, target_type = arns.short(incident.target), target_type_of(incident.target)
     listed = [each["Arn"] for each in evidence.listed]
-    alike = [each for each in listed if each != incident.target and target_type_of(each) is kind]
+    alike = [each for each in listed if each != incident.target and target_type_of(each) is target_type]
     removed = incident.error.target_removed or (listed and incident.target not in listed)
     if evidence.exists and not removed:
         exhibits = {}
-        if incident.origin is Origin.RULE and (action := _SENDING.get(kind.name)):
+        if incident.origin is Origin.RULE and target_type.spec.own_policy:
+            action = target_type.spec.eventbridge_actions[0]
             statement = _for_sender(incident, EVENTBRIDGE, action, incident.target)
             exhibits["Statement"] = _json(
                 {"Effect": "Allow", "Principal": statement["Principal"], **statement}

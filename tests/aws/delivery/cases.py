@@ -13,6 +13,8 @@ TRANSFORMED = {"InputPath": "$.detail"}
 
 @dataclass(frozen=True)
 class Case:
+    """What the contract tests need to know about one type of target."""
+
     service: str
     resource: str
     operation: str
@@ -57,6 +59,7 @@ def execution(status, **more):
 RECORD = {"SequenceNumber": "1", "ShardId": "shard"}
 TOPIC_ENTRIES = "PublishBatchRequestEntries"
 
+# By the name of the `TargetType`, in lower case and with hyphens.
 CASES = {
     "sqs": Case(
         *("sqs", "orders", "SendMessageBatch"),

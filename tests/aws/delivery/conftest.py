@@ -2,7 +2,7 @@ import boto3
 import pytest
 
 from redrive.aws.events import rules
-from tests.aws.delivery.bench import Bench, Endpoint, StubbedClients
+from tests.aws.delivery.harness import Endpoint, Harness, StubbedClients
 
 
 @pytest.fixture(scope="session")
@@ -19,11 +19,11 @@ def sessions():
 
 
 @pytest.fixture
-def bench(no_aws, monkeypatch, endpoint, sessions):
+def harness(no_aws, monkeypatch, endpoint, sessions):
     monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint.url)
     if not sessions:
         sessions["boto3"] = boto3.Session()
     endpoint.clients = StubbedClients(sessions["boto3"])
-    bench = Bench(endpoint.clients)
-    monkeypatch.setattr(rules, "look_up", bench.rule)
-    return bench
+    harness = Harness(endpoint.clients)
+    monkeypatch.setattr(rules, "look_up", harness.rule)
+    return harness

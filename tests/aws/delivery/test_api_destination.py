@@ -77,8 +77,8 @@ class Aws:
         )
 
     def deliver(self, body="{}"):
-        parcel = self.build_request(body)
-        (outcome,) = self.target_client.send([parcel])
+        request = self.build_request(body)
+        (outcome,) = self.target_client.send([request])
         return outcome
 
 

@@ -9,8 +9,8 @@ from redrive.aws.clients import Clients
 from redrive.aws.events import rules
 from redrive.core.delivery.request import Accepted
 from redrive.core.letters.ids import digest
-from tests.aws.delivery.bench import Bench
 from tests.aws.delivery.cases import CASES, TEXT
+from tests.aws.delivery.harness import Harness
 from tests.support.messages import arn, event
 
 ROLE = arn("iam", "role/service-role/service", region="")
@@ -18,13 +18,13 @@ ROLE = arn("iam", "role/service-role/service", region="")
 
 @pytest.fixture
 def deliver(moto, monkeypatch):
-    bench = Bench(Clients(attempts=1))
-    monkeypatch.setattr(rules, "look_up", bench.rule)
+    harness = Harness(Clients(attempts=1))
+    monkeypatch.setattr(rules, "look_up", harness.rule)
 
     def deliver(address, body, **parameters):
-        bench.address = address
-        bench.targets.append({"Arn": address, **parameters})
-        (outcome,) = bench.send(body)
+        harness.address = address
+        harness.targets.append({"Arn": address, **parameters})
+        (outcome,) = harness.send(body)
         assert isinstance(outcome, Accepted), outcome
         return body
 

@@ -2,7 +2,7 @@ import boto3
 import pytest
 
 from redrive.aws.events import rules
-from tests.aws.delivery.bench import StubbedClients, raising
+from tests.aws.delivery.harness import StubbedClients, raising
 from tests.support.messages import RULE, arn
 
 OTHER = "210987654321"

@@ -18,9 +18,7 @@ from aws_cdk import aws_sns as sns
 from aws_cdk import aws_sqs as sqs
 from aws_cdk import aws_stepfunctions as sfn
 
-from redrive.aws.delivery.targets import TARGETS
 from redrive.cdk import Triage
-from redrive.cdk.iam import grants as table
 from redrive.core.errors import InputError
 from tests.cdk.deployed import REGION, Deployed, arn, grants, listed, rule
 
@@ -47,10 +45,6 @@ def key_services(deployed):
 def statement_for(action, document):
     (found,) = (each for each in document["Statement"] if action in listed(each["Action"]))
     return found
-
-
-def test_every_type_that_dispatch_can_deliver_to_has_a_grant():
-    assert table.TARGETS.keys() == TARGETS.keys()
 
 
 @pytest.mark.parametrize(

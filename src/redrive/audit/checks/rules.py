@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from redrive.audit import fixes
 from redrive.audit.findings import Finding, Fix, listing
 from redrive.audit.snapshot import Snapshot, Target, grouped
+from redrive.core.target_types import TargetType
 
 _DEFAULT_RETRY = {"MaximumRetryAttempts": 185, "MaximumEventAgeInSeconds": 86400}
 _ATTEMPTS = 3
@@ -33,7 +34,11 @@ def default_retry(snapshot: Snapshot) -> Iterator[Finding]:
 
 def _hides_outage(target: Target) -> bool:
     # With no DLQ, a day of retries is all that a target has. A bus takes no retry policy.
-    return bool(target.dlq) and target.kind != "bus" and {**_DEFAULT_RETRY, **target.retry} == _DEFAULT_RETRY
+    return (
+        bool(target.dlq)
+        and target.target_type is not TargetType.BUS
+        and {**_DEFAULT_RETRY, **target.retry} == _DEFAULT_RETRY
+    )
 
 
 def encrypted_buses(snapshot: Snapshot) -> Iterator[Finding]:

@@ -9,28 +9,18 @@ from redrive.audit.findings import Finding, Fix, label, listing
 from redrive.audit.iam import access, policies
 from redrive.audit.snapshot import Function, Resource, Snapshot, Target, grouped
 from redrive.core import arn as arns
+from redrive.core.target_types import TargetType
 from redrive.presentation import policy_statements
 from redrive.presentation.policy_statements import EVENTBRIDGE
 
-# What EventBridge calls on each type of target. Where there are two, either will do.
-ACTIONS = {
-    "sqs": ("sqs:SendMessage",),
-    "sns": ("sns:Publish",),
-    "lambda": ("lambda:InvokeFunction",),
-    "logs": ("logs:PutLogEvents",),
-    "states": ("states:StartExecution",),
-    "kinesis": ("kinesis:PutRecord", "kinesis:PutRecords"),
-    "firehose": ("firehose:PutRecord", "firehose:PutRecordBatch"),
-    "bus": ("events:PutEvents",),
-    "api-destination": ("events:InvokeApiDestination",),
-    "api-gateway": ("execute-api:Invoke",),
-    "codebuild": ("codebuild:StartBuild",),
-    "codepipeline": ("codepipeline:StartPipelineExecution",),
-}
 _ASSUME = "sts:AssumeRole"
 
 
-def _by_arn(targets: list[Target]) -> dict[str, list[str]]:
+def _actions(target: Target) -> tuple[str, ...]:
+    return target.target_type.spec.eventbridge_actions
+
+
+def _rules_by_target(targets: list[Target]) -> dict[str, list[str]]:
     return {arn: _rules(found) for arn, found in grouped(targets, lambda each: each.arn).items()}
 
 
@@ -40,7 +30,9 @@ def _rules(targets: list[Target]) -> list[str]:
 
 def missing(snapshot: Snapshot) -> Iterator[Finding]:
     fix = Fix("Put it back, or replace it on the rule, or remove it from the rule.")
-    for arn, rules in _by_arn([each for each in snapshot.targets if each.arn in snapshot.missing]).items():
+    for arn, rules in _rules_by_target(
+        [each for each in snapshot.targets if each.arn in snapshot.missing]
+    ).items():
         yield Finding("target-missing", arn, f"It is a target of {listing(rules)}.", fix, tuple(rules))
 
 
@@ -48,24 +40,28 @@ def policy(snapshot: Snapshot) -> Iterator[Finding]:
     direct = [each for each in snapshot.targets if not each.role and each.arn in snapshot.resources]
     for arn, targets in grouped(direct, lambda each: each.arn).items():
         # No policy was read for the types that only a role can reach.
-        if not (theirs := snapshot.resources[arn].policies) and targets[0].kind != "logs":
+        resource_policies = snapshot.resources[arn].policies
+        if not resource_policies and targets[0].target_type is not TargetType.LOGS:
             continue
-        action = ACTIONS[targets[0].kind][0]
+        action = _actions(targets[0])[0]
         rulings = {
-            rule: policies.read(theirs, access.as_service(rule, action, _resource(targets[0])))
+            rule: policies.read(resource_policies, access.as_service(rule, action, _resource(targets[0])))
             for rule in _rules(targets)
         }
-        fix = partial(_admit, snapshot, targets[0])
+        fix = partial(_fix_resource_policy, snapshot, targets[0])
         yield from access.judge("target-policy", arn, f"call {action}", rulings, fix)
 
 
 def _resource(target: Target) -> str:
-    return f"{target.arn.removesuffix(':*')}:log-stream:*" if target.kind == "logs" else target.arn
+    """What IAM checks EventBridge's call against."""
+    if target.target_type is TargetType.LOGS:
+        return f"{target.arn.removesuffix(':*')}:log-stream:*"
+    return target.arn
 
 
-def _admit(snapshot: Snapshot, target: Target, rules: list[str]) -> Fix:
-    action = ACTIONS[target.kind][0]
-    if target.kind == "lambda":
+def _fix_resource_policy(snapshot: Snapshot, target: Target, rules: list[str]) -> Fix:
+    action = _actions(target)[0]
+    if target.target_type is TargetType.LAMBDA:
         commands = (
             fixes.aws(
                 snapshot,
@@ -80,7 +76,7 @@ def _admit(snapshot: Snapshot, target: Target, rules: list[str]) -> Fix:
         )
         return Fix("Add the permission:", "\n".join(commands))
     statement = policy_statements.for_service(EVENTBRIDGE, action, _resource(target), rules=rules)
-    if target.kind == "logs":
+    if target.target_type is TargetType.LOGS:
         statement["Principal"] = {"Service": [EVENTBRIDGE, "delivery.logs.amazonaws.com"]}
         statement["Action"] = ["logs:CreateLogStream", action]
         return fixes.add("a CloudWatch Logs resource policy", statement)
@@ -99,10 +95,10 @@ def role_trust(snapshot: Snapshot) -> Iterator[Finding]:
             rulings = {
                 each: policies.read([role.trust], access.as_service(each, _ASSUME, "")) for each in rules
             }
-            yield from access.judge("target-role", arn, "assume it", rulings, partial(_trust, arn))
+            yield from access.judge("target-role", arn, "assume it", rulings, partial(_fix_trust_policy, arn))
 
 
-def _trust(role: str, rules: list[str]) -> Fix:
+def _fix_trust_policy(role: str, rules: list[str]) -> Fix:
     return fixes.add(
         "the role's trust policy", policy_statements.for_service(EVENTBRIDGE, _ASSUME, role, rules=rules)
     )
@@ -111,33 +107,32 @@ def _trust(role: str, rules: list[str]) -> Fix:
 def role_rights(snapshot: Snapshot) -> Iterator[Finding]:
     # A target of our own that could not be read may have a policy that admits the role.
     unread = snapshot.missing | {gap.resource for gap in snapshot.gaps}
-    through = [
+    with_role = [
         each
         for each in snapshot.targets
-        if each.role in snapshot.roles
-        and each.kind in ACTIONS
-        and arns.parse(each.arn)
-        and each.arn not in unread
+        if each.role in snapshot.roles and _actions(each) and arns.parse(each.arn) and each.arn not in unread
     ]
-    for (role, arn), targets in grouped(through, lambda each: (each.role, each.arn)).items():
-        theirs, actions = snapshot.resources.get(arn, Resource()).policies, ACTIONS[targets[0].kind]
+    for (role, arn), targets in grouped(with_role, lambda each: (each.role, each.arn)).items():
+        resource_policies = snapshot.resources.get(arn, Resource()).policies
+        actions = _actions(targets[0])
         found = [
-            access.through_role(snapshot.roles[role], theirs, each, _resource(targets[0])) for each in actions
+            access.through_role(snapshot.roles[role], resource_policies, each, _resource(targets[0]))
+            for each in actions
         ]
         best = next((each for each in found if each.admits is True), found[0])
         rulings = dict.fromkeys(_rules(targets), best)
         what = f"call {actions[0]} on {label(arn)}"
-        yield from access.judge("target-role", role, what, rulings, partial(_empower, targets[0]))
+        yield from access.judge("target-role", role, what, rulings, partial(_fix_role_policy, targets[0]))
 
 
-def _empower(target: Target, rules: list[str]) -> Fix:
-    actions = ACTIONS[target.kind]
+def _fix_role_policy(target: Target, rules: list[str]) -> Fix:
+    actions = _actions(target)
     statement = policy_statements.for_role(actions[0], _resource(target))
     return fixes.add("the role's policy", statement | {"Action": list(actions)})
 
 
 def destinations(snapshot: Snapshot) -> Iterator[Finding]:
-    for arn, rules in _by_arn(list(snapshot.targets)).items():
+    for arn, rules in _rules_by_target(list(snapshot.targets)).items():
         function = snapshot.resources.get(arn)
         if (
             not isinstance(function, Function)

@@ -1,4 +1,4 @@
-"""Dispatch has no right on any target. It borrows the delivery role of the DLQ that a letter came from."""
+"""Dispatch has no permission on any target. It assumes the delivery role of each letter's DLQ."""
 
 import json
 import time
@@ -9,20 +9,22 @@ from redrive.core import arn as arns
 from redrive.core.deployment.names import Names
 from redrive.core.letters.signatures import RouteCheck
 
-_REUSE = 300.0  # Short, so that a role that a deploy has replaced is soon forgotten.
+_REUSE_SECONDS = 300.0  # Short, so that a role that a deploy has replaced is soon forgotten.
 
 
 class DeliveryRoles:
+    """Assumes each DLQ's delivery role, and keeps its clients for a few minutes."""
+
     def __init__(self, clients: Clients, names: Names) -> None:
         self._clients, self._names = clients, names
         self._assumed: dict[tuple[str, float], tuple[float, Clients]] = {}
 
     def clients(self, queue: str, timeout: float) -> Clients:
         """The role follows from the queue, never from a message, so a forged letter gains nothing."""
-        until, clients = self._assumed.get((queue, timeout), (0, self._clients))
-        if until < time.time():
+        expires, clients = self._assumed.get((queue, timeout), (0, self._clients))
+        if expires < time.time():
             clients = self._assume(arns.of(queue), timeout)
-            self._assumed[queue, timeout] = time.time() + _REUSE, clients
+            self._assumed[queue, timeout] = time.time() + _REUSE_SECONDS, clients
         return clients
 
     def _assume(self, queue: arns.Arn, timeout: float) -> Clients:

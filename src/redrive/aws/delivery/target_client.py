@@ -1,21 +1,21 @@
-"""Takes letters to their targets: checks the live route, then sends in batches and in order."""
+"""Sends letters to their targets: checks the live route, then sends in batches and in order."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
 from redrive.aws.clients import Clients, in_parallel
 from redrive.aws.delivery.routes import ROUTES
 from redrive.aws.delivery.routes.base import Route
-from redrive.aws.delivery.targets import TARGETS
+from redrive.aws.delivery.targets import TARGET_CLASSES
 from redrive.aws.delivery.targets.base import RequestInput, Target
-from redrive.aws.delivery.targets.sqs import Queue
+from redrive.aws.delivery.targets.sqs import SqsTarget
 from redrive.aws.errors import AWS_ERRORS, failure_of, refusing
 from redrive.core import arn as arns
 from redrive.core.delivery.request import Accepted, Refused, Request, SendResult, Unsendable
 from redrive.core.letters.signatures import RouteCheck
 from redrive.core.origins import ParsedLetter
-from redrive.core.target_types import target_type_of
+from redrive.core.target_types import TargetType, target_type_of
 from redrive.flows.ports import Clock
 
 T = TypeVar("T")
@@ -24,23 +24,28 @@ T = TypeVar("T")
 ROUTE_FRESHNESS = 15.0
 
 
-class _Checked(NamedTuple):
+class _CheckedTarget(NamedTuple):
+    """A target that has passed its `check`, with the rate limit that it declares, if any."""
+
     target: Target
     rate: float | None
 
 
 class AwsTargetClient:
+    """The `TargetClient` of `flows.ports`: builds each letter's request from its live route, and sends it."""
+
     def __init__(self, connect: Callable[[], Clients], clock: Clock, parallel: Any = in_parallel) -> None:
         """`connect` gives the clients of whoever delivers, and may raise Refused."""
         self._connect, self._clock, self._parallel = connect, clock, parallel
-        self._known: dict[object, Any] = {}
-        self._known_until = 0.0
+        self._cache: dict[object, Any] = {}
+        self._cache_expires = 0.0
 
     def build_request(self, token: str, parsed: ParsedLetter, to: str = "") -> Request:
-        route, (target, rate) = self._fresh(
-            (parsed.origin, parsed.sender, parsed.target, to), lambda: self._route(parsed, to)
+        route_key = (parsed.origin, parsed.sender, parsed.target, to)
+        route, (target, rate) = self._cached(route_key, lambda: self._route(parsed, to))
+        request_input = RequestInput(
+            token, parsed, route.parameters, redirected=to not in ("", parsed.target)
         )
-        request_input = RequestInput(token, parsed, route.parameters, to not in ("", parsed.target))
         try:
             built = target.build_request(route.reshape(request_input) if route.reshape else request_input)
         except (Unsendable, Refused):
@@ -63,69 +68,72 @@ class AwsTargetClient:
         )
 
     def send(self, requests: Sequence[Request]) -> list[SendResult]:
-        outcomes: list[SendResult] = [None] * len(requests)
+        results: list[SendResult] = [None] * len(requests)
+        addresses = {request.target for request in requests}
         try:
-            targets = {address: self._checked(address).target for address in {p.target for p in requests}}
+            targets = {address: self._checked_target(address).target for address in addresses}
         except Refused as refusal:
-            return [refusal.failure, *outcomes[1:]]
+            return [refusal.failure, *results[1:]]
         except Unsendable:
-            return outcomes  # The target changed since they were packed. Packing again will say how.
+            return results  # The target changed since they were built. Building them again will say how.
         last_start = self._clock.now() + targets[requests[0].target].clients.timeout
 
-        def call(batch: list[int]) -> None:
+        def send_batch(positions: list[int]) -> None:
             if self._clock.now() > last_start:
                 return
+            target = targets[requests[positions[0]].target]
             try:
-                results = targets[requests[batch[0]].target].send([requests[n].body for n in batch])
+                answers = target.send([requests[n].body for n in positions])
             except AWS_ERRORS as error:
-                results = [failure_of(error)] * len(batch)
-            for n, result in zip(batch, results, strict=True):
-                outcomes[n] = result
+                answers = [failure_of(error)] * len(positions)
+            for n, answer in zip(positions, answers, strict=True):
+                results[n] = answer
 
-        # A batch can fail in part, so a group has one letter in flight at a time.
-        groups: dict[object, list[int]] = defaultdict(list)
-        for n in reversed(range(len(requests))):
-            groups[requests[n].group or n].append(n)
-        waiting = list(groups.values())
-        while waiting:
-            heads = [group.pop() for group in waiting]
-            self._parallel(call, _batches(targets, requests, sorted(heads)))
-            waiting = [
-                s for s, n in zip(waiting, heads, strict=True) if s and isinstance(outcomes[n], Accepted)
+        # A batch can fail in part, so a FIFO group has one letter in flight at a time,
+        # and stops at the first that is not accepted.
+        groups = _fifo_groups(requests)
+        while groups:
+            heads = [group.popleft() for group in groups]
+            self._parallel(send_batch, _batches(targets, requests, sorted(heads)))
+            groups = [
+                rest
+                for rest, head in zip(groups, heads, strict=True)
+                if rest and isinstance(results[head], Accepted)
             ]
-        return outcomes
+        return results
 
     def depth(self, target: str) -> int | None:
-        if target_type_of(target).name != "sqs":
+        if target_type_of(target) is not TargetType.SQS:
             return None
         with refusing(RouteCheck.QUEUE_DEPTH):
-            return Queue(arns.of(target), self._connect()).depth()
+            return SqsTarget(arns.of(target), self._connect()).depth()
 
-    def _route(self, parsed: ParsedLetter, to: str) -> tuple[Route, _Checked]:
+    def _route(self, parsed: ParsedLetter, to: str) -> tuple[Route, _CheckedTarget]:
         if parsed.origin not in ROUTES:
             raise Unsendable(f"a {parsed.origin} letter holds nothing that can be sent")
         if not arns.parse(to or parsed.target):
             raise Unsendable("nothing in it names a target")
         route = ROUTES[parsed.origin](self._connect(), parsed, to)
-        return route, self._checked(route.address)
+        return route, self._checked_target(route.address)
 
-    def _checked(self, address: str) -> _Checked:
-        def check() -> _Checked:
+    def _checked_target(self, address: str) -> _CheckedTarget:
+        def check() -> _CheckedTarget:
             arn = arns.of(address)
-            if (kind := target_type_of(address).name) not in TARGETS:
+            target_class = TARGET_CLASSES.get(target_type_of(address))
+            if target_class is None:
                 raise Unsendable(f"Redrive cannot deliver to this type of target ({arn.service})")
-            target = TARGETS[kind](arn, self._connect())
+            target = target_class(arn, self._connect())
             with refusing(RouteCheck.TARGET):
-                return _Checked(target, target.check())
+                return _CheckedTarget(target, target.check())
 
-        return self._fresh(address, check)
+        return self._cached(address, check)
 
-    def _fresh(self, key: object, find: Callable[[], T]) -> T:
+    def _cached(self, key: object, find: Callable[[], T]) -> T:
         """A recent answer, refusals included, so that a thousand letters ask once."""
-        if (now := self._clock.now()) > self._known_until:
-            self._known, self._known_until = {}, now + ROUTE_FRESHNESS
-        if key in self._known:
-            answer = self._known[key]
+        if (now := self._clock.now()) > self._cache_expires:
+            self._cache, self._cache_expires = {}, now + ROUTE_FRESHNESS
+        if key in self._cache:
+            answer = self._cache[key]
         else:
             try:
                 answer = find()
@@ -133,20 +141,29 @@ class AwsTargetClient:
                 if isinstance(error, Refused) and error.failure.cause.is_temporary:
                     raise
                 answer = error
-            self._known[key] = answer
+            self._cache[key] = answer
         if isinstance(answer, Exception):
             raise answer.with_traceback(None)
         return cast(T, answer)
 
 
+def _fifo_groups(requests: Sequence[Request]) -> list[deque[int]]:
+    """The positions of each group's requests, in order. A request with no group is a group of one."""
+    groups: dict[str | int, deque[int]] = defaultdict(deque)
+    for position, request in enumerate(requests):
+        groups[request.group or position].append(position)
+    return list(groups.values())
+
+
 def _batches(
-    targets: Mapping[str, Target], requests: Sequence[Request], numbers: list[int]
+    targets: Mapping[str, Target], requests: Sequence[Request], positions: list[int]
 ) -> Iterator[list[int]]:
-    alike: dict[tuple[Target, Hashable], list[int]] = defaultdict(list)
-    for n in numbers:
+    """Splits the requests at these positions into calls, within each target's limits."""
+    may_share_a_call: dict[tuple[Target, Hashable], list[int]] = defaultdict(list)
+    for n in positions:
         target = targets[requests[n].target]
-        alike[target, target.batch_key(requests[n].body)].append(n)
-    for (target, _), members in alike.items():
+        may_share_a_call[target, target.batch_key(requests[n].body)].append(n)
+    for (target, _), members in may_share_a_call.items():
         batch: list[int] = []
         size = 0
         for n in members:

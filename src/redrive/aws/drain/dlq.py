@@ -3,22 +3,30 @@
 import re
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from botocore.exceptions import ClientError
 
 from redrive.aws.clients import Clients
 from redrive.aws.errors import code_of, if_missing, seconds_until
-from redrive.aws.ledger.transactions import pauses
+from redrive.aws.ledger.transactions import retry_delays
 from redrive.core import arn as arns
 from redrive.core.errors import InputError, RedriveError
 from redrive.core.letters.message import Message
 from redrive.core.util import exact_json
 from redrive.flows.drain.in_flight import QueueCounts
 
+if TYPE_CHECKING:
+    from types_boto3_sqs.literals import QueueAttributeFilterType, QueueAttributeNameType
+    from types_boto3_sqs.type_defs import (
+        ChangeMessageVisibilityBatchRequestEntryTypeDef,
+        DeleteMessageBatchRequestEntryTypeDef,
+    )
+
 _URL = re.compile(r"https?://(?P<host>[^/]+)/(?:.*/)?(?P<account>\d{12})/(?P<name>[\w.-]+)/?")
 _REGION = re.compile(r"(?:^|\.)([a-z]{2,4}(?:-[a-z]+)+-\d)\.")
-_VISIBLE, _HIDDEN = "ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"
+_VISIBLE: Final = "ApproximateNumberOfMessages"
+_HIDDEN: Final = "ApproximateNumberOfMessagesNotVisible"
 _LONG_POLL = 1  # Any long poll asks every SQS server; a short one can miss messages.
 
 
@@ -89,10 +97,12 @@ class SqsDlq:
         ]
 
     def delete(self, handles: Sequence[str]) -> None:
-        entries = [{"Id": str(n), "ReceiptHandle": handle} for n, handle in enumerate(handles)]
-        for pause in pauses():
-            if pause:
-                time.sleep(pause)
+        entries: list[DeleteMessageBatchRequestEntryTypeDef] = [
+            {"Id": str(n), "ReceiptHandle": handle} for n, handle in enumerate(handles)
+        ]
+        for delay in retry_delays():
+            if delay:
+                time.sleep(delay)
             failed = self.sqs.delete_message_batch(QueueUrl=self.url, Entries=entries).get("Failed")
             if not failed:
                 return
@@ -104,14 +114,12 @@ class SqsDlq:
         )
 
     def change_visibility(self, handles: Sequence[str], seconds: int) -> dict[str, str]:
-        entries = [
+        entries: list[ChangeMessageVisibilityBatchRequestEntryTypeDef] = [
             {"Id": str(n), "ReceiptHandle": each, "VisibilityTimeout": seconds}
             for n, each in enumerate(handles)
         ]
         reply = self.sqs.change_message_visibility_batch(QueueUrl=self.url, Entries=entries)
         return {handles[int(each["Id"])]: each["Code"] for each in reply.get("Failed", ())}
 
-    def _attributes(self, *names: str) -> dict[str, str]:
-        return dict(
-            self.sqs.get_queue_attributes(QueueUrl=self.url, AttributeNames=list(names))["Attributes"]
-        )
+    def _attributes(self, *names: "QueueAttributeFilterType") -> dict["QueueAttributeNameType", str]:
+        return self.sqs.get_queue_attributes(QueueUrl=self.url, AttributeNames=list(names))["Attributes"]

@@ -5,11 +5,15 @@ import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from redrive.aws.delivery.targets.messages import attributes_of
 from redrive.aws.drain.dlq import SqsDlq
 from redrive.core.errors import InputError, RedriveError
 from redrive.core.letters.message import MAX_ATTRIBUTES, MAX_BYTES, Message, size_of
+
+if TYPE_CHECKING:
+    from types_boto3_sqs.type_defs import SendMessageBatchRequestEntryTypeDef
 
 
 class SetAsideFile:
@@ -58,7 +62,8 @@ class SetAsideQueue:
         self._queue = queue
 
     def store(self, messages: Sequence[Message]) -> Sequence[Message]:
-        entries, total = [], 0
+        entries: list[SendMessageBatchRequestEntryTypeDef] = []
+        total = 0
         for number, message in enumerate(messages):
             attributes, size = attributes_of(message.forwarded().attributes)
             size += size_of(message.body)

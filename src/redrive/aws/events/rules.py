@@ -1,7 +1,8 @@
 """A rule as it is now, which is what says whether and how its letters may be delivered."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import ClientError
 
@@ -9,11 +10,16 @@ from redrive.aws.clients import Clients
 from redrive.aws.errors import failure_of
 from redrive.core import arn as arns
 
+if TYPE_CHECKING:
+    from types_boto3_events import EventBridgeClient
+
 
 @dataclass(frozen=True)
 class LiveRule:
+    """A rule's state and targets, as EventBridge gives them now."""
+
     enabled: bool
-    targets: list[dict[str, Any]]
+    targets: Sequence[Mapping[str, Any]]
 
 
 def look_up(clients: Clients, rule_arn: str) -> LiveRule:
@@ -30,6 +36,9 @@ def look_up(clients: Clients, rule_arn: str) -> LiveRule:
     if rule is None or arns.of(rule["Arn"]).account != arn.account:
         bus = str(arn._replace(resource=f"event-bus/{bus}"))
         rule = events.describe_rule(Name=name, EventBusName=bus)
+    return LiveRule(rule["State"].startswith("ENABLED"), list_targets(events, bus, name))
+
+
+def list_targets(events: "EventBridgeClient", bus: str, rule: str) -> Sequence[Mapping[str, Any]]:
     # A rule has at most five targets, so there is one page.
-    targets = events.list_targets_by_rule(Rule=name, EventBusName=bus)["Targets"]
-    return LiveRule(rule["State"].startswith("ENABLED"), targets)
+    return events.list_targets_by_rule(Rule=rule, EventBusName=bus)["Targets"]

@@ -6,11 +6,11 @@ import uuid
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import ClientError
 
-from redrive.aws.clients import Client, Clients, in_parallel
+from redrive.aws.clients import Clients, in_parallel
 from redrive.aws.errors import code_of, failure_of
 from redrive.aws.ledger import items, schema
 from redrive.aws.ledger.items import Item
@@ -18,7 +18,7 @@ from redrive.aws.ledger.payloads import Payloads
 from redrive.aws.ledger.records import RECORD_TYPES, dump_record, load_record
 from redrive.aws.ledger.retention import Retention
 from redrive.aws.ledger.schema import BY_INCIDENT, PARTITION_KEY, SORT_KEY
-from redrive.aws.ledger.transactions import COUNTERS, RETAINED, Writer, dedupe_item_key, pauses
+from redrive.aws.ledger.transactions import COUNTERS, RETAINED, LetterWriter, dedupe_item_key, retry_delays
 from redrive.core.deployment.names import Names
 from redrive.core.errors import RedriveError
 from redrive.core.incidents.incident import Incident
@@ -27,6 +27,9 @@ from redrive.core.letters.enums import State
 from redrive.core.letters.letter import IndexEntry, Letter
 from redrive.core.record import Record
 from redrive.flows.ports import R
+
+if TYPE_CHECKING:
+    from types_boto3_dynamodb.type_defs import AttributeValueTypeDef, QueryOutputTypeDef
 
 _KEYS_PER_GET = 100
 _FIRST_PAGE, _LATER_PAGES = 32, 1000  # Many readers want one letter, and the rest want them all.
@@ -44,28 +47,28 @@ class DynamoLedger:
     ) -> None:
         """`lenient` gives a letter with no content, where the content is damaged or forbidden to us."""
         self._lenient = lenient
-        self._db: Client = clients("dynamodb")
+        self._db = clients("dynamodb")
         self._names = names
-        self._letters, self._books = names.table(schema.LETTERS), names.table(schema.BOOKS)
+        self._letters_table, self._books_table = names.table(schema.LETTERS), names.table(schema.BOOKS)
         self._payloads = payloads
-        self._writer = Writer(self._db, self._letters, self._books, payloads, retain)
-        self.retention = Retention(self._db, self._letters, self._books, payloads)
+        self._writer = LetterWriter(self._db, self._letters_table, self._books_table, payloads, retain)
+        self.retention = Retention(self._db, self._letters_table, self._books_table, payloads)
 
     def commit(self, changes: Sequence[Change]) -> list[Change]:
         return self._writer.commit(changes)
 
     def get(self, ids: Sequence[str], *, payloads: bool = True) -> list[Letter]:
-        stored = (item for item in self._get(map(items.letter_key, ids)) if item["revision"] != items.GONE)
+        stored = (
+            item for item in self._batch_get(map(items.letter_key, ids)) if item["revision"] != items.GONE
+        )
         found = {letter.id: letter for letter in map(items.load_letter, stored)}
-        elsewhere = [
-            letter for letter in found.values() if payloads and letter.location and not letter.erased
-        ]
-        found |= {letter.id: letter for letter in in_parallel(self._fetch, elsewhere)}
+        in_s3 = [letter for letter in found.values() if payloads and letter.location and not letter.erased]
+        found |= {letter.id: letter for letter in in_parallel(self._with_payload, in_s3)}
         return [found[letter_id] for letter_id in ids if letter_id in found]
 
     def find(self, prefix: str) -> list[str]:
         partition = prefix[: items.SHORTEST_PREFIX]
-        found = self._starting(self._letters, partition, prefix, ProjectionExpression=SORT_KEY)
+        found = self._query_prefix(self._letters_table, partition, prefix, ProjectionExpression=SORT_KEY)
         return [item[SORT_KEY]["S"] for item in found]
 
     def entries(
@@ -78,7 +81,7 @@ class DynamoLedger:
                 condition += " AND #s < :s" if newest_first else " AND #s > :s"
                 names["#s"], values[":s"] = BY_INCIDENT.sort_key, {"S": items.dump_entry(after)}
             return {
-                "TableName": self._letters,
+                "TableName": self._letters_table,
                 "IndexName": BY_INCIDENT.name,
                 "KeyConditionExpression": condition,
                 "ExpressionAttributeNames": names,
@@ -88,7 +91,7 @@ class DynamoLedger:
 
         def shard(number: int) -> Iterator[str]:
             first = self._db.query(**request(number), Limit=_FIRST_PAGE)
-            pages = self._continue(first, {**request(number), "Limit": _LATER_PAGES})
+            pages = self._all_pages(first, {**request(number), "Limit": _LATER_PAGES})
             return (item[BY_INCIDENT.sort_key]["S"] for item in pages)
 
         shards = in_parallel(shard, range(items.INDEX_SHARDS))
@@ -96,26 +99,30 @@ class DynamoLedger:
 
     def incidents(self, lane: str = "") -> list[Incident]:
         found: dict[str, Incident] = {}
-        for shard in map(items.load_counter, self._starting(self._books, COUNTERS, lane)):
-            if found.setdefault(shard.id, shard) is not shard:
+        for shard in map(items.load_counter, self._query_prefix(self._books_table, COUNTERS, lane)):
+            if shard.id in found:
                 found[shard.id].add(shard)
+            else:
+                found[shard.id] = shard
         return list(found.values())
 
     def dedupe_records(self, keys: Sequence[str]) -> dict[str, DedupeRecord]:
         return {
             item[SORT_KEY]["S"]: DedupeRecord(item["letter"]["S"], float(item["since"]["N"]))
-            for item in self._get(map(dedupe_item_key, keys))
+            for item in self._batch_get(map(dedupe_item_key, keys))
         }
 
     def read(self, record_class: type[R], prefix: str = "") -> list[R]:
         records = []
-        for item in self._starting(self._table(record_class), RECORD_TYPES[record_class].partition, prefix):
+        for item in self._query_prefix(
+            self._table(record_class), RECORD_TYPES[record_class].partition, prefix
+        ):
             items.check_format(item)
             records.append(load_record(record_class, item["record"]["S"], int(item["revision"]["N"])))
         return records
 
     def write(self, record: Record) -> bool:
-        writer = {"S": uuid.uuid4().hex}
+        writer: AttributeValueTypeDef = {"S": uuid.uuid4().hex}
         item = _key_of(record) | {
             "v": items.VERSION,
             "revision": {"N": str(record.revision + 1)},
@@ -124,8 +131,12 @@ class DynamoLedger:
         }
         if record.expires:
             item[schema.TTL] = {"N": str(int(record.expires))}
-        unchanged = "#revision = :revision" if record.revision else "attribute_not_exists(#revision)"
-        values = {":revision": {"N": str(record.revision)}} if record.revision else {}
+        values: Item = {":writer": writer}
+        if record.revision:
+            unchanged = "#revision = :revision"
+            values[":revision"] = {"N": str(record.revision)}
+        else:
+            unchanged = "attribute_not_exists(#revision)"
         try:
             self._db.put_item(
                 TableName=self._table(type(record)),
@@ -133,7 +144,7 @@ class DynamoLedger:
                 # After a lost reply botocore sends it again, and must not lose to its own first try.
                 ConditionExpression=f"{unchanged} OR #writer = :writer",
                 ExpressionAttributeNames={"#revision": "revision", "#writer": "writer"},
-                ExpressionAttributeValues={**values, ":writer": writer},
+                ExpressionAttributeValues=values,
             )
         except ClientError as error:
             if code_of(error) == "ConditionalCheckFailedException":
@@ -147,7 +158,7 @@ class DynamoLedger:
 
     def retained(self, now: float) -> Counter[tuple[str, str]]:
         sums: Counter[tuple[str, str]] = Counter()
-        for item in self._starting(self._books, RETAINED, ""):
+        for item in self._query_prefix(self._books_table, RETAINED, ""):
             lane, _, region, _ = item[SORT_KEY]["S"].split("#")
             sums[lane, region] += int(item["letters"]["N"]) if int(item[schema.TTL]["N"]) > now else 0
         return sums
@@ -164,7 +175,8 @@ class DynamoLedger:
     def copy(self, letters: Sequence[Letter]) -> list[str]:
         def verified(letter: Letter) -> str:
             assert letter.content
-            location = self._payloads.put(letter, blob := items.dump_content(letter.content), anew=True)
+            blob = items.dump_content(letter.content)
+            location = self._payloads.put(letter, blob, by_policy=True)
             if self._payloads.get(location) != blob:
                 raise RedriveError(
                     f"The copy of {letter.id} differs from what was written, so nothing was moved."
@@ -179,7 +191,7 @@ class DynamoLedger:
     def _table(self, record_class: type[Record]) -> str:
         return self._names.table(RECORD_TYPES[record_class].table)
 
-    def _fetch(self, letter: Letter) -> Letter:
+    def _with_payload(self, letter: Letter) -> Letter:
         try:
             blob = self._payloads.get(letter.location)
             return letter._replace(content=items.load_content(blob)) if blob else letter
@@ -188,38 +200,42 @@ class DynamoLedger:
                 raise
             return letter  # One such letter must not stop its whole lane.
 
-    def _get(self, keys: Iterator[Item]) -> list[Item]:
+    def _batch_get(self, keys: Iterator[Item]) -> list[Item]:
         def batch(wanted: list[Item]) -> list[Item]:
             found: list[Item] = []
-            for pause in pauses():
-                time.sleep(pause)
+            for delay in retry_delays():
+                time.sleep(delay)
                 reply = self._db.batch_get_item(
-                    RequestItems={self._letters: {"Keys": wanted, "ConsistentRead": True}}
+                    RequestItems={self._letters_table: {"Keys": wanted, "ConsistentRead": True}}
                 )
-                found += reply["Responses"].get(self._letters, ())
-                if not (wanted := reply.get("UnprocessedKeys", {}).get(self._letters, {}).get("Keys")):
+                found += reply["Responses"].get(self._letters_table, ())
+                unprocessed = reply.get("UnprocessedKeys", {}).get(self._letters_table)
+                if not unprocessed or not unprocessed.get("Keys"):
                     return found
+                wanted = unprocessed["Keys"]
             raise RedriveError("DynamoDB is throttling reads of the ledger. Try again shortly.")
 
-        every = list({key[SORT_KEY]["S"]: key for key in keys}.values())
-        batches = [every[start : start + _KEYS_PER_GET] for start in range(0, len(every), _KEYS_PER_GET)]
+        distinct = list({key[SORT_KEY]["S"]: key for key in keys}.values())
+        batches = [
+            distinct[start : start + _KEYS_PER_GET] for start in range(0, len(distinct), _KEYS_PER_GET)
+        ]
         return [item for found in in_parallel(batch, batches) for item in found]
 
-    def _starting(self, table: str, partition: str, prefix: str, **more: Any) -> Iterator[Item]:
+    def _query_prefix(self, table: str, partition: str, prefix: str, **more: Any) -> Iterator[Item]:
         condition, values = f"{PARTITION_KEY} = :p", {":p": {"S": partition}}
         if prefix:
             condition += f" AND begins_with({SORT_KEY}, :s)"
             values[":s"] = {"S": prefix}
-        request = {
+        request: dict[str, Any] = {
             "TableName": table,
             "KeyConditionExpression": condition,
             "ExpressionAttributeValues": values,
             "ConsistentRead": True,
             **more,
         }
-        return self._continue(self._db.query(**request), request)
+        return self._all_pages(self._db.query(**request), request)
 
-    def _continue(self, page: dict[str, Any], request: dict[str, Any]) -> Iterator[Item]:
+    def _all_pages(self, page: "QueryOutputTypeDef", request: dict[str, Any]) -> Iterator[Item]:
         yield from page["Items"]
         while "LastEvaluatedKey" in page:
             page = self._db.query(**request, ExclusiveStartKey=page["LastEvaluatedKey"])

@@ -7,7 +7,7 @@ FORMAT, with a migration here, for any other change.
 import json
 import zlib
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from redrive.aws import transport
 from redrive.aws.ledger.fields import Field, Format, omit_if_empty, to_json
@@ -18,12 +18,15 @@ from redrive.core.letters.enums import Cause, Origin, State
 from redrive.core.letters.letter import HistoryStep, IndexEntry, Letter, LetterContent
 from redrive.core.letters.message import Attribute, Message
 
-Item = dict[str, dict[str, Any]]
+if TYPE_CHECKING:
+    from types_boto3_dynamodb.type_defs import AttributeValueTypeDef, UpdateTypeDef
+
+Item = dict[str, "AttributeValueTypeDef"]
 
 FORMAT = 1
-VERSION = {"N": str(FORMAT)}
+VERSION: "AttributeValueTypeDef" = {"N": str(FORMAT)}
 SHORTEST_PREFIX = 4
-GONE = {"N": "-1"}  # The revision of a letter that retention is removing.
+GONE: "AttributeValueTypeDef" = {"N": "-1"}  # The revision of a letter that retention is removing.
 INDEX_SHARDS = 8  # One index key takes about 1,000 writes a second.
 
 
@@ -146,8 +149,8 @@ def load_content(blob: bytes) -> LetterContent:
     )
 
 
-def counter_update(addition: Incident) -> dict[str, Any]:
-    """The expression that adds to one shard of an incident's counter, creating it if need be."""
+def counter_update(table: str, shard_key: Item, addition: Incident) -> "UpdateTypeDef":
+    """The update that adds to one shard of an incident's counter, creating it if need be."""
     about = [addition.queue, addition.target, addition.cause, addition.signature]
     latest = [addition.last_at, addition.origin, addition.sender]
     values: Item = {":v": VERSION, ":about": {"S": to_json(about)}, ":latest": {"S": to_json(latest)}}
@@ -160,13 +163,14 @@ def counter_update(addition: Incident) -> dict[str, Any]:
     for state, reason in addition.reasons.items():
         values[f":why_{state}"] = {"S": to_json(reason)}
         sets.append(f"#why_{state} = :why_{state}")
-    numbers = {"writes": 1, "received": addition.received} | {
-        str(state): n for state, n in addition.counts.items()
-    }
+    numbers = {"writes": 1, "received": addition.received}
+    numbers |= {str(state): n for state, n in addition.counts.items()}
     for unit, sums in (("letters", addition.letters_in), ("bytes", addition.bytes_in)):
         numbers |= {f"{unit}_in_{region.replace('-', '_')}": n for region, n in sums.items()}
     values |= {f":{name}": {"N": str(number)} for name, number in numbers.items()}
     return {
+        "TableName": table,
+        "Key": shard_key,
         "UpdateExpression": f"SET {', '.join(sets)} ADD {', '.join(f'#{name} :{name}' for name in numbers)}",
         "ExpressionAttributeNames": {f"#{name[1:]}": name[1:] for name in values},
         "ExpressionAttributeValues": values,

@@ -1,27 +1,33 @@
 """Removes what `retain` has run out on and DynamoDB's TTL cannot: payloads in S3, and old counters."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from botocore.exceptions import ClientError
 
-from redrive.aws.clients import Client, in_parallel
+from redrive.aws.clients import in_parallel
 from redrive.aws.errors import code_of
 from redrive.aws.ledger import items
 from redrive.aws.ledger.items import Item
 from redrive.aws.ledger.payloads import Payloads
 from redrive.aws.ledger.schema import BY_EXPIRY, PARTITION_KEY, SORT_KEY
-from redrive.aws.ledger.transactions import COUNTERS
+from redrive.aws.ledger.transactions import COUNTERS, counter_key
 from redrive.core.incidents.incident import Incident, closed
+
+if TYPE_CHECKING:
+    from types_boto3_dynamodb import DynamoDBClient
+    from types_boto3_dynamodb.type_defs import DeleteTypeDef, TransactWriteItemTypeDef
 
 _PER_SHARD = 125  # Each sweep: over a million letters a day.
 
 
 @dataclass(frozen=True)
 class Retention:
-    db: Client
-    letters: str
-    books: str
+    """The sweep's deletions: expired letters whose payload is in S3, and finished incidents' counters."""
+
+    db: "DynamoDBClient"
+    letters_table: str
+    books_table: str
     payloads: Payloads
 
     def expire(self, now: float) -> None:
@@ -31,17 +37,18 @@ class Retention:
     def close(self, incident: Incident) -> bool:
         """Fold an incident's counters into its DLQ's closed ones, unless a letter has come meanwhile."""
         shards = self.db.query(
-            TableName=self.books,
+            TableName=self.books_table,
             KeyConditionExpression=f"{PARTITION_KEY} = :p AND begins_with({SORT_KEY}, :s)",
             ExpressionAttributeValues={":p": {"S": COUNTERS}, ":s": {"S": f"{incident.lane}#{incident.id}#"}},
             ConsistentRead=True,
         )["Items"]
         sums = closed(incident.queue, map(items.load_counter, shards))
-        if sums.unfinished or not shards:
-            return not shards
-        key = items.key(COUNTERS, f"{sums.lane}#{sums.id}#0")
-        actions = [{"Delete": self._if_unchanged(shard)} for shard in shards]
-        actions.append({"Update": {"TableName": self.books, "Key": key, **items.counter_update(sums)}})
+        if not shards:
+            return True
+        if sums.unfinished:
+            return False
+        actions: list[TransactWriteItemTypeDef] = [{"Delete": self._if_unchanged(shard)} for shard in shards]
+        actions.append({"Update": items.counter_update(self.books_table, counter_key(sums, 0), sums)})
         try:
             self.db.transact_write_items(TransactItems=actions)
         except ClientError as error:
@@ -50,9 +57,9 @@ class Retention:
             raise
         return True
 
-    def _if_unchanged(self, shard: Item) -> dict[str, Any]:
+    def _if_unchanged(self, shard: Item) -> "DeleteTypeDef":
         return {
-            "TableName": self.books,
+            "TableName": self.books_table,
             "Key": items.key(COUNTERS, shard[SORT_KEY]["S"]),
             "ConditionExpression": "#writes = :writes",
             "ExpressionAttributeNames": {"#writes": "writes"},
@@ -61,7 +68,7 @@ class Retention:
 
     def _due(self, shard: int, now: float) -> list[Item]:
         reply = self.db.query(
-            TableName=self.letters,
+            TableName=self.letters_table,
             IndexName=BY_EXPIRY.name,
             KeyConditionExpression="#p = :p AND #s < :now",
             ExpressionAttributeNames={"#p": BY_EXPIRY.partition_key, "#s": BY_EXPIRY.sort_key},
@@ -75,7 +82,7 @@ class Retention:
         try:
             # From here it reads as gone, so nobody can restore a letter whose payload is about to go.
             self.db.update_item(
-                TableName=self.letters,
+                TableName=self.letters_table,
                 Key=key,
                 UpdateExpression="SET #revision = :gone",
                 ConditionExpression="#expiry = :expiry",
@@ -86,7 +93,7 @@ class Retention:
             if code_of(error) == "ConditionalCheckFailedException":
                 return  # Restored, and the index does not know yet.
             raise
-        # Two places, if a move was cancelled before it had cleared the old one.
+        # Two locations, if a move was cancelled before it had cleared the old one.
         for location in filter(None, expiry["S"].split("#")[1:]):
             self.payloads.purge(location)
-        self.db.delete_item(TableName=self.letters, Key=key)
+        self.db.delete_item(TableName=self.letters_table, Key=key)

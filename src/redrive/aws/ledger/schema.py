@@ -1,7 +1,7 @@
 """The ledger's tables, as the stack creates them and the adapters use them.
 
-There are three so that IAM can tell them apart by ARN: who may read the books sees no payload,
-and who may give orders cannot write a letter.
+There are three so that IAM can tell them apart by ARN: whoever may read the counters sees no payload,
+and whoever may start a job cannot write a letter.
 """
 
 from dataclasses import dataclass
@@ -23,8 +23,9 @@ class Index:
 BY_INCIDENT = Index("by-incident", "ik", "is")
 BY_EXPIRY = Index("by-expiry", "ek", "es")
 
-LETTERS = "letters"
-BOOKS = "books"
-ORDERS = "orders"
+# These end the deployed tables' names, so they never change.
+LETTERS = "letters"  # Letters, and dedupe records.
+BOOKS = "books"  # Counters, and the records that the functions write.
+ORDERS = "orders"  # The records that operators write: jobs, selections, pauses and mutes.
 
 TABLES: dict[str, tuple[Index, ...]] = {LETTERS: (BY_INCIDENT, BY_EXPIRY), BOOKS: (), ORDERS: ()}

@@ -1,50 +1,62 @@
-"""Writes letters and their counts together, so that no crash can leave the books wrong."""
+"""Writes letters and their counters together, so that no crash can leave a count wrong."""
 
 import random
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from botocore.exceptions import ClientError
 
-from redrive.aws.clients import Client, in_parallel
+from redrive.aws.clients import in_parallel
 from redrive.aws.errors import code_of
 from redrive.aws.ledger import items
 from redrive.aws.ledger.items import Item
 from redrive.aws.ledger.payloads import LARGEST_INLINE, Payloads
 from redrive.aws.ledger.schema import BY_EXPIRY, PARTITION_KEY, TTL
 from redrive.core.errors import RedriveError
-from redrive.core.incidents.incident import counter_additions, retained
+from redrive.core.incidents.incident import Incident, counter_additions, retained
 from redrive.core.letters.change import Change
+
+if TYPE_CHECKING:
+    from types_boto3_dynamodb import DynamoDBClient
+    from types_boto3_dynamodb.type_defs import TransactWriteItemTypeDef
 
 COUNTERS, RETAINED = "count", "retained"
 COUNTER_SHARDS = 16  # Transactions that meet on one counter cancel each other.
 
 _MAX_ACTIONS = 100
-_PASSING = {"None", "TransactionConflict", "ThrottlingError", "ProvisionedThroughputExceeded"}
+_RETRYABLE = {"None", "TransactionConflict", "ThrottlingError", "ProvisionedThroughputExceeded"}
 
 
 def dedupe_item_key(key: str) -> Item:
     return items.key(f"mark#{key}", key)
 
 
-def pauses() -> Iterator[float]:
-    """The waits before each try of a call that DynamoDB may turn away in part: some ten seconds in all."""
+def counter_key(incident: Incident, shard: int) -> Item:
+    return items.key(COUNTERS, f"{incident.lane}#{incident.id}#{shard % COUNTER_SHARDS}")
+
+
+def retry_delays() -> Iterator[float]:
+    """The waits before each try of a call that DynamoDB may refuse in part: some ten seconds in all."""
     yield 0
     yield from (random.uniform(0, min(2, 0.02 * 2**attempt)) for attempt in range(15))
 
 
 class _Write(NamedTuple):
+    """A change, with the transaction's action that writes its letter."""
+
     change: Change
-    action: dict[str, Any]
+    action: "TransactWriteItemTypeDef"
 
 
 @dataclass(frozen=True)
-class Writer:
-    db: Client
-    letters: str
-    books: str
+class LetterWriter:
+    """Commits changes to letters in DynamoDB transactions, with their counters and dedupe records."""
+
+    db: "DynamoDBClient"
+    letters_table: str
+    books_table: str
     payloads: Payloads
     retain: float
 
@@ -53,7 +65,9 @@ class Writer:
         large = [n for n, blob in enumerate(blobs) if blob and self._goes_to_s3(changes[n], blob)]
         # S3 first: an object with no letter wastes a little space; a letter with no object is lost.
         locations = in_parallel(
-            lambda n: self.payloads.put(changes[n].after, blobs[n] or b"", anew=changes[n].before is None),
+            lambda n: self.payloads.put(
+                changes[n].after, blobs[n] or b"", by_policy=changes[n].before is None
+            ),
             large,
         )
         stored_at = dict(zip(large, locations, strict=True))
@@ -62,45 +76,52 @@ class Writer:
         for n, (change, blob) in enumerate(zip(changes, blobs, strict=True)):
             if n in stored_at:
                 change = change._replace(after=change.after._replace(location=stored_at[n]))
-            writes.append(_Write(change, self._action(change, None if n in stored_at else blob)))
+            writes.append(_Write(change, self._letter_action(change, None if n in stored_at else blob)))
         first_shard = random.randrange(COUNTER_SHARDS)
-        made = in_parallel(lambda each: self._transact(*each), enumerate(_batches(writes), first_shard))
-        return [write.change for batch in made for write in batch]
+        # Each batch takes the next shard, so that they do not cancel each other.
+        shards_and_batches = enumerate(_batches(writes), first_shard)
+        committed = in_parallel(lambda pair: self._transact(*pair), shards_and_batches)
+        return [write.change for batch in committed for write in batch]
 
     def _goes_to_s3(self, change: Change, blob: bytes) -> bool:
         if change.before is None and self.payloads.elsewhere(change.after.target):
             return True
-        # Once in S3, always in S3: `place` is also how its older objects are found and removed.
+        # Once in S3, always in S3: the location is also how its older objects are found and removed.
         return len(blob) > LARGEST_INLINE or bool(change.after.location)
 
     def _transact(self, shard: int, writes: list[_Write]) -> list[_Write]:
-        waits = pauses()
-        next(waits)
+        """Returns the writes that were made. Those whose letter has changed meanwhile are left out."""
+        delays = retry_delays()
+        next(delays)  # The first try does not wait.
         while writes:
             changes = [write.change for write in writes]
-            actions = [write.action for write in writes] + self._marks(changes) + self._counts(changes, shard)
-            actions += self._retained(changes, shard)
+            actions = [
+                *(write.action for write in writes),
+                *self._dedupe_puts(changes),
+                *self._counter_updates(changes, shard),
+                *self._retained_updates(changes, shard),
+            ]
             try:
                 # botocore gives the call a token, so its own retry after a lost reply counts nothing twice.
                 self.db.transact_write_items(TransactItems=actions)
                 break
             except ClientError as error:
-                codes = [
-                    reason.get("Code", "None") for reason in error.response.get("CancellationReasons", ())
-                ]
+                reasons = cast(list[dict[str, str]], error.response.get("CancellationReasons", []))
+                codes = [reason.get("Code", "None") for reason in reasons]
                 stale = {n for n, code in enumerate(codes) if code == "ConditionalCheckFailed"}
-                if code_of(error) != "TransactionCanceledException" or not (stale or set(codes) <= _PASSING):
+                worth_retrying = bool(stale) or set(codes) <= _RETRYABLE
+                if code_of(error) != "TransactionCanceledException" or not worth_retrying:
                     raise
             if stale:
                 writes = [write for n, write in enumerate(writes) if n not in stale]
-            elif (pause := next(waits, None)) is None:
+            elif (delay := next(delays, None)) is None:
                 raise RedriveError("DynamoDB keeps cancelling writes to the ledger. Try again shortly.")
             else:
-                time.sleep(pause)
+                time.sleep(delay)
                 shard = random.randrange(COUNTER_SHARDS)
         return writes
 
-    def _action(self, change: Change, blob: bytes | None) -> dict[str, Any]:
+    def _letter_action(self, change: Change, blob: bytes | None) -> "TransactWriteItemTypeDef":
         before, after = change.before, change.after
         values = items.dump_status(after)
         if blob:
@@ -116,34 +137,36 @@ class Writer:
         if before is None:
             item = items.letter_key(after.id) | values
             condition = f"attribute_not_exists({PARTITION_KEY})"
-            return {"Put": {"TableName": self.letters, "Item": item, "ConditionExpression": condition}}
+            return {"Put": {"TableName": self.letters_table, "Item": item, "ConditionExpression": condition}}
 
-        stale: list[str] = []
+        removed: list[str] = []
         if before.state.finished:
-            stale += (
-                name for name in (TTL, BY_EXPIRY.partition_key, BY_EXPIRY.sort_key) if name not in values
-            )
-        if (after.content is not before.content or after.location != before.location) and not blob:
-            stale.append("content")
+            expiry_attributes = (TTL, BY_EXPIRY.partition_key, BY_EXPIRY.sort_key)
+            removed += [name for name in expiry_attributes if name not in values]
+        content_changed = after.content is not before.content or after.location != before.location
+        if content_changed and not blob:
+            removed.append("content")
         expression = "SET " + ", ".join(f"#{name} = :{name}" for name in values)
+        if removed:
+            expression += " REMOVE " + ", ".join(f"#{name}" for name in removed)
         return {
             "Update": {
-                "TableName": self.letters,
+                "TableName": self.letters_table,
                 "Key": items.letter_key(after.id),
-                "UpdateExpression": f"{expression} REMOVE #{', #'.join(stale)}" if stale else expression,
+                "UpdateExpression": expression,
                 "ConditionExpression": "#revision = :before",
-                "ExpressionAttributeNames": {f"#{name}": name for name in (*values, *stale)},
+                "ExpressionAttributeNames": {f"#{name}": name for name in (*values, *removed)},
                 "ExpressionAttributeValues": {f":{name}": value for name, value in values.items()}
                 | {":before": {"N": str(before.revision)}},
             }
         }
 
-    def _marks(self, changes: Sequence[Change]) -> list[dict[str, Any]]:
-        marked = {key: change.after for change in changes for key in change.dedupe_keys}
+    def _dedupe_puts(self, changes: Sequence[Change]) -> list["TransactWriteItemTypeDef"]:
+        letters_by_key = {key: change.after for change in changes for key in change.dedupe_keys}
         return [
             {
                 "Put": {
-                    "TableName": self.letters,
+                    "TableName": self.letters_table,
                     "Item": dedupe_item_key(key)
                     | {
                         "v": items.VERSION,
@@ -153,26 +176,20 @@ class Writer:
                     },
                 }
             }
-            for key, letter in marked.items()
+            for key, letter in letters_by_key.items()
         ]
 
-    def _counts(self, changes: Sequence[Change], shard: int) -> list[dict[str, Any]]:
+    def _counter_updates(self, changes: Sequence[Change], shard: int) -> list["TransactWriteItemTypeDef"]:
         return [
-            {
-                "Update": {
-                    "TableName": self.books,
-                    "Key": items.key(COUNTERS, f"{each.lane}#{each.id}#{shard % COUNTER_SHARDS}"),
-                    **items.counter_update(each),
-                }
-            }
+            {"Update": items.counter_update(self.books_table, counter_key(each, shard), each)}
             for each in counter_additions(changes)
         ]
 
-    def _retained(self, changes: Sequence[Change], shard: int) -> list[dict[str, Any]]:
+    def _retained_updates(self, changes: Sequence[Change], shard: int) -> list["TransactWriteItemTypeDef"]:
         return [
             {
                 "Update": {
-                    "TableName": self.books,
+                    "TableName": self.books_table,
                     "Key": items.key(RETAINED, f"{lane}#{day}#{region}#{shard % COUNTER_SHARDS}"),
                     "UpdateExpression": "SET #v = :v, #ttl = :ttl ADD #letters :letters",
                     "ExpressionAttributeNames": {"#v": "v", "#ttl": TTL, "#letters": "letters"},
@@ -195,16 +212,17 @@ def _new_content(change: Change) -> bytes | None:
 
 
 def _batches(writes: Sequence[_Write]) -> Iterator[list[_Write]]:
+    """Splits the writes so that each batch, with the counters that it touches, fits in one transaction."""
     batch: list[_Write] = []
     actions, counters = 0, set[object]()
     for write in writes:
-        before, after, marks, _ = write.change
+        before, after, dedupe_keys, _ = write.change
         touched = {after.incident, (before or after).incident, *retained([write.change])}
-        if actions + 1 + len(marks) + len(counters | touched) > _MAX_ACTIONS:
+        if actions + 1 + len(dedupe_keys) + len(counters | touched) > _MAX_ACTIONS:
             yield batch
             batch, actions, counters = [], 0, set()
         batch.append(write)
-        actions += 1 + len(marks)
+        actions += 1 + len(dedupe_keys)
         counters |= touched
     if batch:
         yield batch

@@ -3,6 +3,7 @@
 import shlex
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from redrive.aws.clients import Clients
 from redrive.aws.ledger.dynamodb import DynamoLedger
@@ -17,9 +18,14 @@ from redrive.core.errors import InputError
 from redrive.flows.ports import Services
 from redrive.presentation.commands import command_line, describe_selection
 
+if TYPE_CHECKING:
+    from types_boto3_sts.type_defs import GetCallerIdentityResponseTypeDef
+
 
 @dataclass(frozen=True)
 class Deployment:
+    """One deployment's ledger, settings and DLQs, each looked up when it is first needed."""
+
     clients: Clients
     names: Names
     config: Config  # The operator's copy, which may differ from the deployed one.
@@ -34,8 +40,8 @@ class Deployment:
         return {"region": self.region, "profile": self.profile}
 
     @cached_property
-    def identity(self) -> dict[str, str]:
-        return dict(self.clients("sts").get_caller_identity())
+    def identity(self) -> "GetCallerIdentityResponseTypeDef":
+        return self.clients("sts").get_caller_identity()
 
     @property
     def caller(self) -> str:
@@ -57,8 +63,8 @@ class Deployment:
 
     @cached_property
     def services(self) -> Services:
-        def unlogged(event: str, /, **facts: object) -> None:
-            """A nudge that fails needs no word: the sweep starts the work within a minute."""
+        def unlogged(event: str, /, **fields: object) -> None:
+            """A nudge that fails need not be reported: the sweep starts the work within a minute."""
 
         return Services(
             self.config,

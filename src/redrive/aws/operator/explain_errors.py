@@ -1,4 +1,4 @@
-"""What is wrong when an operator's call to AWS fails, in one line with the remedy."""
+"""What is wrong when an operator's call to AWS fails, in one sentence with the remedy."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -64,9 +64,10 @@ def _of_reply(error: exceptions.ClientError, deployment: Deployment | None) -> s
     said = f"{error.operation_name} failed with {code}: {failure.text.rstrip('.')}."
     if failure.cause is Cause.DENIED:
         what = "Redrive's viewer, payload reader or operator policy" if deployment else "that permission"
-        why = denial(failure.text) or ""
+        denied = denial(failure.text)
+        why = f": {denied}" if denied else ""
         return (
-            f"{error.operation_name} failed with {code}{why and f': {why}'}. "
+            f"{error.operation_name} failed with {code}{why}. "
             f"Ask for {what} (docs/permissions.md), or use another --profile."
         )
     return f"{said} Try again shortly." if failure.cause.is_temporary else said

@@ -37,7 +37,9 @@ def deployed(clients: Clients, names: Names) -> Config:
 def check_names(config: Config, file: str) -> None:
     """Refuse a region that AWS does not have. botocore knows them, so `core` cannot."""
     named = {*config.regions, *(config.residency.allowed_regions or ())}
-    for region in sorted(named.union(*(section.allowed_regions or () for section in config.target))):
+    for section in config.target:
+        named.update(section.allowed_regions or ())
+    for region in sorted(named):
         if region not in _regions():
             close = validators.nearest(region, _regions())
             raise InputError(
@@ -56,7 +58,7 @@ def _regions() -> frozenset[str]:
 
 def _read(clients: Clients, name: str) -> str | None:
     try:
-        return str(clients("ssm").get_parameter(Name=name)["Parameter"]["Value"])
+        return clients("ssm").get_parameter(Name=name)["Parameter"]["Value"]
     except ClientError as error:
         if code_of(error) == "ParameterNotFound":
             return None

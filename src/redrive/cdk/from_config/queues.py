@@ -18,20 +18,14 @@ from redrive.cdk.protect import dlq, dlq_policy, dlq_queue
 from redrive.core import arn as arns
 from redrive.core.config.queue import QueueSection
 from redrive.core.deployment.names import Names
-from redrive.core.target_types import target_type_of
+from redrive.core.target_types import TargetType, target_type_of
 
-_GIVE_A_ROLE = "Its letters will be held until you give the queue a `role` that may {}."
 _ONLY_KEPT = "Its letters will be kept, but not delivered: use `redrive retry --to` or `redrive export`."
-# The types of target whose rights do not follow from their ARNs.
-_BEYOND_AN_ARN = {
-    "ecs": "does not name a task definition or its roles. " + _GIVE_A_ROLE.format("run the task"),
-    "batch": "does not name a job definition. " + _GIVE_A_ROLE.format("submit the job"),
-    "api-destination": f"does not name its connection or endpoint. {_ONLY_KEPT}",
-    "other": f"is of a type that Redrive cannot send to. {_ONLY_KEPT}",
-}
 
 
 class Adopted(Construct):
+    """For each adopted DLQ: its event source mapping, its delivery role and its alarms."""
+
     def __init__(
         self,
         scope: Construct,
@@ -58,10 +52,12 @@ class Adopted(Construct):
 
         alarms = Alarms(self, names, alarm_topic_arn)
         for section in sections:
-            # By its ARN, so that the order of the file's tables means nothing.
+            # By its ARN, so that the order of the file's sections means nothing.
             part = Construct(self, f"{arns.of(section.arn).name}-{dlq_queue.digest(section.arn)}")
             queue = sqs.Queue.from_queue_arn(part, "Queue", section.arn)
-            dlq.connect(part, names, queue).node.add_dependency(*ready, self._deliver(part, section, queue))
+            dlq.connect(part, names, queue).node.add_dependency(
+                *ready, self._add_delivery_role(part, section, queue)
+            )
             if section.alarms:
                 alarms.watch_queue(queue, key=section.arn)
                 for rule in section.rules:
@@ -69,7 +65,7 @@ class Adopted(Construct):
         self._ask_other_accounts(sections)
         self._ask_for_trust(sections)
 
-    def _deliver(self, scope: Construct, section: QueueSection, queue: sqs.IQueue) -> IDependable:
+    def _add_delivery_role(self, scope: Construct, section: QueueSection, queue: sqs.IQueue) -> IDependable:
         """Returns the parameter from which dispatch learns the queue's role."""
         for gap in _gaps(section, self._stack.account):
             Annotations.of(scope).add_warning_v2("redrive:targetRights", f"[[queue]] {section.arn}: {gap}")
@@ -96,10 +92,10 @@ class Adopted(Construct):
         for section in sections:
             by_account[arns.of(section.arn).account].append(section)
         by_account.pop(stack.account, None)
-        for account, theirs in by_account.items():
+        for account, adopted_there in by_account.items():
             statements = " ".join(
                 dlq_policy.printed(stack, dlq_policy.letting_triage_consume(stack, self._names, section.arn))
-                for section in theirs
+                for section in adopted_there
             )
             ask = f"must add these statements, each to its queue's policy, before you deploy: {statements}"
             if not Token.is_unresolved(stack.account):
@@ -130,9 +126,8 @@ class Adopted(Construct):
 def _gaps(section: QueueSection, account: str) -> Iterator[str]:
     """Why some of a queue's letters could not be delivered."""
     for target in section.targets:
-        kind = target_type_of(target).name
-        if kind in _BEYOND_AN_ARN and not (section.role and kind in ("ecs", "batch")):
-            yield f"the target {target} {_BEYOND_AN_ARN[kind]}"
+        if gap := _target_gap(target_type_of(target), has_own_role=bool(section.role)):
+            yield f"the target {target} {gap}"
     home = arns.of(section.arn).account
     if not section.role and tokens.differ(home, account):
         yield (
@@ -141,3 +136,20 @@ def _gaps(section: QueueSection, account: str) -> Iterator[str]:
         )
     if not (section.role or section.targets or section.function):
         yield "it lists no targets, so its letters will be kept, but not delivered. Add `targets` or `role`."
+
+
+def _target_gap(target_type: TargetType, *, has_own_role: bool) -> str:
+    """Why an ARN of this type is not enough to deliver to. Empty if it is."""
+    spec = target_type.spec
+    if target_type is TargetType.OTHER:
+        return f"is of a type that Redrive cannot send to. {_ONLY_KEPT}"
+    if not spec.arn_lacks:
+        return ""
+    if not spec.own_role_needs:
+        return f"does not name {spec.arn_lacks}. {_ONLY_KEPT}"
+    if has_own_role:
+        return ""
+    return (
+        f"does not name {spec.arn_lacks}. "
+        f"Its letters will be held until you give the queue a `role` that may {spec.own_role_needs}."
+    )

@@ -12,14 +12,14 @@ from redrive.core.config.rule import RuleSection
 from redrive.core.config.schema import Config
 from redrive.core.errors import InputError
 
-Line = TypeVar("Line", QueueSection, RuleSection)
+Section = TypeVar("Section", QueueSection, RuleSection)
 
 _MAX_RESOURCES = 500
 
 
 @jsii.implements(IValidation)
 class Placement:
-    """One file may serve several regions. Each region's stack takes what lies there."""
+    """The `[[queue]]` and `[[rule]]` sections in one stack's region, since one file may serve several."""
 
     def __init__(self, scope: Construct, settings: Config) -> None:
         self._stack = Stack.of(scope)
@@ -39,7 +39,7 @@ class Placement:
                 f"{self._stack.node.path} is in {self._stack.region}, and leaves out the queues and rules in "
                 f"{' and '.join(elsewhere)}. Deploy there too, and list each in `regions`.",
             )
-        self.queues, self.rules = self._here(settings.queue), self._here(settings.rule)
+        self.queues, self.rules = self._in_this_region(settings.queue), self._in_this_region(settings.rule)
         if self.queues or self.rules:
             scope.node.add_validation(self)
 
@@ -57,7 +57,7 @@ class Placement:
             "queue and two for each rule, or move some to a second deployment, with another `name`."
         ]
 
-    def _here(self, sections: Sequence[Line]) -> list[Line]:
+    def _in_this_region(self, sections: Sequence[Section]) -> list[Section]:
         region = self._stack.region
         return [
             section for section in sections if Token.is_unresolved(region) or section.region in ("", region)

@@ -15,25 +15,12 @@ from redrive.cdk.protect import dlq_queue, sources
 from redrive.core import arn as arns
 from redrive.core.config.rule import RuleSection, RuleTarget
 from redrive.core.errors import InputError
-from redrive.core.target_types import target_type_of
-
-# What EventBridge needs for each type of target that a `[[rule]]` may have.
-_INVOKE = {
-    "sqs": ("sqs:SendMessage",),
-    "lambda": ("lambda:InvokeFunction",),
-    "sns": ("sns:Publish",),
-    "states": ("states:StartExecution",),
-    "kinesis": ("kinesis:PutRecord", "kinesis:PutRecords"),
-    "firehose": ("firehose:PutRecord", "firehose:PutRecordBatch"),
-    "api-gateway": ("execute-api:Invoke",),
-    "api-destination": ("events:InvokeApiDestination",),
-    "bus": ("events:PutEvents",),
-    "codebuild": ("codebuild:StartBuild",),
-    "codepipeline": ("codepipeline:StartPipelineExecution",),
-}
+from redrive.core.target_types import TargetType, target_type_of
 
 
 class ConfiguredRule(Construct):
+    """The EventBridge rule of one `[[rule]]`, and the role under which it calls its targets."""
+
     def __init__(self, scope: Construct, section: RuleSection) -> None:
         super().__init__(scope, f"{section.name}-{dlq_queue.digest(section.path)}")
         if (bus := arns.parse(section.bus)) and tokens.differ(bus.account, Stack.of(self).account):
@@ -68,13 +55,14 @@ class ConfiguredRule(Construct):
 
 
 def _to_invoke(target: str) -> Iterator[Right]:
-    kind = target_type_of(target)
-    yield Right(_INVOKE[kind.name], target)
-    if kind.name == "api-destination":
+    target_type = target_type_of(target)
+    spec = target_type.spec
+    yield Right(spec.eventbridge_actions, target)
+    if target_type is TargetType.API_DESTINATION:
         # EventBridge authorizes the call on the ARN without its final id.
-        yield Right(_INVOKE[kind.name], "/".join(target.split("/")[:2]))
-    if grants.TARGETS[kind.name].needs_key(target):
-        yield grants.to_use_keys(function_roles.USE_KEY, kind.service, arns.of(target).region)
+        yield Right(spec.eventbridge_actions, "/".join(target.split("/")[:2]))
+    if grants.needs_key(target_type, target):
+        yield grants.to_use_keys(function_roles.USE_KEY, spec.service, arns.of(target).region)
 
 
 def _target(id: str, target: RuleTarget, role: iam.IRole) -> events.CfnRule.TargetProperty:

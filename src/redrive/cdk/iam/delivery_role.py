@@ -13,6 +13,7 @@ from redrive.cdk.iam.builder import INLINE_LIMIT, Policy
 from redrive.cdk.iam.grants import Right
 from redrive.cdk.protect.relay import Relay
 from redrive.core.deployment.names import Names
+from redrive.core.target_types import TargetType
 
 
 def announce(scope: Construct, names: Names, queue: sqs.IQueue, role_arn: str) -> ssm.CfnParameter:
@@ -63,15 +64,15 @@ class Delivery(Construct):
     def allow_target(self, arn: str, definition: str = "") -> None:
         """`definition` is that of the ECS task or Batch job which the target starts."""
         self.allow(*grants.to_deliver(arn, definition))
-        kinds, resource = grants.kinds_of(arn), tokens.defined(arn)
+        target_types, resource = grants.target_types_of(arn), tokens.defined(arn)
         if isinstance(resource, events.CfnApiDestination):
             self.allow_destination(arn, resource.connection_arn, resource.invocation_endpoint)
-        elif kinds == ["api-destination"]:
+        elif target_types == [TargetType.API_DESTINATION]:
             self._warn(
                 f"The API destination {tokens.readable(arn)} is imported, so its connection and endpoint are "
                 "unknown. Its letters will be kept, but not delivered. Define it in this app."
             )
-        elif kinds == ["ecs"] and definition and not tokens.defined(definition):
+        elif target_types == [TargetType.ECS] and definition and not tokens.defined(definition):
             self._warn(
                 f"The task definition {tokens.readable(definition)} is imported, so its roles are unknown. "
                 "Its letters will be held until you grant iam:PassRole on them to triage.delivery_role(dlq)."

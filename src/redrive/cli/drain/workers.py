@@ -48,7 +48,7 @@ class _WorkerArguments(NamedTuple):
     """What a worker needs in order to join the main process's drain."""
 
     profile: str | None
-    credentials: tuple[str, ...]
+    credentials: tuple[str, str, str | None]
     queue: str
     plan: DrainPlan
     began: float
@@ -103,7 +103,8 @@ class Workers:
         session = clients.session
         profile = session.profile_name if session.profile_name in session.available_profiles else None
         # Handed over, so that nobody is asked for an MFA code twice. If they expire, the process ends.
-        credentials = tuple(session.get_credentials().get_frozen_credentials())[:3]
+        frozen = session.get_credentials().get_frozen_credentials()
+        credentials = (frozen.access_key, frozen.secret_key, frozen.token)
         allowed = os.sched_getaffinity(0) if sys.platform == "linux" else range(os.cpu_count() or 1)
         own_core, *other_cores = random.sample(sorted(allowed), min(len(allowed), _MOST_PROCESSES))
         _pin_to(own_core)

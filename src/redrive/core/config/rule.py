@@ -7,15 +7,9 @@ from dataclasses import dataclass
 from redrive.core import arn as arns
 from redrive.core.config import event_pattern, queue, validators
 from redrive.core.config.validators import matching, setting, text
-from redrive.core.target_types import target_type_of
+from redrive.core.target_types import TargetType, target_type_of
 
 _MAX_TARGETS = 5
-_UNFIT = {
-    "logs": "EventBridge writes to a log group under no role",
-    "ecs": "a task needs more settings than an ARN",
-    "batch": "a job needs more settings than an ARN",
-    "other": "Redrive cannot deliver to this type of target",
-}
 
 _name = matching(r"[\w.-]{1,64}", "write up to 64 letters, digits, dots, hyphens and underscores")
 _bus = matching(
@@ -31,7 +25,7 @@ _group = matching(r"[a-z0-9-]{1,32}", "write up to 32 lower-case letters, digits
 
 def _target(value: object) -> str:
     arn = queue.target_arn(value)
-    if reason := _UNFIT.get(target_type_of(arn).name):
+    if reason := target_type_of(arn).spec.unfit_for_rule:
         raise ValueError(f"{reason}; define this rule in your own app, and protect() it")
     return arn
 
@@ -56,19 +50,18 @@ class RuleTarget:
     max_event_age: float | None = setting(validators.duration("1m", "24h"), None)
 
     def __post_init__(self) -> None:
-        kind, given = (
-            target_type_of(self.arn).name,
-            [key for key, value in vars(self).items() if value is not None],
-        )
-        if len(inputs := [key for key in given if key in ("input", "input_path", "input_template")]) > 1:
+        target_type = target_type_of(self.arn)
+        given = [key for key, value in vars(self).items() if value is not None]
+        inputs = [key for key in given if key in ("input", "input_path", "input_template")]
+        if len(inputs) > 1:
             raise ValueError(f"{' and '.join(inputs)} each say what the target gets; keep one of them")
         if self.input_paths is not None and not self.input_template:
             raise ValueError("input_paths fills an input_template; add one, or remove input_paths")
-        if kind == "bus" and given != ["arn"]:
+        if target_type is TargetType.BUS and given != ["arn"]:
             raise ValueError(f"EventBridge takes no {given[1]} for a bus; remove it")
-        if self.message_group and kind != "sqs":
+        if self.message_group and target_type is not TargetType.SQS:
             raise ValueError("message_group is only for an SQS queue; remove it")
-        if kind == "sqs" and self.arn.endswith(".fifo") and not self.message_group:
+        if target_type is TargetType.SQS and self.arn.endswith(".fifo") and not self.message_group:
             raise ValueError("a FIFO queue needs a message_group; add one")
         known = list(self.input_paths or ())
         for name in re.findall(r"<([\w-]+)>", self.input_template or ""):
@@ -118,5 +111,6 @@ class RuleSection:
 
     @property
     def _regions(self) -> list[str]:
-        near = [self.bus, *(each.arn for each in self.target if target_type_of(each.arn).name != "bus")]
-        return sorted({arn.region for arn in map(arns.parse, near) if arn})
+        # Only a bus can be a target in another region than its rule.
+        local_targets = [each.arn for each in self.target if target_type_of(each.arn) is not TargetType.BUS]
+        return sorted({arn.region for arn in map(arns.parse, [self.bus, *local_targets]) if arn})

@@ -165,13 +165,11 @@ class Config:
         return lru_cache(maxsize=1024)(self._for_target)
 
     def _for_target(self, target: str, queue: str = "") -> TargetConfig:
-        target_type, adopted = target_type_of(target), self.adopted.get(queue)
+        spec, adopted = target_type_of(target).spec, self.adopted.get(queue)
         mode = adopted.mode if adopted else Mode.AUTO
-        if target_type.manual:
+        if spec.manual:
             mode = Mode.MANUAL
-        config = TargetConfig(
-            mode, target_type.rate, self.retry, allowed_regions=self.residency.allowed_regions
-        )
+        config = TargetConfig(mode, spec.rate, self.retry, allowed_regions=self.residency.allowed_regions)
         # Backwards, so that for each key the first section that sets it wins.
         for section in reversed(self.target):
             if matches_arn(section.match, target):

@@ -67,7 +67,7 @@ class TargetSection:
     retry: Mapping[str, object] | None = setting(_overrides, None)
 
     def __post_init__(self) -> None:
-        if self.fallback and target_type_of(self.fallback).manual:
+        if self.fallback and target_type_of(self.fallback).spec.manual:
             raise ValueError(
                 f'fallback = "{self.fallback}": Redrive does not send to this type of target unasked; '
                 "name a queue, stream, topic, function or state machine"

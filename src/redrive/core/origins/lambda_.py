@@ -18,7 +18,7 @@ from redrive.core.origins.parsed import (
     valid_arn,
 )
 from redrive.core.policy import classify
-from redrive.core.target_types import target_type_of
+from redrive.core.target_types import TargetType, target_type_of
 from redrive.core.util import exact_json, units
 from redrive.core.util.exact_json import dig, text_at
 
@@ -42,7 +42,7 @@ def crash(reply: Any) -> Failure:
 def function_of(record: Any) -> str:
     # Lambda qualifies the ARN even when the caller did not, and grants name it unqualified.
     arn = valid_arn(text_at(record, "requestContext", "functionArn").removesuffix(":$LATEST"))
-    return arn if target_type_of(arn).name == "lambda" else ""
+    return arn if target_type_of(arn) is TargetType.LAMBDA else ""
 
 
 def failure_of(record: Any) -> Failure:
@@ -98,7 +98,7 @@ def parse_dlq_payload(payload: str, attributes: Mapping[str, Attribute], owner: 
         error = crash({"errorMessage": text})
     else:
         error = replace(classify.of_service("", text, int(status) if is_count(status) else 0), code=status)
-    function = owner if target_type_of(owner).name == "lambda" else ""
+    function = owner if target_type_of(owner) is TargetType.LAMBDA else ""
     document = exact_json.parse_or_none(payload)
     return ParsedLetter(
         Origin.LAMBDA,

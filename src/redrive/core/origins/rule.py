@@ -34,7 +34,9 @@ def parse(decoded: DecodedMessage) -> ParsedLetter | None:
 
     code, retries = message.get("ERROR_CODE"), message.get("RETRY_ATTEMPTS")
     condition = exhausted(message.get("EXHAUSTED_RETRY_CONDITION"))
-    error = classify.of_rule(code, message.get("ERROR_MESSAGE"), condition, http=target_type_of(target).http)
+    error = classify.of_rule(
+        code, message.get("ERROR_MESSAGE"), condition, http=target_type_of(target).spec.http
+    )
     broken_rendering = code == "INVALID_JSON"
     malformed = first_reason(
         (not target, Undeliverable.BAD_TARGET_ARN), (not rule, Undeliverable.BAD_RULE_ARN)

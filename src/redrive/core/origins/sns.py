@@ -10,7 +10,7 @@ from redrive.core.letters.message import Attribute
 from redrive.core.letters.reasons import Undeliverable
 from redrive.core.origins import lambda_
 from redrive.core.origins.parsed import DecodedMessage, ParsedLetter, valid_arn
-from redrive.core.target_types import target_type_of
+from redrive.core.target_types import TargetType, target_type_of
 from redrive.core.util import units
 from redrive.core.util.exact_json import dig, text_at
 
@@ -24,7 +24,7 @@ def is_notification(document: Any) -> bool:
 
 def parse(decoded: DecodedMessage) -> ParsedLetter | None:
     message, envelope = decoded.message, decoded.document
-    subscription = decoded.owner if target_type_of(decoded.owner).name == "sns" else ""
+    subscription = decoded.owner if target_type_of(decoded.owner) is TargetType.SNS else ""
     if is_notification(envelope) and not subscription:
         # A function's DLQ may be a topic, which wraps Lambda's attributes along with the payload.
         if inner := lambda_.parse_dlq_payload(
@@ -33,7 +33,7 @@ def parse(decoded: DecodedMessage) -> ParsedLetter | None:
             return inner
         query = parse_qs(text_at(envelope, "UnsubscribeURL").partition("?")[2])
         subscription = valid_arn(query.get("SubscriptionArn", [""])[0])
-        subscription = subscription if target_type_of(subscription).name == "sns" else ""
+        subscription = subscription if target_type_of(subscription) is TargetType.SNS else ""
     elif not subscription:
         return None
     return ParsedLetter(

@@ -3,7 +3,7 @@
 from redrive.core.letters.enums import Cause, Origin
 from redrive.core.letters.failure import Failure
 from redrive.core.origins.parsed import DecodedMessage, ParsedLetter, valid_arn
-from redrive.core.target_types import target_type_of
+from redrive.core.target_types import TargetType, target_type_of
 
 _RECEIVED_TOO_OFTEN = Failure(Cause.UNKNOWN, "received too often by the queue's consumer")
 
@@ -11,7 +11,7 @@ _RECEIVED_TOO_OFTEN = Failure(Cause.UNKNOWN, "received too often by the queue's 
 def parse(decoded: DecodedMessage) -> ParsedLetter | None:
     message = decoded.message
     source = valid_arn(message.system.get("DeadLetterQueueSourceArn")) or decoded.owner
-    if target_type_of(source).name != "sqs":
+    if target_type_of(source) is not TargetType.SQS:
         return None
     return ParsedLetter(
         Origin.SQS,

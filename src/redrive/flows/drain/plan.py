@@ -13,7 +13,7 @@ from redrive.core.letters.selectors import Selectors
 from redrive.core.origins import ParsedLetter
 from redrive.core.policy import age_limit
 from redrive.core.policy.arrival import arrive
-from redrive.core.target_types import NEEDS_STACK, target_type_of
+from redrive.core.target_types import NEEDS_STACK, TargetType, target_type_of
 
 NOT_SELECTED = "the selectors leave it out"
 
@@ -73,7 +73,7 @@ class DrainPlan:
         destination = self.to or letter.target
         if parsed.undeliverable:
             return parsed.undeliverable
-        if target_type_of(destination).name == "api-destination":
+        if target_type_of(destination) is TargetType.API_DESTINATION:
             return NEEDS_STACK
         if refusal := self.config.residency_refusal(letter.target, destination):
             return refusal.signature

@@ -1,4 +1,4 @@
-"""The way back for each origin. A new origin is one file, and one line here."""
+"""How each origin's letters reach their target. A new origin is one module, and one entry here."""
 
 from collections.abc import Callable
 

@@ -10,7 +10,7 @@ from redrive.core import arn as arns
 from redrive.core.letters.reasons import Reason
 from redrive.core.letters.signatures import RouteCheck
 from redrive.core.origins import ParsedLetter
-from redrive.core.target_types import target_type_of
+from redrive.core.target_types import TargetType, target_type_of
 from redrive.core.util import units
 
 # A function's timeout leaves out its start-up, to which Lambda allows this long.
@@ -19,7 +19,7 @@ COLD_START = 10
 
 def find(clients: Clients, parsed: ParsedLetter, to: str) -> Route:
     address = to or parsed.target
-    if target_type_of(address).name != "lambda":
+    if target_type_of(address) is not TargetType.LAMBDA:
         return Route(address)
     with refusing(RouteCheck.FUNCTION):
         live = clients("lambda", arns.of(address).region).get_function_configuration(FunctionName=address)

@@ -1,11 +1,11 @@
 """A rule's letter goes to the target that failed, with that target's live parameters."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from redrive.aws.clients import Clients
-from redrive.aws.delivery.routes.base import Route, max_age
+from redrive.aws.delivery.routes.base import Route, look_up_sender, max_age
 from redrive.aws.delivery.targets.request_input import TRANSFORMS, transforms
-from redrive.aws.errors import refusing
 from redrive.aws.events import rules
 from redrive.core.delivery.request import Refused, Unsendable
 from redrive.core.letters.failure import Failure
@@ -20,19 +20,15 @@ _NOT_SENT = ("Id", "RoleArn", "RetryPolicy", "DeadLetterConfig", *TRANSFORMS)
 
 def find(clients: Clients, parsed: ParsedLetter, to: str) -> Route:
     address = to or parsed.target
-    try:
-        with refusing(RouteCheck.RULE):
-            rule = rules.look_up(clients, parsed.sender)
-    except Refused as refusal:
-        # A deleted rule takes our right to read it along, so a denial may also mean that it is gone.
-        if to and refusal.failure.cause.stops_lane:
-            return Route(to, owner_refusal=refusal.failure)
-        raise
+    rule = look_up_sender(RouteCheck.RULE, lambda: rules.look_up(clients, parsed.sender), redirected=bool(to))
+    if isinstance(rule, Failure):
+        return Route(to, owner_refusal=rule)
     listed = [target for target in rule.targets if target["Arn"] == address]
     if not listed and not to:
         raise Refused(_REMOVED)
+    # A redirect may go to a target that the rule does not list, which then has no parameters.
     first, *others = listed or [{}]
-    if any(_sent(other) != _sent(first) for other in others):
+    if any(_request_parameters(other) != _request_parameters(first) for other in others):
         raise Unsendable(
             "the rule lists this target twice with different parameters, and the letter names neither"
         )
@@ -52,10 +48,10 @@ def find(clients: Clients, parsed: ParsedLetter, to: str) -> Route:
     )
 
 
-def _sent(target: dict[str, Any]) -> dict[str, Any]:
+def _request_parameters(target: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in target.items() if key not in _NOT_SENT}
 
 
 def _any_template(parameters: dict[str, Any]) -> dict[str, Any]:
     """Transformed, but by which of several templates nobody can say."""
-    return _sent(parameters) | {"InputTransformer": {}}
+    return _request_parameters(parameters) | {"InputTransformer": {}}

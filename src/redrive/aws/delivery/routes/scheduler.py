@@ -6,27 +6,28 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from redrive.aws.clients import Clients
-from redrive.aws.delivery.routes.base import Route, carrying, max_age
-from redrive.aws.delivery.targets.base import RequestInput
-from redrive.aws.errors import code_of, refusing
+from redrive.aws.delivery.routes.base import Route, look_up_sender, max_age, with_payload
+from redrive.aws.delivery.targets import TARGET_CLASSES
+from redrive.aws.delivery.targets.base import RequestInput, Target
+from redrive.aws.errors import code_of
 from redrive.core import arn as arns
 from redrive.core.delivery.request import Refused
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.signatures import KnownFailure, RouteCheck
-from redrive.core.origins import ParsedLetter, scheduler_request
+from redrive.core.origins import ParsedLetter
+from redrive.core.origins.scheduler_request import SchedulerRequest
+from redrive.core.target_types import target_type_of
 
 _DISABLED = Failure.of(KnownFailure.SCHEDULE_DISABLED)
 _REMOVED = Failure.of(KnownFailure.REMOVED_FROM_SCHEDULE)
 
 
 def find(clients: Clients, parsed: ParsedLetter, to: str) -> Route:
-    try:
-        with refusing(RouteCheck.SCHEDULE):
-            schedule = _look_up(clients, parsed.sender)
-    except Refused as refusal:
-        if to and refusal.failure.cause.stops_lane:
-            return Route(to, reshape=partial(_unwrap, None), owner_refusal=refusal.failure)
-        raise
+    schedule = look_up_sender(
+        RouteCheck.SCHEDULE, lambda: _look_up(clients, parsed.sender), redirected=bool(to)
+    )
+    if isinstance(schedule, Failure):
+        return Route(to, reshape=partial(_unwrap, None), owner_refusal=schedule)
     target = schedule.get("Target", {})
     if target and target["Arn"] != parsed.target and not to:
         raise Refused(_REMOVED)
@@ -51,5 +52,9 @@ def _look_up(clients: Clients, schedule_arn: str) -> dict[str, Any]:
 
 
 def _unwrap(live_input: str | None, request_input: RequestInput) -> RequestInput:
-    call = scheduler_request.unwrap(request_input.parsed, live_input)
-    return carrying(request_input, call.payload, group=call.group)._replace(parameters=call.parameters)
+    # The request was built for the target that failed, even if the letter now goes to another.
+    parsed = request_input.parsed
+    target_class = TARGET_CLASSES.get(target_type_of(parsed.target), Target)
+    unwrapped = target_class.unwrap(SchedulerRequest(parsed.document, live_input))
+    request_input = with_payload(request_input, unwrapped.payload, group=unwrapped.group)
+    return request_input._replace(parameters=unwrapped.parameters)

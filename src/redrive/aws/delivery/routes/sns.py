@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from redrive.aws.clients import Clients
-from redrive.aws.delivery.routes.base import Route, carrying
+from redrive.aws.delivery.routes.base import Route, with_payload
 from redrive.aws.delivery.targets.base import RequestInput
 from redrive.aws.errors import refusing
 from redrive.core import arn as arns
@@ -12,7 +12,7 @@ from redrive.core.letters.enums import Origin
 from redrive.core.letters.reasons import Reason
 from redrive.core.letters.signatures import RouteCheck
 from redrive.core.origins import ParsedLetter, sns
-from redrive.core.target_types import target_type_of
+from redrive.core.target_types import TargetType, target_type_of
 
 _MANUAL_REASON = Reason.NEXT_FAILURE_UNSEEN.text(origin=Origin.SNS)
 
@@ -21,17 +21,19 @@ def find(clients: Clients, parsed: ParsedLetter, to: str) -> Route:
     if to:
         return Route(
             to,
-            reshape=_as_records if target_type_of(to).name == "lambda" else None,
+            reshape=_as_records if target_type_of(to) is TargetType.LAMBDA else None,
             manual_reason=_MANUAL_REASON,
         )
     with refusing(RouteCheck.SUBSCRIPTION):
-        sns = clients("sns", arns.of(parsed.target).region)
-        live = sns.get_subscription_attributes(SubscriptionArn=parsed.target)["Attributes"]
-    if (shape := _SHAPES.get((live["Protocol"], live.get("RawMessageDelivery") == "true"))) is None:
+        client = clients("sns", arns.of(parsed.target).region)
+        live = client.get_subscription_attributes(SubscriptionArn=parsed.target)["Attributes"]
+    raw = live.get("RawMessageDelivery") == "true"
+    reshape = _RESHAPE.get((live["Protocol"], raw))
+    if reshape is None:
         raise Unsendable(
             f"only SNS can reach a subscriber by {live['Protocol']}; redirect it to a queue or a function"
         )
-    return Route(live["Endpoint"], reshape=shape, manual_reason=_MANUAL_REASON)
+    return Route(live["Endpoint"], reshape=reshape, manual_reason=_MANUAL_REASON)
 
 
 def _is_envelope(parsed: ParsedLetter) -> bool:
@@ -49,16 +51,16 @@ def _as_raw(request_input: RequestInput) -> RequestInput:
     if not _is_envelope(request_input.parsed):
         return request_input
     envelope = request_input.parsed.document
-    return carrying(request_input, envelope["Message"], attributes=sns.attributes_of(envelope))
+    return with_payload(request_input, envelope["Message"], attributes=sns.attributes_of(envelope))
 
 
 def _as_records(request_input: RequestInput) -> RequestInput:
     parsed = _as_envelope(request_input).parsed
-    return carrying(request_input, sns.lambda_event(parsed.document, parsed.target))
+    return with_payload(request_input, sns.lambda_event(parsed.document, parsed.target))
 
 
 # By the subscription's protocol, and whether its delivery is raw.
-_SHAPES: dict[tuple[str, bool], Callable[[RequestInput], RequestInput]] = {
+_RESHAPE: dict[tuple[str, bool], Callable[[RequestInput], RequestInput]] = {
     ("sqs", False): _as_envelope,
     ("sqs", True): _as_raw,
     ("lambda", False): _as_records,

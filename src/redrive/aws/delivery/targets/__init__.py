@@ -1,37 +1,16 @@
-"""One module for each type of target. A new type is one file, and one line here."""
+"""One module for each type of target, with its `Target` subclass. A new module is found by itself."""
 
-from redrive.aws.delivery.targets import (
-    api_destination,
-    api_gateway,
-    batch,
-    bus,
-    codebuild,
-    codepipeline,
-    ecs,
-    firehose,
-    kinesis,
-    lambda_,
-    logs,
-    sns,
-    sqs,
-    states,
-)
+import importlib
+import pkgutil
+
 from redrive.aws.delivery.targets.base import Target
+from redrive.core.target_types import TargetType
 
-# By the names in core.kinds.
-TARGETS: dict[str, type[Target]] = {
-    "sqs": sqs.Queue,
-    "lambda": lambda_.Function,
-    "sns": sns.Topic,
-    "states": states.StateMachine,
-    "kinesis": kinesis.Stream,
-    "firehose": firehose.DeliveryStream,
-    "logs": logs.LogGroup,
-    "api-gateway": api_gateway.Api,
-    "api-destination": api_destination.ApiDestination,
-    "bus": bus.Bus,
-    "ecs": ecs.Cluster,
-    "batch": batch.JobQueue,
-    "codebuild": codebuild.Project,
-    "codepipeline": codepipeline.Pipeline,
-}
+
+def _find_classes() -> dict[TargetType, type[Target]]:
+    for module in pkgutil.iter_modules(__path__):
+        importlib.import_module(f"{__name__}.{module.name}")
+    return {subclass.target_type: subclass for subclass in Target.__subclasses__()}
+
+
+TARGET_CLASSES = _find_classes()

@@ -2,10 +2,9 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
-from urllib.parse import quote
+from typing import TYPE_CHECKING, Any
 
 from redrive.aws.delivery.targets.base import KIB, RequestBody, RequestInput, Result, Target
 from redrive.core import arn as arns
@@ -14,6 +13,11 @@ from redrive.core.letters.enums import Cause
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.signatures import KnownFailure
 from redrive.core.policy import classify
+from redrive.core.target_types import TargetType
+
+if TYPE_CHECKING:
+    from types_boto3_events.type_defs import DescribeApiDestinationResponseTypeDef
+    from types_boto3_stepfunctions import SFNClient
 
 _DEFAULT_RATE = 300
 _LONGEST_CALL = 60
@@ -65,12 +69,16 @@ _NOT_SENT = re.compile(
 _FORBIDDEN = re.compile("authorization|server|x-(forwarded|amz|amzn)-.*")
 
 
-class ApiDestination(Target):
+class ApiDestinationTarget(Target):
+    """Runs the relay once for each letter, and the relay calls the destination's endpoint."""
+
+    target_type = TargetType.API_DESTINATION
     service = "stepfunctions"
+    client: "SFNClient"
     max_bytes = 256 * KIB  # Of the relay's whole input.
 
-    _destination: dict[str, Any]
-    _additions: dict[str, Any]  # What the connection adds to each request. Only the names are read.
+    _destination: "DescribeApiDestinationResponseTypeDef"
+    _additions: Mapping[str, Any]  # What the connection adds to each request. Only the names are read.
 
     def check(self) -> float:
         if not self.clients.relay:
@@ -94,31 +102,38 @@ class ApiDestination(Target):
         return float(destination.get("InvocationRateLimitPerSecond") or _DEFAULT_RATE)
 
     def build_request(self, request_input: RequestInput) -> RequestBody:
-        values, query, headers = request_input.http()
+        http = request_input.http()
         call = {
-            "url": _filled(self._destination["InvocationEndpoint"], values),
+            "url": http.fill_path(self._destination["InvocationEndpoint"].split("*"), "endpoint"),
             "method": self._destination["HttpMethod"],
             "connection": self._destination["ConnectionArn"],
-            "headers": self._headers(headers),
-            "query": query,
+            "headers": self._headers(http.headers),
+            "query": http.query,
             # The task gives up before our client does, so that no call is left running unseen.
             "timeout": max(1, min(int(self.clients.timeout) - 2, _LONGEST_CALL)),
         }
         text = json.dumps(call, separators=(",", ":"))
         if call["method"] not in ("GET", "HEAD"):
-            text = f'{text[:-1]},"body":{self._body(request_input)}}}'
+            # Spliced in as text, since parsing the payload and writing it again would change its numbers.
+            text = text.removesuffix("}") + ',"body":' + self._body(request_input) + "}"
         return RequestBody(text, len(text.encode()))
 
-    def send(self, requests: Sequence[Any]) -> list[Result]:
-        reply = self.client.start_sync_execution(stateMachineArn=self.clients.relay, input=requests[0])
+    def send(self, bodies: Sequence[Any]) -> list[Result]:
+        reply = self.client.start_sync_execution(stateMachineArn=self.clients.relay, input=bodies[0])
         return [ACCEPTED if reply["status"] == "SUCCEEDED" else _failure_of(reply)]
+
+    def exists(self, caller_account: str) -> bool | None:
+        events = self.clients("events", self.arn.region)
+        return self.probe(caller_account, lambda: events.describe_api_destination(Name=_name(self.arn)))
 
     def _headers(self, given: dict[str, str]) -> dict[str, str]:
         headers = {"content-type": _CONTENT_TYPE} | {name.lower(): value for name, value in given.items()}
         # The connection's value wins, but a task replaces ours only if the case is the same too.
-        theirs = {each["Key"].lower() for each in self._additions.get("HeaderParameters", ())}
+        from_connection = {each["Key"].lower() for each in self._additions.get("HeaderParameters", ())}
         sent = {
-            name: each for name, each in headers.items() if not (name in theirs or _NOT_SENT.fullmatch(name))
+            name: each
+            for name, each in headers.items()
+            if not (name in from_connection or _NOT_SENT.fullmatch(name))
         }
         if forbidden := next(filter(_FORBIDDEN.fullmatch, sent), None):
             raise Unsendable(f"the relay cannot send the header {forbidden}; move it to the connection")
@@ -137,14 +152,7 @@ def _name(arn: arns.Arn) -> str:
     return arn.name.partition("/")[0]
 
 
-def _filled(endpoint: str, values: list[str]) -> str:
-    first, *rest = endpoint.split("*")
-    if len(rest) != len(values):
-        raise Unsendable("the target does not give one path parameter for each * in its endpoint")
-    return first + "".join(quote(value, safe="") + piece for value, piece in zip(values, rest, strict=True))
-
-
-def _failure_of(execution: dict[str, Any]) -> Failure:
+def _failure_of(execution: Mapping[str, Any]) -> Failure:
     # A failed task reports neither the reply's headers nor its body, so there is no Retry-After.
     error, text = execution.get("error", ""), execution.get("cause", "")
     if (status := _STATUS.fullmatch(error)) and (found := classify.of_reply(int(status[1]), text)):

@@ -13,14 +13,17 @@ from redrive.aws.delivery.targets.base import MIB, RequestBody, RequestInput, Re
 from redrive.aws.errors import retry_after
 from redrive.core.delivery.request import ACCEPTED, Unsendable
 from redrive.core.policy import classify
+from redrive.core.target_types import TargetType
 
 _RESOURCE = re.compile(r"(?P<api>[a-z0-9]+)/(?P<stage>[\w$-]+)/(?P<method>[A-Z]+|\*)(?P<path>/.*|)")
-_TRIED = re.compile(r'Got status code "\d+" while trying to invoke "([A-Z]+) ')
+_METHOD_IN_ERROR = re.compile(r'Got status code "\d+" while trying to invoke "([A-Z]+) ')
 _PATH_CHARACTERS = "/%:@!$&'()+,;="  # Those that the owner's own path may hold as they are.
-_OURS = frozenset({"host", "content-length", "transfer-encoding"})
+_SET_BY_REDRIVE = frozenset({"host", "content-length", "transfer-encoding"})
 
 
-class Call(NamedTuple):
+class HttpRequest(NamedTuple):
+    """One call to the API, not yet signed."""
+
     method: str
     host: str
     path: str  # With its query, and encoded.
@@ -28,28 +31,34 @@ class Call(NamedTuple):
     body: bytes
 
 
-class Api(Target):
-    # The one client that signs for execute-api. It lends its credentials, proxies and timeouts.
+class ApiGatewayTarget(Target):
+    """Makes one SigV4-signed HTTP request to an API's method for each letter."""
+
+    target_type = TargetType.API_GATEWAY
+    # The one client that signs for execute-api. Only its credentials, proxies and timeouts are used.
     service = "apigatewaymanagementapi"
     max_bytes = 10 * MIB
 
     def build_request(self, request_input: RequestInput) -> RequestBody:
         if not (parts := _RESOURCE.fullmatch(self.arn.resource)):
             raise Unsendable("the target's ARN does not name one API, stage and method")
-        values, query, given = request_input.http()
+        http = request_input.http()
         stage = "" if parts["stage"] == "$default" else f"/{parts['stage']}"
-        path = stage + _filled(parts["path"] or "/", values)
-        if query:
-            path += "?" + urlencode(query, quote_via=quote)
+        pieces = [quote(piece, safe=_PATH_CHARACTERS) for piece in (parts["path"] or "/").split("*")]
+        path = stage + http.fill_path(pieces, "path")
+        if http.query:
+            path += "?" + urlencode(http.query, quote_via=quote)
         headers = {"content-type": "application/json"}
-        headers |= {name.lower(): value for name, value in given.items() if name.lower() not in _OURS}
+        headers |= {
+            name.lower(): value for name, value in http.headers.items() if name.lower() not in _SET_BY_REDRIVE
+        }
         method = _method(parts["method"], request_input)
         body = b"" if method in ("GET", "HEAD") else request_input.parsed.payload.encode()
         host = f"{parts['api']}.execute-api.{self.arn.region}.{_domains()[self.arn.partition]}"
-        return RequestBody(Call(method, host, path, headers, body), len(body))
+        return RequestBody(HttpRequest(method, host, path, headers, body), len(body))
 
-    def send(self, requests: Sequence[Any]) -> list[Result]:
-        ((method, host, path, headers, body),) = requests
+    def send(self, bodies: Sequence[Any]) -> list[Result]:
+        ((method, host, path, headers, body),) = bodies
         endpoint = self.client.meta.endpoint_url.rstrip("/")
         # An endpoint that the user has configured, such as a VPC's, tells APIs apart by Host.
         base = f"https://{host}" if urlsplit(endpoint).netloc.startswith("execute-api") else endpoint
@@ -61,18 +70,11 @@ class Api(Target):
         return [classify.of_reply(reply.status_code, text, retry_after(reply.headers)) or ACCEPTED]
 
 
-def _filled(path: str, values: list[str]) -> str:
-    first, *rest = (quote(piece, safe=_PATH_CHARACTERS) for piece in path.split("*"))
-    if len(rest) != len(values):
-        raise Unsendable("the target does not give one path parameter for each * in its path")
-    return first + "".join(quote(value, safe="") + piece for value, piece in zip(values, rest, strict=True))
-
-
 def _method(named: str, request_input: RequestInput) -> str:
     if named not in ("*", "ANY"):
         return named
     # AWS does not say which method it then uses, except in the error of a call that got an answer.
-    if not request_input.redirected and (tried := _TRIED.match(request_input.parsed.failure.text)):
+    if not request_input.redirected and (tried := _METHOD_IN_ERROR.match(request_input.parsed.failure.text)):
         return tried[1]
     raise Unsendable("the target allows any method, and nothing says which to use; redirect it to one")
 

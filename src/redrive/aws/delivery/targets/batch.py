@@ -2,27 +2,35 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from redrive.aws.delivery.targets.base import KIB, RequestBody, RequestInput, Result, Target, camel_case
 from redrive.core.delivery.request import Accepted, Unsendable
+from redrive.core.target_types import TargetType
 
-_MAPPED = ("Parameters", "ContainerOverrides", "DependsOn")
+if TYPE_CHECKING:
+    from types_boto3_batch import BatchClient
+
+_PAYLOAD_FIELDS = ("Parameters", "ContainerOverrides", "DependsOn")
 
 
-class JobQueue(Target):
+class BatchTarget(Target):
+    """Calls SubmitJob for each letter, with the parameters of the rule's target."""
+
+    target_type = TargetType.BATCH
     service = "batch"
+    client: "BatchClient"
     max_bytes = 30 * KIB
 
     def build_request(self, request_input: RequestInput) -> RequestBody:
         if "BatchParameters" not in request_input.parameters:
             raise Unsendable("nothing names a job definition; make the job queue a target of the rule")
-        fields = request_input.fields(_MAPPED)
-        request = camel_case(fields | request_input.parameters["BatchParameters"])
+        fields = request_input.fields(_PAYLOAD_FIELDS)
+        body = camel_case(fields | request_input.parameters["BatchParameters"])
         if "Parameters" in fields:
-            request["parameters"] = fields["Parameters"]  # These names are the user's own.
-        return RequestBody(request, len(json.dumps(request)))
+            body["parameters"] = fields["Parameters"]  # These names are the user's own.
+        return RequestBody(body, len(json.dumps(body)))
 
-    def send(self, requests: Sequence[Any]) -> list[Result]:
-        reply = self.client.submit_job(jobQueue=str(self.arn), **requests[0])
+    def send(self, bodies: Sequence[Any]) -> list[Result]:
+        reply = self.client.submit_job(jobQueue=str(self.arn), **bodies[0])
         return [Accepted(f"as job {reply['jobId']}")]

@@ -2,17 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from redrive.aws.delivery.targets.base import MIB, RequestBody, RequestInput, Result, Target, results_in_order
 from redrive.core.delivery.request import Accepted, Unsendable
+from redrive.core.origins.scheduler_request import SchedulerRequest, Unwrapped
+from redrive.core.target_types import TargetType
 from redrive.core.util import exact_json, units
 
-_TIME_BYTES = 14
+if TYPE_CHECKING:
+    from types_boto3_events import EventBridgeClient
+
+_TIME_BYTES = 14  # What PutEvents counts for an entry's time.
 
 
-class Bus(Target):
+class EventBusTarget(Target):
+    """Sends letters to an event bus with PutEvents."""
+
+    target_type = TargetType.BUS
     service = "events"
+    client: "EventBridgeClient"
     max_bytes, batch_bytes = MIB - 1, 1_000_000
     batch_size = 10
 
@@ -28,23 +37,37 @@ class Bus(Target):
             raise Unsendable("the event's source, detail-type or resources are not text")
         if entry["Source"].startswith("aws."):
             raise Unsendable("only AWS may put an event with an aws.* source; redirect it to a consumer")
-        time = (
-            units.instant(request_input.event["time"]) if request_input.event else request_input.parsed.time
-        )
+        event = request_input.event
+        time = units.instant(event["time"]) if event else request_input.parsed.time
         if time is not None:
             entry["Time"] = datetime.fromtimestamp(time, UTC)
         size = _TIME_BYTES + sum(len(text.encode()) for text in texts)
         return RequestBody({**entry, "EventBusName": str(self.arn)}, size)
 
-    def send(self, requests: Sequence[Any]) -> list[Result]:
-        reply = self.client.put_events(Entries=list(requests))
-        return results_in_order(reply["Entries"], len(requests), _receipt)
+    def send(self, bodies: Sequence[Any]) -> list[Result]:
+        reply = self.client.put_events(Entries=list(bodies))
+        return results_in_order(reply["Entries"], len(bodies), _accepted_as)
+
+    def exists(self, caller_account: str) -> bool | None:
+        return self.probe(caller_account, lambda: self.client.describe_event_bus(Name=str(self.arn)))
+
+    @staticmethod
+    def unwrap(request: SchedulerRequest) -> Unwrapped:
+        request.allow_only("Entries")
+        entry = request.single_entry("Entries")
+        entry.allow_only("EventBusName", "Source", "DetailType", "Resources", "Time", "Detail")
+        envelope = {
+            "Source": entry.text("Source"),
+            "DetailType": entry.text("DetailType"),
+            "Resources": entry.value("Resources", []),
+        }
+        return Unwrapped(entry.text("Detail"), {"EventBridgeParameters": envelope})
 
 
 def _entry(request_input: RequestInput) -> dict[str, Any]:
     payload = request_input.parsed.payload
-    if heading := request_input.parameters.get("EventBridgeParameters"):
-        return {**heading, "Detail": payload}  # A schedule's payload is the detail alone.
+    if envelope := request_input.parameters.get("EventBridgeParameters"):
+        return {**envelope, "Detail": payload}  # A schedule's payload is the detail alone.
     if (event := request_input.event) is None:
         raise Unsendable("a bus takes only whole events, and this payload is not one")
     return {
@@ -55,5 +78,5 @@ def _entry(request_input: RequestInput) -> dict[str, Any]:
     }
 
 
-def _receipt(entry: Mapping[str, Any]) -> Accepted:
+def _accepted_as(entry: Mapping[str, Any]) -> Accepted:
     return Accepted(f"as event {entry['EventId']}")

@@ -2,23 +2,36 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from redrive.aws.delivery.targets.base import MIB, RequestBody, RequestInput, Result, Target
+from redrive.aws.delivery.targets.base import MIB, RequestBody, RequestInput, Result, Target, field_names
 from redrive.core.delivery.request import Accepted
+from redrive.core.origins.scheduler_request import NO_OVERRIDES, SchedulerRequest, Unwrapped
+from redrive.core.target_types import TargetType
 
-_OURS = {"projectName", "idempotencyToken"}
+if TYPE_CHECKING:
+    from types_boto3_codebuild import CodeBuildClient
+
+_SET_BY_REDRIVE = {"projectName", "idempotencyToken"}
 
 
-class Project(Target):
+class CodeBuildTarget(Target):
+    """Calls StartBuild for each letter."""
+
+    target_type = TargetType.CODEBUILD
     service = "codebuild"
+    client: "CodeBuildClient"
     max_bytes = MIB
 
     def build_request(self, request_input: RequestInput) -> RequestBody:
-        known = self.client.meta.service_model.operation_model("StartBuild").input_shape.members
-        fields = request_input.fields(known.keys() - _OURS)
+        fields = request_input.fields(field_names(self.client, "StartBuildInput") - _SET_BY_REDRIVE)
         return RequestBody({**fields, "idempotencyToken": request_input.token}, len(json.dumps(fields)))
 
-    def send(self, requests: Sequence[Any]) -> list[Result]:
-        reply = self.client.start_build(projectName=self.arn.name, **requests[0])
+    def send(self, bodies: Sequence[Any]) -> list[Result]:
+        reply = self.client.start_build(projectName=self.arn.name, **bodies[0])
         return [Accepted(f"as build {reply['build']['id']}")]
+
+    @staticmethod
+    def unwrap(request: SchedulerRequest) -> Unwrapped:
+        request.allow_only("ProjectName", "IdempotencyToken")
+        return NO_OVERRIDES

@@ -2,15 +2,26 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from botocore.exceptions import ClientError
 
-from redrive.aws.delivery.targets.base import RequestBody, RequestInput, Result, Target, camel_case
+from redrive.aws.delivery.targets.base import (
+    RequestBody,
+    RequestInput,
+    Result,
+    Target,
+    camel_case,
+    field_names,
+)
 from redrive.aws.errors import code_of
 from redrive.core.delivery.request import Accepted, Unsendable
 from redrive.core.letters.enums import Cause
 from redrive.core.letters.failure import Failure
+from redrive.core.target_types import TargetType
+
+if TYPE_CHECKING:
+    from types_boto3_ecs import ECSClient
 
 _RENAMED = {"taskDefinitionArn": "taskDefinition", "taskCount": "count"}
 # Why a task was not placed, by what the reason contains; the first match wins.
@@ -25,45 +36,49 @@ _REASONS = {
 _NOT_PLACED = Failure(Cause.UNKNOWN, "the task could not be placed")
 
 
-class Cluster(Target):
+class EcsTarget(Target):
+    """Calls RunTask for each letter, with the parameters of the rule's target."""
+
+    target_type = TargetType.ECS
     service = "ecs"
+    client: "ECSClient"
     max_bytes = 8192  # Of overrides.
 
     def build_request(self, request_input: RequestInput) -> RequestBody:
         if "EcsParameters" not in request_input.parameters:
             raise Unsendable("nothing names a task definition; make the cluster a target of the rule")
         given = camel_case(request_input.resolve(request_input.parameters["EcsParameters"]))
-        request = {_RENAMED.get(name, name): value for name, value in given.items()}
-        request |= {"clientToken": request_input.token, "startedBy": "redrive"}
-        if overrides := request_input.fields(
-            self.client.meta.service_model.shape_for("TaskOverride").members
-        ):
-            request["overrides"] = overrides
-        return RequestBody(request, len(json.dumps(overrides, ensure_ascii=False, separators=(",", ":"))))
+        body = {_RENAMED.get(name, name): value for name, value in given.items()}
+        body |= {"clientToken": request_input.token, "startedBy": "redrive"}
+        overrides = request_input.fields(field_names(self.client, "TaskOverride"))
+        if overrides:
+            body["overrides"] = overrides
+        return RequestBody(body, len(json.dumps(overrides, ensure_ascii=False, separators=(",", ":"))))
 
-    def send(self, requests: Sequence[Any]) -> list[Result]:
+    def send(self, bodies: Sequence[Any]) -> list[Result]:
         try:
-            reply = self.client.run_task(cluster=str(self.arn), **requests[0])
+            reply = self.client.run_task(cluster=str(self.arn), **bodies[0])
         except ClientError as error:
             # An earlier try of this letter started these, with parameters that have changed since.
-            if code_of(error) == "ConflictException" and (tasks := error.response.get("resourceIds")):
-                return [Accepted(f"earlier, as {_named(tasks)}")]
+            tasks = cast(list[str], error.response.get("resourceIds", []))
+            if code_of(error) == "ConflictException" and tasks:
+                return [Accepted(f"earlier, as {_task_names(tasks)}")]
             raise
-        return [_result(reply, requests[0].get("count", 1))]
+        return [_result(reply, bodies[0].get("count", 1))]
 
 
 def _result(reply: Mapping[str, Any], wanted: int) -> Result:
     started = [task["taskArn"] for task in reply.get("tasks", ())]
     reasons = "; ".join(each.get("reason", "") for each in reply.get("failures", ()))
     if started and not reply.get("failures"):
-        return Accepted(f"as {_named(started)}")
+        return Accepted(f"as {_task_names(started)}")
     if started:
         # A retry could start these again, so the cause is one that waits for a person.
         signature = f"only some of {wanted} tasks started; start the rest yourself, and discard it"
-        return Failure(Cause.REJECTED, signature, text=f"Started {_named(started)}. The rest: {reasons}")
+        return Failure(Cause.REJECTED, signature, text=f"Started {_task_names(started)}. The rest: {reasons}")
     found = next((failure for words, failure in _REASONS.items() if words in reasons), _NOT_PLACED)
     return Failure(found.cause, found.signature, text=reasons)
 
 
-def _named(tasks: Sequence[str]) -> str:
+def _task_names(tasks: Sequence[str]) -> str:
     return ", ".join(f"task {arn.rpartition('/')[2]}" for arn in tasks)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import ClientError
 
@@ -10,10 +10,19 @@ from redrive.aws.delivery.targets.base import KIB, RequestBody, RequestInput, Re
 from redrive.aws.errors import failure_of
 from redrive.core.letters.enums import Cause
 from redrive.core.letters.failure import Failure
+from redrive.core.origins.scheduler_request import SchedulerRequest, Unwrapped
+from redrive.core.target_types import TargetType
+
+if TYPE_CHECKING:
+    from types_boto3_firehose import FirehoseClient
 
 
-class DeliveryStream(Target):
+class FirehoseTarget(Target):
+    """Sends letters to a Firehose stream with PutRecordBatch."""
+
+    target_type = TargetType.FIREHOSE
     service = "firehose"
+    client: "FirehoseClient"
     max_bytes, batch_bytes = 1000 * KIB, 4_000_000
     batch_size = 500
 
@@ -21,15 +30,27 @@ class DeliveryStream(Target):
         data = request_input.parsed.payload.encode()
         return RequestBody({"Data": data}, len(data))
 
-    def send(self, requests: Sequence[Any]) -> list[Result]:
+    def send(self, bodies: Sequence[Any]) -> list[Result]:
         try:
-            reply = self.client.put_record_batch(DeliveryStreamName=self.arn.name, Records=list(requests))
+            reply = self.client.put_record_batch(DeliveryStreamName=self.arn.name, Records=list(bodies))
         except ClientError as error:
-            return [_as_meant(failure_of(error))] * len(requests)
-        return [_as_meant(each) for each in results_in_order(reply["RequestResponses"], len(requests))]
+            return [_reclassified(failure_of(error))] * len(bodies)
+        return [_reclassified(each) for each in results_in_order(reply["RequestResponses"], len(bodies))]
+
+    def exists(self, caller_account: str) -> bool | None:
+        return self.probe(
+            caller_account, lambda: self.client.describe_delivery_stream(DeliveryStreamName=self.arn.name)
+        )
+
+    @staticmethod
+    def unwrap(request: SchedulerRequest) -> Unwrapped:
+        request.allow_only("DeliveryStreamName", "Record")
+        record = request.nested("Record")
+        record.allow_only("Data")
+        return Unwrapped(record.blob("Data"))
 
 
-def _as_meant(result: Result) -> Result:
+def _reclassified(result: Result) -> Result:
     """Firehose says that it is unavailable when a stream is over its throughput."""
     if isinstance(result, Failure) and result.code == "ServiceUnavailableException":
         return replace(result, cause=Cause.THROTTLED)

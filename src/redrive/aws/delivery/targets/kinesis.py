@@ -1,17 +1,26 @@
 """A Kinesis data stream."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from redrive.aws.delivery.targets.base import MIB, RequestBody, RequestInput, Result, Target, results_in_order
 from redrive.core.delivery.request import Unsendable
+from redrive.core.origins.scheduler_request import SchedulerRequest, Unwrapped
+from redrive.core.target_types import TargetType
 from redrive.core.util.exact_json import text_at
+
+if TYPE_CHECKING:
+    from types_boto3_kinesis import KinesisClient
 
 _LONGEST_KEY = 256
 
 
-class Stream(Target):
+class KinesisTarget(Target):
+    """Sends letters to a data stream with PutRecords."""
+
+    target_type = TargetType.KINESIS
     service = "kinesis"
+    client: "KinesisClient"
     # A call may carry 10 MiB, but all of it could be for one shard, which takes 1 MiB a second.
     max_bytes, batch_bytes = 10 * MIB, MIB
     batch_size = 500
@@ -22,9 +31,20 @@ class Stream(Target):
             raise Unsendable(f"its partition key is empty, or over {_LONGEST_KEY} characters")
         return RequestBody({"Data": data, "PartitionKey": key}, len(data) + len(key.encode()))
 
-    def send(self, requests: Sequence[Any]) -> list[Result]:
-        reply = self.client.put_records(StreamARN=str(self.arn), Records=list(requests))
-        return results_in_order(reply["Records"], len(requests))
+    def send(self, bodies: Sequence[Any]) -> list[Result]:
+        reply = self.client.put_records(StreamARN=str(self.arn), Records=list(bodies))
+        return results_in_order(reply["Records"], len(bodies))
+
+    def exists(self, caller_account: str) -> bool | None:
+        return self.probe(
+            caller_account, lambda: self.client.describe_stream_summary(StreamARN=str(self.arn))
+        )
+
+    @staticmethod
+    def unwrap(request: SchedulerRequest) -> Unwrapped:
+        request.allow_only("StreamName", "StreamARN", "PartitionKey", "Data")
+        parameters = {"KinesisParameters": {"PartitionKey": request.text("PartitionKey")}}
+        return Unwrapped(request.blob("Data"), parameters)
 
 
 def _partition_key(request_input: RequestInput) -> str:

@@ -2,33 +2,54 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from redrive.aws.delivery.targets.base import MIB, RequestBody, RequestInput, Result, Target
 from redrive.aws.errors import AWS_ERRORS
 from redrive.core.delivery.request import ACCEPTED, Accepted
 from redrive.core.origins.lambda_ import crash
+from redrive.core.origins.scheduler_request import SchedulerRequest, Unwrapped
+from redrive.core.target_types import TargetType
 from redrive.core.util import exact_json
+
+if TYPE_CHECKING:
+    from types_boto3_lambda import LambdaClient
 
 _HANDLED = Accepted("and handled")
 
 
-class Function(Target):
+class LambdaTarget(Target):
+    """Invokes a function with one letter's payload."""
+
+    target_type = TargetType.LAMBDA
     service = "lambda"
+    client: "LambdaClient"
     max_bytes = MIB
 
     def build_request(self, request_input: RequestInput) -> RequestBody:
         payload = request_input.parsed.payload.encode()
-        how = request_input.parameters.get("InvocationType", "Event")
-        return RequestBody({"InvocationType": how, "Payload": payload}, len(payload))
+        invocation_type = request_input.parameters.get("InvocationType", "Event")
+        return RequestBody({"InvocationType": invocation_type, "Payload": payload}, len(payload))
 
-    def send(self, requests: Sequence[Any]) -> list[Result]:
-        (request,) = requests
-        reply = self.client.invoke(FunctionName=str(self.arn), **request)
-        if request["InvocationType"] == "Event":
+    def send(self, bodies: Sequence[Any]) -> list[Result]:
+        (body,) = bodies
+        reply = self.client.invoke(FunctionName=str(self.arn), **body)
+        if body["InvocationType"] == "Event":
             return [ACCEPTED]
         answer = ""
-        # The headers have given the verdict, and losing the rest must not run the handler again.
+        # The headers say whether it failed, and losing the rest must not run the handler again.
         with suppress(*AWS_ERRORS):
             answer = reply["Payload"].read().decode(errors="replace")
-        return [crash(exact_json.parse_or_none(answer)) if reply.get("FunctionError") else _HANDLED]
+        if reply.get("FunctionError"):
+            return [crash(exact_json.parse_or_none(answer))]
+        return [_HANDLED]
+
+    def exists(self, caller_account: str) -> bool | None:
+        return self.probe(
+            caller_account, lambda: self.client.get_function_configuration(FunctionName=str(self.arn))
+        )
+
+    @staticmethod
+    def unwrap(request: SchedulerRequest) -> Unwrapped:
+        request.allow_only("FunctionName", "InvocationType", "Payload")
+        return Unwrapped(request.blob("Payload"))

@@ -29,13 +29,14 @@ def build_request(request_input: RequestInput, arn: Arn, body_field: str) -> Req
 
 def attributes_of(attributes: Mapping[str, Attribute]) -> tuple[dict[str, Any], int]:
     """As a request takes them, and the bytes that they add to the message."""
-    request, size = {}, 0
+    request: dict[str, Any] = {}
+    size = 0
     for name, (type_, text) in attributes.items():
-        binary = type_.startswith("Binary")
-        data = base64.b64decode(text, validate=True) if binary else text.encode()
-        request[name] = {
-            "DataType": type_,
-            "BinaryValue" if binary else "StringValue": data if binary else text,
-        }
+        if type_.startswith("Binary"):
+            data = base64.b64decode(text, validate=True)
+            request[name] = {"DataType": type_, "BinaryValue": data}
+        else:
+            data = text.encode()
+            request[name] = {"DataType": type_, "StringValue": text}
         size += len(name.encode()) + len(type_.encode()) + len(data)
     return request, size

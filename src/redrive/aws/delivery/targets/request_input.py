@@ -1,8 +1,9 @@
 """A letter beside its target's live parameters: all that a request is built from."""
 
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from redrive.core.delivery.request import Unsendable
 from redrive.core.origins import ParsedLetter
@@ -13,12 +14,22 @@ TRANSFORMS = ("Input", "InputPath", "InputTransformer")
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 
 
-class Http(NamedTuple):
-    """Plain text, not yet encoded for a URL."""
+class HttpParameters(NamedTuple):
+    """A target's HTTP parameters for one event, as plain text that is not yet encoded for a URL."""
 
     path_values: list[str]
     query: dict[str, str]
     headers: dict[str, str]
+
+    def fill_path(self, pieces: Sequence[str], noun: str) -> str:
+        """Join the pieces of a path or URL that was split at each *, with a path value in each gap."""
+        first, *rest = pieces
+        if len(rest) != len(self.path_values):
+            raise Unsendable(f"the target does not give one path parameter for each * in its {noun}")
+        filled = first
+        for value, piece in zip(self.path_values, rest, strict=True):
+            filled += quote(value, safe="") + piece
+        return filled
 
 
 def transforms(parameters: Mapping[str, Any]) -> dict[str, Any]:
@@ -27,6 +38,8 @@ def transforms(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class RequestInput(NamedTuple):
+    """One letter and its target's live parameters, from which a `Target` builds a request."""
+
     token: str  # The same on every try of one letter.
     parsed: ParsedLetter
     parameters: Mapping[str, Any]  # The live target, as ListTargetsByRule gives it.
@@ -38,6 +51,7 @@ class RequestInput(NamedTuple):
         return None if transforms(self.parameters) else self.parsed.event
 
     def at(self, path: str) -> str:
+        """The event's value at a JSON path."""
         if self.event is None:
             raise Unsendable(f"the target reads {path} from the event, and this payload is transformed")
         return json_path.text_at(self.parsed.payload, path)
@@ -50,10 +64,10 @@ class RequestInput(NamedTuple):
             return [self.resolve(each) for each in value]
         return self.at(value) if isinstance(value, str) and json_path.is_path(value) else value
 
-    def http(self) -> Http:
+    def http(self) -> HttpParameters:
         given = self.resolve(self.parameters.get("HttpParameters", {}))
         query = {self.resolve(name): value for name, value in given.get("QueryStringParameters", {}).items()}
-        http = Http(given.get("PathParameterValues", []), query, given.get("HeaderParameters", {}))
+        http = HttpParameters(given.get("PathParameterValues", []), query, given.get("HeaderParameters", {}))
         # No encoding keeps these from changing which resource a URL names.
         if not {"", ".", ".."}.isdisjoint(http.path_values):
             raise Unsendable("a path parameter is empty or only dots, and would name another resource")
@@ -62,14 +76,14 @@ class RequestInput(NamedTuple):
                 raise Unsendable(f"the value of the header {name} is not printable ASCII")
         return http
 
-    def fields(self, mapped: Container[str]) -> dict[str, Any]:
+    def fields(self, allowed: Container[str]) -> dict[str, Any]:
         """What the payload adds to a request that starts work. An untransformed event adds nothing."""
         if self.event is not None:
             return {}
         if self.redirected or not transforms(self.parameters):
             raise Unsendable("the payload is not an event, and was not transformed for this target")
         document = self.parsed.document
-        if not isinstance(document, dict) or not all(key in mapped for key in document):
+        if not isinstance(document, dict) or not all(key in allowed for key in document):
             raise Unsendable("the payload has more than the request fields that EventBridge would pass on")
         template = self.parameters.get("InputTransformer", {}).get("InputTemplate", "")
         template = self.parameters.get("Input", template).lstrip()

@@ -1,7 +1,7 @@
 """An SNS topic, standard or FIFO."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from redrive.aws.delivery.targets import messages
 from redrive.aws.delivery.targets.base import (
@@ -14,18 +14,35 @@ from redrive.aws.delivery.targets.base import (
     numbered,
     results_by_id,
 )
+from redrive.core.origins.scheduler_request import SchedulerRequest, Unwrapped
+from redrive.core.target_types import TargetType
+
+if TYPE_CHECKING:
+    from types_boto3_sns import SNSClient
 
 
-class Topic(Target):
+class SnsTarget(Target):
+    """Sends letters to a topic with PublishBatch."""
+
+    target_type = TargetType.SNS
     service = "sns"
-    # A topic takes 256 KiB unless its owner has raised that, so a larger letter travels alone.
+    client: "SNSClient"
+    # A topic takes 256 KiB unless its owner has raised that, so a larger letter is sent alone.
     max_bytes, batch_bytes = MIB, 256 * KIB
     batch_size = 10
 
     def build_request(self, request_input: RequestInput) -> RequestBody:
         return messages.build_request(request_input, self.arn, "Message")
 
-    def send(self, requests: Sequence[Any]) -> list[Result]:
-        entries = numbered(requests)
+    def send(self, bodies: Sequence[Any]) -> list[Result]:
+        entries = numbered(bodies)
         reply = self.client.publish_batch(TopicArn=str(self.arn), PublishBatchRequestEntries=entries)
-        return results_by_id(reply, len(requests))
+        return results_by_id(reply, len(bodies))
+
+    def exists(self, caller_account: str) -> bool | None:
+        return self.probe(caller_account, lambda: self.client.get_topic_attributes(TopicArn=str(self.arn)))
+
+    @staticmethod
+    def unwrap(request: SchedulerRequest) -> Unwrapped:
+        request.allow_only("TopicArn", "TargetArn", "Message")
+        return Unwrapped(request.text("Message"))

@@ -1,9 +1,8 @@
 """An SQS queue, standard or FIFO."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Final
 
-from redrive.aws.clients import Client
 from redrive.aws.delivery.targets import messages
 from redrive.aws.delivery.targets.base import (
     MIB,
@@ -15,28 +14,54 @@ from redrive.aws.delivery.targets.base import (
     results_by_id,
 )
 from redrive.core.arn import Arn
+from redrive.core.origins.scheduler_request import SchedulerRequest, Unwrapped
+from redrive.core.target_types import TargetType
+
+if TYPE_CHECKING:
+    from types_boto3_sqs import SQSClient
 
 
-def queue_url(client: Client, arn: Arn) -> str:
+def queue_url(client: "SQSClient", arn: Arn) -> str:
     return f"{client.meta.endpoint_url.rstrip('/')}/{arn.account}/{arn.resource}"
 
 
-class Queue(Target):
+class SqsTarget(Target):
+    """Sends letters to a queue with SendMessageBatch."""
+
+    target_type = TargetType.SQS
     service = "sqs"
+    client: "SQSClient"
     max_bytes = batch_bytes = MIB
     batch_size = 10
 
     def build_request(self, request_input: RequestInput) -> RequestBody:
         return messages.build_request(request_input, self.arn, "MessageBody")
 
-    def send(self, requests: Sequence[Any]) -> list[Result]:
+    def send(self, bodies: Sequence[Any]) -> list[Result]:
         url = queue_url(self.client, self.arn)
-        return results_by_id(
-            self.client.send_message_batch(QueueUrl=url, Entries=numbered(requests)), len(requests)
+        reply = self.client.send_message_batch(QueueUrl=url, Entries=numbered(bodies))
+        return results_by_id(reply, len(bodies))
+
+    def exists(self, caller_account: str) -> bool | None:
+        name = self.arn.resource
+        found = self.probe(
+            caller_account,
+            lambda: self.client.get_queue_url(QueueName=name, QueueOwnerAWSAccountId=self.arn.account),
         )
+        if found is not False:
+            return found
+        # SQS calls a queue missing when it is only forbidden, but still lists it.
+        urls = self.client.list_queues(QueueNamePrefix=name).get("QueueUrls", ())
+        return any(url.endswith(f"/{name}") for url in urls)
+
+    @staticmethod
+    def unwrap(request: SchedulerRequest) -> Unwrapped:
+        request.allow_only("QueueUrl", "MessageBody", "MessageGroupId")
+        return Unwrapped(request.text("MessageBody"), group=request.text("MessageGroupId", ""))
 
     def depth(self) -> int:
-        name = "ApproximateNumberOfMessages"
+        """How many messages are waiting in the queue."""
+        name: Final = "ApproximateNumberOfMessages"
         reply = self.client.get_queue_attributes(
             QueueUrl=queue_url(self.client, self.arn), AttributeNames=[name]
         )

@@ -1,30 +1,49 @@
 """A Step Functions state machine, standard or express."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import ClientError
 
 from redrive.aws.delivery.targets.base import KIB, RequestBody, RequestInput, Result, Target
 from redrive.aws.errors import code_of
 from redrive.core.delivery.request import Accepted
+from redrive.core.origins.scheduler_request import SchedulerRequest, Unwrapped
+from redrive.core.target_types import TargetType
+
+if TYPE_CHECKING:
+    from types_boto3_stepfunctions import SFNClient
 
 
-class StateMachine(Target):
+class StepFunctionsTarget(Target):
+    """Starts one execution for each letter, named by the letter's token."""
+
+    target_type = TargetType.STATES
     service = "stepfunctions"
+    client: "SFNClient"
     max_bytes = 256 * KIB
 
     def build_request(self, request_input: RequestInput) -> RequestBody:
         payload = request_input.parsed.payload
         return RequestBody({"name": request_input.token, "input": payload}, len(payload.encode()))
 
-    def send(self, requests: Sequence[Any]) -> list[Result]:
-        (request,) = requests
+    def send(self, bodies: Sequence[Any]) -> list[Result]:
+        (body,) = bodies
         try:
-            self.client.start_execution(stateMachineArn=str(self.arn), **request)
+            self.client.start_execution(stateMachineArn=str(self.arn), **body)
         except ClientError as error:
             # Only an earlier try of this letter can have taken its name.
             if code_of(error) == "ExecutionAlreadyExists":
-                return [Accepted(f"earlier, as execution {request['name']}")]
+                return [Accepted(f"earlier, as execution {body['name']}")]
             raise
-        return [Accepted(f"as execution {request['name']}")]
+        return [Accepted(f"as execution {body['name']}")]
+
+    def exists(self, caller_account: str) -> bool | None:
+        return self.probe(
+            caller_account, lambda: self.client.describe_state_machine(stateMachineArn=str(self.arn))
+        )
+
+    @staticmethod
+    def unwrap(request: SchedulerRequest) -> Unwrapped:
+        request.allow_only("StateMachineArn", "Name", "Input")
+        return Unwrapped(request.text("Input", "{}"))

@@ -14,6 +14,7 @@ from redrive.cdk.protect.destinations import Destinations
 from redrive.cdk.protect.dlq import Dlq
 from redrive.cdk.protect.protections.base import Protection
 from redrive.cdk.protect.sources import field
+from redrive.core.target_types import TargetType
 
 
 @jsii.implements(IValidation)
@@ -47,13 +48,13 @@ class Rule(Protection[events.CfnRule]):
 
     def _cover(self, target: sources.Target, inbox: Dlq, destinations: Destinations) -> None:
         # Overrides also reach the targets whose CDK class has no option for a DLQ.
-        path, kinds = f"Targets.{target.position}", grants.kinds_of(target.arn)
+        path, target_types = f"Targets.{target.position}", grants.target_types_of(target.arn)
         self.point(inbox, f"{path}.DeadLetterConfig.Arn", target.dead_letter_arn, f"target {target.id}")
         # EventBridge refuses a retry policy on a bus.
-        if (attempts := self.options.get("retry_attempts")) is not None and kinds != ["bus"]:
+        if (attempts := self.options.get("retry_attempts")) is not None and target_types != [TargetType.BUS]:
             self.resource.add_property_override(f"{path}.RetryPolicy.MaximumRetryAttempts", attempts)
         inbox.delivery.allow_target(target.arn, target.definition)
-        if kinds == ["lambda"]:
+        if target_types == [TargetType.LAMBDA]:
             destinations.add(target.arn, source=self.resource, scope=inbox, queue=inbox.queue)
 
 

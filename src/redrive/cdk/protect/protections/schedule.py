@@ -12,6 +12,7 @@ from redrive.cdk.protect import dlq_queue, sources
 from redrive.cdk.protect.destinations import Destinations
 from redrive.cdk.protect.dlq import Dlq
 from redrive.cdk.protect.protections.base import Protection
+from redrive.core.target_types import TargetType
 
 
 class Schedule(Protection[scheduler.CfnSchedule]):
@@ -29,7 +30,7 @@ class Schedule(Protection[scheduler.CfnSchedule]):
             inbox.delivery.allow(grants.to_use_keys(grants.DECRYPT, "scheduler", Stack.of(inbox).region))
         inbox.delivery.allow_target(target.arn, target.definition)
         # Scheduler, too, invokes a function asynchronously and never sees it throw.
-        if grants.kinds_of(target.arn) == ["lambda"]:
+        if grants.target_types_of(target.arn) == [TargetType.LAMBDA]:
             destinations.add(target.arn, source=schedule, scope=inbox, queue=inbox.queue)
 
     def _let_send(self, role_arn: str, inbox: Dlq) -> None:

@@ -7,8 +7,8 @@ import pytest
 
 from redrive.core import origins
 from redrive.core.delivery.request import Accepted, Unsendable
-from tests.aws.delivery.bench import raising
 from tests.aws.delivery.cases import CASES
+from tests.aws.delivery.harness import raising
 from tests.support.messages import arn, message
 
 PAYLOAD = '{"sum": 1.10}'
@@ -18,22 +18,22 @@ def encoded(text):
     return base64.b64encode(text.encode()).decode()
 
 
-def build_request(bench, kind, request, live_input=None):
-    case = bench.aim(CASES[kind]).case
+def build_request(harness, target_type, request, live_input=None):
+    case = harness.add_target(CASES[target_type]).case
     live = {
         "Target": {"Arn": case.arn(), "RoleArn": arn("iam", "role/scheduler", region=""), "Input": live_input}
     }
-    bench.clients.answers["GetSchedule"] = (
+    harness.clients.answers["GetSchedule"] = (
         (lambda r: live) if live_input else raising("ResourceNotFoundException")
     )
     attributes = {"SCHEDULE_ARN": arn("scheduler", "schedule/nightly"), "TARGET_ARN": case.arn()}
-    return bench.target_client.build_request(
+    return harness.target_client.build_request(
         "0" * 32, origins.parse(message(json.dumps(request), attributes))
     )
 
 
 @pytest.mark.parametrize(
-    ("kind", "request_"),
+    ("target_type", "request_"),
     [
         ("sqs", {"QueueUrl": "elsewhere", "MessageBody": PAYLOAD}),
         ("sns", {"TopicArn": "elsewhere", "Message": PAYLOAD}),
@@ -48,29 +48,29 @@ def build_request(bench, kind, request, live_input=None):
         ),
     ],
 )
-def test_the_payload_goes_to_the_target_and_never_to_an_address_in_the_body(bench, kind, request_):
-    bench.target_client.send([build_request(bench, kind, request_)])
-    (sent,) = bench.requests
-    assert CASES[kind].carried(sent) == [PAYLOAD]
+def test_the_payload_goes_to_the_target_and_never_to_an_address_in_the_body(harness, target_type, request_):
+    harness.target_client.send([build_request(harness, target_type, request_)])
+    (sent,) = harness.requests
+    assert CASES[target_type].carried(sent) == [PAYLOAD]
     assert "elsewhere" not in str(sent)
 
 
-@pytest.mark.parametrize(("kind", "name"), [("codebuild", "ProjectName"), ("codepipeline", "Name")])
-def test_a_request_that_only_starts_work_starts_the_targets(bench, kind, name):
+@pytest.mark.parametrize(("target_type", "name"), [("codebuild", "ProjectName"), ("codepipeline", "Name")])
+def test_a_request_that_only_starts_work_starts_the_targets(harness, target_type, name):
     assert isinstance(
-        bench.target_client.send([build_request(bench, kind, {name: "elsewhere"})])[0], Accepted
+        harness.target_client.send([build_request(harness, target_type, {name: "elsewhere"})])[0], Accepted
     )
-    assert "elsewhere" not in str(bench.requests)
+    assert "elsewhere" not in str(harness.requests)
 
 
 @pytest.mark.parametrize("live_input", ["tick", encoded("tick")])
-def test_the_live_schedule_settles_whether_text_is_base64(bench, live_input):
-    request = build_request(bench, "firehose", {"Record": {"Data": encoded("tick")}}, live_input)
+def test_the_live_schedule_settles_whether_text_is_base64(harness, live_input):
+    request = build_request(harness, "firehose", {"Record": {"Data": encoded("tick")}}, live_input)
     assert request.body == {"Data": live_input.encode()}
 
 
 @pytest.mark.parametrize(
-    ("kind", "request_", "reason"),
+    ("target_type", "request_", "reason"),
     [
         ("firehose", {"Record": {"Data": encoded("tick")}}, "base64"),
         ("sqs", {"MessageBody": "hi", "DelaySeconds": 900}, "shape"),
@@ -80,6 +80,6 @@ def test_the_live_schedule_settles_whether_text_is_base64(bench, live_input):
         ("ecs", {"Cluster": "jobs", "TaskDefinition": "report:3"}, "shape"),
     ],
 )
-def test_a_request_that_is_not_wholly_understood_is_not_made(bench, kind, request_, reason):
+def test_a_request_that_is_not_wholly_understood_is_not_made(harness, target_type, request_, reason):
     with pytest.raises(Unsendable, match=reason):
-        build_request(bench, kind, request_)
+        build_request(harness, target_type, request_)

@@ -1,4 +1,4 @@
-"""The real courier and botocore clients, with every service's answers under a test's control."""
+"""The real target client and botocore clients, with every service's answers under a test's control."""
 
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -23,6 +23,8 @@ ROLE = {
 
 
 class ServiceError(Exception):
+    """Raised by an answer, to have the service reply with this error."""
+
     def __init__(self, code, status=400, **fields):
         self.code, self.status, self.fields = code, status, fields
 
@@ -99,7 +101,9 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Bench:
+class Harness:
+    """An `AwsTargetClient` on stubbed clients, with one rule whose targets a test chooses."""
+
     def __init__(self, clients):
         self.clients, self.targets = clients, []
         self.target_client = AwsTargetClient(
@@ -109,7 +113,7 @@ class Bench:
     def rule(self, *_):
         return LiveRule(True, self.targets)
 
-    def aim(self, case, address=None, **parameters):
+    def add_target(self, case, address=None, **parameters):
         """Make the case's target the rule's, and have it accept everything."""
         self.case, self.address = case, address or case.arn()
         self.targets.append({"Id": "target", "Arn": self.address, **case.parameters, **parameters})
