@@ -170,7 +170,7 @@ def _without_evidence(incident: Incident) -> Diagnosis | None:
     if incident.origin is Origin.SQS and incident.cause is Cause.UNKNOWN:
         return _CONSUMER_FAILED
     if not incident.cause.is_temporary:
-        return _by_signature(incident.error)
+        return _by_signature(incident.signature_parts)
     if incident.state is not State.PARKED:
         return None
     # The error would have passed by itself, so what needs explaining is why the letters were parked.
@@ -195,7 +195,7 @@ def _by_signature(error: Signature) -> Diagnosis | None:
 
 
 def _denied(incident: Incident, evidence: Evidence) -> Diagnosis | None:
-    if incident.cause is not Cause.DENIED or not (denial := incident.error.denial):
+    if incident.cause is not Cause.DENIED or not (denial := incident.signature_parts.denial):
         return None
     denial = denial._replace(action=_ACTIONS.get(denial.action.lower(), denial.action))
     who, action, policy, explicit = denial
@@ -252,7 +252,7 @@ def _missing(incident: Incident, evidence: Evidence) -> Diagnosis | None:
     target, target_type = arns.short(incident.target), target_type_of(incident.target)
     listed = [each["Arn"] for each in evidence.listed]
     alike = [each for each in listed if each != incident.target and target_type_of(each) is target_type]
-    removed = incident.error.target_removed or (listed and incident.target not in listed)
+    removed = incident.signature_parts.target_removed or (listed and incident.target not in listed)
     if evidence.exists and not removed:
         exhibits = {}
         if incident.origin is Origin.RULE and target_type.spec.own_policy:
@@ -282,7 +282,7 @@ def _missing(incident: Incident, evidence: Evidence) -> Diagnosis | None:
 
 
 def _broken_rendering(incident: Incident, evidence: Evidence) -> Diagnosis | None:
-    if incident.error.code != "INVALID_JSON":
+    if incident.signature_parts.code != "INVALID_JSON":
         return None
     exhibits = {}
     if evidence.sample:

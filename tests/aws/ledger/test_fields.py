@@ -14,13 +14,13 @@ from redrive.core.delivery.lane import Lane
 from redrive.core.delivery.pacing import PacerState
 from redrive.core.errors import RedriveError
 from redrive.core.files import exports
-from redrive.core.jobs.records import Job
+from redrive.core.jobs.records import Job, LaneJob
 from redrive.core.letters.enums import State
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.letter import Letter
 from redrive.core.policy.arrival import arrive
 from redrive.core.record import Record
-from tests.support.messages import dead_letter
+from tests.support.messages import DLQ, QUEUE, dead_letter
 
 
 @pytest.fixture
@@ -82,9 +82,20 @@ def test_an_unlimited_rate_is_stored_as_valid_json():
     assert load_record(Lane, text, 0) == Lane("x", rate_limit=math.inf)
 
 
-def test_a_value_that_only_a_later_release_knows_asks_for_an_upgrade():
-    with pytest.raises(RedriveError, match=r"holds a verb that this Redrive does not know .* Upgrade it"):
-        load_record(Job, '{"id": "j-1", "verb": "teleport"}', 1)
+def test_a_job_with_a_later_releases_verb_is_listed_and_left_alone(account):
+    job = load_record(Job, '{"id": "j-1", "verb": "teleport", "lanes": {"a": 1}}', 0)
+    account.ledger.write(job)
+    account.ledger.write(LaneJob("a#j-1", DLQ, QUEUE))
+    account.dispatch("a")
+    (listed,) = account.records("list", "--jobs")
+    assert listed["verb"] == "teleport"
+    assert listed["status"] == "running"
+
+
+def test_a_letter_in_a_state_that_only_a_later_release_knows_asks_for_an_upgrade(letter):
+    item = items.letter_key(letter.id) | items.dump_status(letter._replace(state="lost"))
+    with pytest.raises(RedriveError, match=r"holds a state that this Redrive does not know .* Upgrade it"):
+        items.load_letter(item)
 
 
 def test_an_export_opens_with_fields_added_or_left_out(letter):

@@ -2,6 +2,7 @@
 
 import json
 
+from redrive.core import origins
 from redrive.core.letters.message import Message
 from tests.support.messages import DLQ, QUEUE, SIBLING
 
@@ -23,3 +24,9 @@ def test_what_sqs_says_stands_but_for_the_time_of_forwarding():
     message = received({"SentTimestamp": "2000", "MessageGroupId": "ours"}, carried)
     assert message.system == carried | {"MessageGroupId": "ours"}
     assert not message.attributes
+
+
+def test_a_raw_sns_message_stays_its_subscriptions_whatever_it_carries():
+    subscription = "arn:aws:sns:us-east-1:123456789012:orders:5d1c9a52"
+    parsed = origins.parse(received({}, {"DeadLetterQueueSourceArn": QUEUE}), subscription)
+    assert (parsed.origin, parsed.target) == ("sns", subscription)

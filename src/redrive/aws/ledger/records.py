@@ -141,7 +141,7 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
     AlertState: _record_type(
         BOOKS,
         "notice",
-        Field("phase", "phase", lambda text: AlertType(text) if text else None, _text_or_empty),
+        Field("phase", "phase", lambda text: AlertType.read(text) if text else None, _text_or_empty),
         Field("need", "condition"),
         Field("unfinished", "unfinished"),
         Field("received", "received"),
@@ -153,7 +153,7 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
     Job: _record_type(
         ORDERS,
         "job",
-        Field("verb", "verb", Verb),
+        Field("verb", "verb", Verb.read),
         Field("caller", "caller"),
         Field("reason", "reason"),
         Field("selection", "selection"),
@@ -162,7 +162,7 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
         Field("rate", "rate"),
         Field("to", "to"),
         Field("repaired", "repaired"),
-        Field("only_from", "only_from"),
+        Field("only_from", "auto_release_rule"),
         Field("cancelled_by", "cancelled_by"),
     ),
     SelectionPage: _record_type(ORDERS, "page", _rows("entries", "entries", IndexEntry, *_ENTRY_COLUMNS)),

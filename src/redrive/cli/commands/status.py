@@ -93,7 +93,7 @@ def _print_incident(overview: Overview, incident: Incident) -> None:
         facts["phase"] if facts["phase"] in (AlertType.ESCALATING, AlertType.REGRESSED) else "",
         AlertType.MENDED if facts["looks_mended"] else "",
         f"muted until {facts['muted_until']}" if facts["muted_until"] else "",
-        facts["lane"] if incident.counts[State.WAITING] or incident.error.forbidden_region else "",
+        facts["lane"] if incident.counts[State.WAITING] or incident.signature_parts.forbidden_region else "",
     ]
     output.verbatim((output.indented(incident.signature, width), "dim"))
     if any(notes):

@@ -1,4 +1,4 @@
-"""A letter as one JSON object: its SQS message as it lay in the DLQ, and its past under `Redrive`."""
+"""A letter as one JSON object: its SQS message as it lay in the DLQ, and the ledger's fields under `Redrive`."""
 
 import re
 from typing import Any
@@ -32,7 +32,7 @@ _OPTIONAL = {"attempts": 0, "twin": "", "erased": False, "owner": "", "patched":
 
 def dump(letter: Letter) -> dict[str, Any]:
     content = letter.content or LetterContent(Message("", letter.queue, ""))
-    past = {
+    ledger_fields = {
         "id": letter.id,
         "target": letter.target,
         "origin": letter.origin,
@@ -55,49 +55,51 @@ def dump(letter: Letter) -> dict[str, Any]:
         "patched": content.patched,
         "error": content.error,
     }
-    return content.message.to_wire() | {KEY: past}
+    return content.message.to_wire() | {KEY: ledger_fields}
 
 
 def load(record: dict[str, Any]) -> Letter:
     """Raises ValueError if it is not a record that `dump` wrote."""
     try:
-        past, message = record[KEY], Message.from_wire(record)
-        if past["format"] > FORMAT:
-            raise ValueError(f"it is in format {past['format']}, and this Redrive reads {FORMAT}. Upgrade it")
+        ledger_fields, message = record[KEY], Message.from_wire(record)
+        if ledger_fields["format"] > FORMAT:
+            raise ValueError(
+                f"it is in format {ledger_fields['format']}, and this Redrive reads {FORMAT}. Upgrade it"
+            )
         if not any(key.lower() == "body" and isinstance(body, str) for key, body in record.items()):
             raise ValueError("its Body is not a string, so its exact bytes are gone. Export it again")
-        past = _OPTIONAL | past
-        patched = None if past["patched"] is None else str(past["patched"])
+        ledger_fields = _OPTIONAL | ledger_fields
+        patched = None if ledger_fields["patched"] is None else str(ledger_fields["patched"])
         history = tuple(
             HistoryStep(float(step["at"]), State(step["state"]), str(step["note"]), int(step.get("times", 1)))
-            for step in past["history"]
+            for step in ledger_fields["history"]
         )
         letter = Letter(
-            f"{int(past['id'], 16):032x}",
+            f"{int(ledger_fields['id'], 16):032x}",
             message.queue,
-            str(past["target"]),
-            Origin(past["origin"]),
-            str(past["sender"]),
-            Cause(past["cause"]),
-            str(past["signature"]),
-            State(past["state"]),
-            float(past["since"]),
-            float(past["sent"]),
-            int(past["size"]),
+            str(ledger_fields["target"]),
+            Origin(ledger_fields["origin"]),
+            str(ledger_fields["sender"]),
+            Cause(ledger_fields["cause"]),
+            str(ledger_fields["signature"]),
+            State(ledger_fields["state"]),
+            float(ledger_fields["since"]),
+            float(ledger_fields["sent"]),
+            int(ledger_fields["size"]),
             history,
             None
-            if past["erased"]
-            else LetterContent(message, str(past["owner"]), patched, str(past["error"])),
-            attempts=int(past["attempts"]),
-            duplicate_of=str(past["twin"]),
-            erased=bool(past["erased"]),
+            if ledger_fields["erased"]
+            else LetterContent(message, str(ledger_fields["owner"]), patched, str(ledger_fields["error"])),
+            attempts=int(ledger_fields["attempts"]),
+            duplicate_of=str(ledger_fields["twin"]),
+            erased=bool(ledger_fields["erased"]),
             fifo_sequence=message.fifo_sequence,
         )
     except (LookupError, TypeError, OverflowError) as error:
         raise ValueError(
             f"its {KEY} part is damaged ({type(error).__name__}: {error}). Export it again"
         ) from None
-    if not _is_sound(letter) or letter.id != past["id"]:
+    if not _is_sound(letter) or letter.id != ledger_fields["id"]:
         raise ValueError(f"its {KEY} part is damaged. Export it again")
     return letter
 

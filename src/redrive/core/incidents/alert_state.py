@@ -1,13 +1,14 @@
 """Decides whether an incident needs an alert now, and of which type."""
 
 from dataclasses import dataclass, field
-from enum import IntEnum, StrEnum
+from enum import IntEnum
 from typing import NamedTuple
 
 from redrive.core.incidents.activity import IncidentActivity
 from redrive.core.incidents.incident import Incident
 from redrive.core.letters.enums import State
 from redrive.core.record import Record
+from redrive.core.util.open_enum import OpenEnum
 
 _REMIND_AFTER = 86400
 _GROWTH = 10
@@ -26,7 +27,7 @@ class AlertCondition(IntEnum):
     HELD = 4
 
 
-class AlertType(StrEnum):
+class AlertType(OpenEnum):
     """What an alert reports. The first four are also the phases of an incident."""
 
     OPEN = "open"

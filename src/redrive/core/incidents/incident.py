@@ -48,8 +48,7 @@ class Incident:
         return drills.is_drill(self.queue)
 
     @property
-    def error(self) -> Signature:
-        """The parts of its signature."""
+    def signature_parts(self) -> Signature:
         return Signature.read(self.signature)
 
     @property

@@ -25,8 +25,13 @@ class Job(Record):
     rate: float | None = None
     to: str = ""  # Where a retry sends them, if not to their own targets.
     repaired: bool = False  # A patch or an edit is attached.
-    only_from: str = ""  # Set by auto_release: the rule that looks mended. The owner's limits still hold.
+    auto_release_rule: str = ""  # The rule that looks mended, if auto_release started the job.
     cancelled_by: str = ""
+
+    @property
+    def is_automatic(self) -> bool:
+        """No operator asked for it, so the owner's limits still hold."""
+        return bool(self.auto_release_rule)
 
     @property
     def size(self) -> int:

@@ -1,11 +1,10 @@
 """What a job can do to its letters. Each verb has a handler in `flows/jobs/handlers`."""
 
-from enum import StrEnum
-
 from redrive.core.letters.enums import State
+from redrive.core.util.open_enum import OpenEnum
 
 
-class Verb(StrEnum):
+class Verb(OpenEnum):
     """The type of a job."""
 
     RETRY = "retry"

@@ -18,4 +18,4 @@ class Change(NamedTuple):
     before: Letter | None  # None for a new letter.
     after: Letter
     dedupe_keys: tuple[str, ...] = ()  # Each gets a DedupeRecord in the same transaction.
-    again: bool = False  # Its source should offer the letter again, as after a failure that may pass.
+    stays_loaded: bool = False  # Its source should offer the letter again, as after a failure that may pass.

@@ -66,7 +66,7 @@ class RedeliveryPolicy:
                 due = now + pacing.backoff(retry, backoff_step, self.random)
         # It stays in its incident: one outage should not split in two over which letters were canaries.
         note = Reason.REDELIVERY_FAILED.text(error=failure.signature)
-        return Change(letter, tried.moved(letter.state, note, now, due=due), again=True)
+        return Change(letter, tried.moved(letter.state, note, now, due=due), stays_loaded=True)
 
     def after_crash(self, letter: Letter, now: float, *, was_alone: bool) -> Letter:
         """Dispatch died with this letter in flight. Only one that was sent alone can be blamed for that."""

@@ -60,7 +60,7 @@ class Planner:
     now: float
 
     def choose(self, room: int) -> None:
-        """With no room it sends nothing, but still decides. Raises Refused if the route cannot be checked."""
+        """Plan up to `room` letters; at 0, only hold or park. Raises Refused if a route cannot be checked."""
         plan, source = self.plan, self.source
         is_canary = plan.pacer.breaker_open and room > 0
         wanted = max(room, _FEWEST_LOADED)

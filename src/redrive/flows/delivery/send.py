@@ -77,10 +77,10 @@ class RoundRunner:
         for planned, failure in failed:
             change = self._failed(plan, planned, failure, now, others_in_round_succeeded=bool(delivered))
             changes.append(change)
-            if change.after.stops_lane and not change.again:
+            if change.after.stops_lane and not change.stays_loaded:
                 source.note_refusal(Failure(failure.cause, failure.signature))
             cost_an_attempt = change.after.attempts > planned.letter.attempts
-            if not (change.again or failure.cause.is_temporary):
+            if not (change.stays_loaded or failure.cause.is_temporary):
                 rejected += 1
             elif planned.letter.tried_at and cost_an_attempt and not plan.pacer.breaker_open:
                 poison += 1
@@ -111,7 +111,7 @@ class RoundRunner:
         if plan.pacer is self.fallback_pacer:
             # What the fallback thinks of a letter says nothing about its own target.
             note = Reason.FALLBACK_FAILED.text(error=failure.signature)
-            return Change(letter, letter.moved(letter.state, note, now, tried_at=now), again=True)
+            return Change(letter, letter.moved(letter.state, note, now, tried_at=now), stays_loaded=True)
         last_success = self.pacer.pace.succeeded_at
         succeeded_since_its_last_try = bool(letter.tried_at) and last_success > letter.tried_at
         others_succeeded = others_in_round_succeeded or last_success == now or succeeded_since_its_last_try

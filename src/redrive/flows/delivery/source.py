@@ -61,7 +61,7 @@ class LetterSource(ABC):
         """Drop the letters that these changes have dealt with, and keep the latest revision of the others."""
         for change in changes:
             letter = change.after
-            if not change.again:
+            if not change.stays_loaded:
                 self.loaded.pop(letter.id, None)
             elif letter.id in self.loaded:
                 self.loaded[letter.id].letter = letter

@@ -25,6 +25,8 @@ class JobQueue:
                     self._ledger.delete(lane_job)
                 continue
             self.seen.append(lane_job)
+            if job.verb not in HANDLERS:
+                continue  # A later CLI started it. It waits for the deployment to be upgraded.
             if job.cancelled_by or job.id not in self.paused:
                 runnable.append((job, lane_job))
         return min(runnable, key=lambda pair: _priority(pair[0]), default=None)

@@ -158,7 +158,7 @@ class LaneRun:
         if step.paused:
             # The lane's other work need not wait for the pause to end.
             self._job_queue.paused.add(handler.job.id)
-            self._put_job_down()
+            self._clear_current_job()
         if step.stop_reason:
             return self._end_job(handler, Ending(JobStatus.STOPPED, step.stop_reason))
         if handler.is_finished:
@@ -172,10 +172,10 @@ class LaneRun:
         how = str(handler.progress.record.ending)
         self._services.log("job ended", job=handler.job.id, lane=self._lane.record.id, how=how)
         self._services.nudges.alerts()
-        self._put_job_down()
+        self._clear_current_job()
         return AT_ONCE
 
-    def _put_job_down(self) -> None:
+    def _clear_current_job(self) -> None:
         self._handler, self._controls_read_at = None, -math.inf
 
     def _read_pauses_and_jobs(self) -> None:

@@ -111,7 +111,7 @@ class TargetSender:
                 wait = round_plan.again_at - self._clock.now()
                 self.problem = round_plan.note or (runner.last_failure if self._pacer.breaker_open else "")
             self._source.apply(changes)
-            record(change.after for change in changes if not change.again)
+            record(change.after for change in changes if not change.stays_loaded)
             if not changes:
                 self._wait(wait)
 

@@ -87,7 +87,7 @@ def _warnings(services: Services, overview: Overview, job: Job, selection: Selec
         limit = services.config.for_target(target).max_age or overview.lane(lane).own_max_age
         if services.clock.now() - min(selection.entries[lane]).since > limit:
             warnings.append(f"Some are older than max_age ({units.span(limit)}), and may undo newer events.")
-    if any(each.error.sender_disabled for each in incidents):
+    if any(each.signature_parts.sender_disabled for each in incidents):
         warnings.append("Their sender was disabled by its owner. A retry sends them all the same.")
     if any(each.origin.next_failure_is_unseen for each in incidents):
         warnings.append("If the consumer fails on them again, they come back as new letters.")

@@ -18,7 +18,7 @@ class JobSource(LetterSource):
 
     def __init__(self, ledger: Ledger, job: Job, lane_id: str, progress: JobProgress, load: Loader) -> None:
         super().__init__()
-        self.by_operator, self.to = not job.only_from, job.to
+        self.by_operator, self.to = not job.is_automatic, job.to
         self.is_read_to_end = False
         self.was_refused = False
         self._ledger, self._job, self._lane_id, self._progress, self._load = (

@@ -93,7 +93,7 @@ class Overview:
         if pause := self.pause(incident.target):
             return LaneHealth(LaneStatus.PAUSED, f"by {pause.caller}", detail_follows_status=True)
         if stop := self.stopping_incident(lane.id):
-            if stop.error.forbidden_region:
+            if stop.signature_parts.forbidden_region:
                 return LaneHealth(LaneStatus.STOPPED, "paused by the residency policy")
             return LaneHealth(LaneStatus.STOPPED, f"until {stop.id} is retried", detail_follows_status=True)
         if not incident.counts[State.WAITING]:

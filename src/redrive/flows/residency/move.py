@@ -25,7 +25,7 @@ def step(ledger: Ledger, letters: Sequence[Letter]) -> list[Change]:
         after = letter._replace(old_location="", revision=letter.revision + 1)
         if letter.id in copies:
             after = after._replace(location=copies[letter.id], old_location=letter.location)
-        changes.append(Change(letter, after, again=bool(after.old_location)))
+        changes.append(Change(letter, after, stays_loaded=bool(after.old_location)))
     return changes
 
 

@@ -54,7 +54,7 @@ def _release(services: Services, overview: Overview, incident: Incident) -> bool
     proposal = Proposal.select(services, Verb.RETRY, selectors)
     if not proposal.selection:
         return False
-    proposal = replace(proposal, job=replace(proposal.job, only_from=incident.sender))
+    proposal = replace(proposal, job=replace(proposal.job, auto_release_rule=incident.sender))
     job = proposal.start("auto_release", "the rule's metrics look mended")
     services.log("released", incident=incident.id, job=job.id)
     return True

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 from redrive.core.delivery.request import Unsendable
 from redrive.core.jobs.outcomes import Ending, Outcome, OutcomeType
 from redrive.core.jobs.records import Job, LaneJob
+from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.change import Change
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.letter import IndexEntry, Letter
@@ -27,7 +28,7 @@ class StepResult(NamedTuple):
 class JobHandler(ABC):
     """Carries out one job in one lane, a step at a time. Dispatch saves its progress after each step."""
 
-    done: ClassVar[OutcomeType]  # The outcome of a letter for which it succeeds.
+    success_outcome: ClassVar[OutcomeType]
     sends: ClassVar[bool] = False
     needs_payloads: ClassVar[bool] = False
 
@@ -47,7 +48,7 @@ class JobHandler(ABC):
 
     def outcome_of(self, letter: Letter) -> Outcome:
         """What this job did to a letter, judging by the revision that it wrote."""
-        return Outcome(self.done)
+        return Outcome(self.success_outcome)
 
     def ready_at(self) -> float:
         return AT_ONCE
@@ -65,7 +66,7 @@ class JobHandler(ABC):
         made = self.lane.commit([self._with_job_id(change) for change in changes])
         self.source.apply(made)
         for change in made:
-            if not change.again:
+            if not change.stays_loaded:
                 self.progress.count(self.outcome_of(change.after))
 
     def keep_lane_stopped(self, change: Change) -> None:
@@ -92,7 +93,9 @@ class JobHandler(ABC):
 
     def _with_job_id(self, change: Change) -> Change:
         """By this id, a run that takes over from one that died knows which letters are dealt with."""
-        return change if change.again else change._replace(after=change.after._replace(job=self.job.id))
+        return (
+            change if change.stays_loaded else change._replace(after=change.after._replace(job=self.job.id))
+        )
 
     def _load(self, entries: Sequence[IndexEntry]) -> list[LoadedLetter]:
         letters = self.ledger.get([entry.id for entry in entries], payloads=self.needs_payloads)
@@ -114,9 +117,9 @@ class JobHandler(ABC):
         return loaded
 
     def _reason_to_skip(self, letter: Letter) -> str | None:
-        if letter.erased and self.done is not OutcomeType.ERASED:
+        if letter.erased and self.job.verb is not Verb.ERASE:
             return "already erased"
-        if self.job.only_from not in ("", letter.sender):
+        if self.job.auto_release_rule not in ("", letter.sender):
             return "from another rule"
         if letter.state not in self.job.verb.acts_on:
             return f"already {letter.state}"

@@ -33,7 +33,7 @@ class BookkeepingHandler(JobHandler):
 class DiscardHandler(BookkeepingHandler):
     """Gives up on letters. Their payloads stay until `retain` runs out."""
 
-    done = OutcomeType.DISCARDED
+    success_outcome = OutcomeType.DISCARDED
 
     def changes(self, letters: list[Letter], now: float) -> list[Change]:
         note = Reason.DISCARDED_BY_JOB.text(job=self.job.id)
@@ -43,7 +43,7 @@ class DiscardHandler(BookkeepingHandler):
 class RestoreHandler(BookkeepingHandler):
     """Brings discarded letters back, as parked."""
 
-    done = OutcomeType.RESTORED
+    success_outcome = OutcomeType.RESTORED
 
     def changes(self, letters: list[Letter], now: float) -> list[Change]:
         note = Reason.RESTORED_BY_JOB.text(job=self.job.id)
@@ -53,7 +53,7 @@ class RestoreHandler(BookkeepingHandler):
 class EraseHandler(BookkeepingHandler):
     """Deletes every copy of the letters' payloads."""
 
-    done = OutcomeType.ERASED
+    success_outcome = OutcomeType.ERASED
 
     def changes(self, letters: list[Letter], now: float) -> list[Change]:
         # Payloads go first: a crash may leave a letter to erase again, but never a payload forgotten.
@@ -69,7 +69,7 @@ class EraseHandler(BookkeepingHandler):
 class MoveHandler(BookkeepingHandler):
     """Moves payloads to the region that today's residency policy names."""
 
-    done = OutcomeType.MOVED
+    success_outcome = OutcomeType.MOVED
     needs_payloads = True
 
     def prepare(self, letter: Letter) -> LoadedLetter:

@@ -15,7 +15,7 @@ from redrive.flows.jobs.handlers.base import JobHandler, StepResult
 class ImportHandler(JobHandler):
     """Stores one attached page of letters in each step."""
 
-    done = OutcomeType.IMPORTED
+    success_outcome = OutcomeType.IMPORTED
     _has_read_every_page = False
 
     @property

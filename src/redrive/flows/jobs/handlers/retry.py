@@ -27,7 +27,7 @@ _GIVE_UP_ON_LETTERS, _GIVE_UP_ON_JOB = 5, 6
 class RetryHandler(JobHandler):
     """Sends one round in each step, to the letters' own target or to the one that the job names."""
 
-    done = OutcomeType.DELIVERED
+    success_outcome = OutcomeType.DELIVERED
     sends = needs_payloads = True
 
     def __init__(self, job: Job, lane_job: LaneJob, lane: LeasedLane) -> None:
@@ -56,7 +56,7 @@ class RetryHandler(JobHandler):
         return loaded
 
     def step(self) -> StepResult:
-        if not self.source.by_operator and self._refused_since_start():
+        if self.job.is_automatic and self._refused_since_start():
             return StepResult(stop_reason="the target has refused a letter again")
         if pause := self.lane.pause_of(self._destination):
             self.progress.record.note = f"paused by {pause.caller}"
@@ -102,7 +102,7 @@ class RetryHandler(JobHandler):
 
     def _revision_to_store(self, change: Change) -> Letter:
         before, after = change.before, change.after
-        if change.again or before is None:
+        if change.stays_loaded or before is None:
             return after
         if after.state is State.DELIVERED:
             sent = self.source.loaded[after.id].parsed
@@ -110,8 +110,8 @@ class RetryHandler(JobHandler):
                 return after._replace(content=replace(after.content, patched=sent.payload))
             return after
         was_sent = after.tried_at > before.tried_at
-        own_target_refused_own_payload = was_sent and not self.job.to and not self._repair
-        if after.state.finished or own_target_refused_own_payload:
+        failed_unchanged_at_own_target = was_sent and not self.job.to and not self._repair
+        if after.state.finished or failed_unchanged_at_own_target:
             return after
         # Nothing new is known of its cause, so it keeps its state and incident, and only gains a note.
         return before.moved(before.state, after.reason, after.changed_at, tried_at=after.tried_at)
