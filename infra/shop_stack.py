@@ -30,6 +30,8 @@ def handler(event, context):
 
 
 class ShopStack(Stack):
+    """A bus and three protected rules, with queues and a function as their targets."""
+
     def __init__(
         self, scope: Construct, id: str, *, triage: TriageBase, env: Environment | None = None
     ) -> None:

@@ -8,6 +8,8 @@ from redrive.presentation.commands import command_line
 
 
 class TriageStack(Stack):
+    """The Triage construct, and the outputs that an operator needs."""
+
     def __init__(
         self, scope: Construct, id: str, *, config: str | None, env: Environment | None = None
     ) -> None:

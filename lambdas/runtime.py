@@ -29,19 +29,19 @@ logger = Logger()
 metrics = Metrics(namespace=METRIC_NAMESPACE)
 warnings.filterwarnings("ignore", "No application metrics")  # A run may well change nothing.
 
-_counting = threading.Lock()
-_lanes = ThreadPoolExecutor(16)  # Apart from the clients' pool, on which these threads wait.
+_metrics_lock = threading.Lock()
+_lane_pool = ThreadPoolExecutor(16)  # Apart from the clients' pool, on which these threads wait.
 
 
-def log(event: str, /, **facts: Any) -> None:
-    logger.info(event, extra=facts)
-    with _counting:
-        for name, value in metrics_of_event(event, facts):
+def log(event: str, /, **fields: Any) -> None:
+    logger.info(event, extra=fields)
+    with _metrics_lock:
+        for name, value in metrics_of_event(event, fields):
             metrics.add_metric(name, MetricUnit.Count, value)
     if event == "stored":
         regional = EphemeralMetrics(namespace=METRIC_NAMESPACE)
-        regional.add_dimension("region", facts["region"])
-        for name, unit, value in metrics_of_region(facts):
+        regional.add_dimension("region", fields["region"])
+        for name, unit, value in metrics_of_region(fields):
             regional.add_metric(name, unit, value)
         regional.flush_metrics()
 
@@ -85,5 +85,5 @@ def services() -> Services:
         log,
         describe_selection,
         region=region(),
-        parallel_map=_lanes.map,
+        parallel_map=_lane_pool.map,
     )

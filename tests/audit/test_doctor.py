@@ -171,3 +171,17 @@ def test_the_rule_by_which_redrive_local_follows_a_drill_is_skipped(estate, term
     estate.rule("a")
     estate.rule(drills.TAP, estate.queue(drills.TAP))
     assert terminal.findings() == []
+
+
+def test_a_role_whose_name_holds_the_word_connection_is_diagnosed_like_any_other(estate, terminal):
+    role = estate.role("db-connection-role")
+    estate.rule("orders", RoleArn=role, target=estate.queue("orders", statements=[]))
+
+    [finding] = terminal.records("doctor")
+    assert finding["check"] == "target-role"
+    assert finding["resource"] == role
+    statement = {"Effect": "Allow", "Action": ["sqs:SendMessage"], "Resource": arn("sqs", "orders")}
+    assert json.loads(finding["code"]) == statement
+
+    assert terminal.run("init").exit_code == 0
+    assert Path("redrive.toml").exists()

@@ -76,10 +76,10 @@ def test_an_incident_has_the_diagnosis_of_the_cli(account, me):
         assert text in diagnosis
 
 
-@pytest.mark.parametrize("patience", [60, -1], ids=["at once", "a letter at a time"])
-def test_pages_of_a_search_hold_each_match_once(account, me, monkeypatch, patience):
+@pytest.mark.parametrize("seconds", [60, -1], ids=["at once", "a letter at a time"])
+def test_pages_of_a_search_hold_each_match_once(account, me, monkeypatch, seconds):
     monkeypatch.setattr(letters, "PAGE_SIZE", 2)
-    monkeypatch.setattr(letters, "PATIENCE", patience)
+    monkeypatch.setattr(letters, "SEARCH_SECONDS", seconds)
     bodies = [event({"n": n}, at=time.time() - 60) for n in range(4)]
     account.triage(*(denied(body=body) for body in bodies), *(dead_letter(body=body) for body in bodies))
     wanted = sorted(letter.id for letter in account.letters(where="detail.n != `2`"))

@@ -12,10 +12,10 @@ from redrive.aws.ledger.payloads import Payloads
 from redrive.core.delivery.lane import Lane
 from redrive.core.deployment.names import Names
 from redrive.core.incidents.alert_state import AlertState
-from redrive.local.deployment import Deployment, deploy, prepare
+from redrive.local.deployment import LocalDeployment, deploy, prepare
 from redrive.local.emulator import running
 from redrive.local.isolation import ACCOUNT, REGION
-from redrive.local.queues import Queue
+from redrive.local.queues import LocalQueue
 from redrive.local.shop import Shop
 from redrive.local.waiting import until
 from tests.e2e.adaptations import adapt
@@ -32,7 +32,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 
 
 @pytest.fixture(scope="session")
-def deployment() -> Iterator[Deployment]:
+def deployment() -> Iterator[LocalDeployment]:
     with running(enforce_iam=True) as emulator:
         assembly = prepare(emulator)
         adapt(assembly)
@@ -40,13 +40,13 @@ def deployment() -> Iterator[Deployment]:
 
 
 @pytest.fixture(scope="session")
-def ledger(deployment: Deployment) -> DynamoLedger:
+def ledger(deployment: LocalDeployment) -> DynamoLedger:
     clients, names = deployment.emulator.client, deployment.names
     return DynamoLedger(clients, names, Payloads(clients, lambda: names.bucket(ACCOUNT, REGION)), retain=0)
 
 
 @pytest.fixture
-def shop(deployment: Deployment, ledger: DynamoLedger) -> Iterator[Shop]:
+def shop(deployment: LocalDeployment, ledger: DynamoLedger) -> Iterator[Shop]:
     """The deployment with an empty ledger and empty queues, so that tests run in any order."""
     # What the last test set going must finish first, or its alert would arrive in this one.
     deployment.sweep()
@@ -65,7 +65,7 @@ def _busy(ledger: DynamoLedger) -> bool:
     return max(leases + claims, default=0) > time.time()
 
 
-def _empty(deployment: Deployment) -> None:
+def _empty(deployment: LocalDeployment) -> None:
     dynamodb = deployment.emulator.client("dynamodb")
     keys = f"{schema.PARTITION_KEY}, {schema.SORT_KEY}"
     for table in map(deployment.names.table, schema.TABLES):
@@ -74,7 +74,7 @@ def _empty(deployment: Deployment) -> None:
                 dynamodb.delete_item(TableName=table, Key=key)
     sqs = deployment.emulator.client("sqs")
     for url in sqs.list_queues()["QueueUrls"]:
-        Queue(sqs, url).drain()
+        LocalQueue(sqs, url).drain()
 
 
 @pytest.fixture

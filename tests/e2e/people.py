@@ -3,12 +3,12 @@
 import json
 from pathlib import Path
 
-from redrive.local.deployment import Deployment
+from redrive.local.deployment import LocalDeployment
 from redrive.local.isolation import ACCOUNT, REGION
 from tests.e2e.terminal import Terminal
 
 
-def keys_of(deployment: Deployment, policy: str, role_name: str) -> dict[str, str]:
+def keys_of(deployment: LocalDeployment, policy: str, role_name: str) -> dict[str, str]:
     iam, sts = map(deployment.emulator.client, ("iam", "sts"))
     trust = {
         "Effect": "Allow",
@@ -27,6 +27,6 @@ def keys_of(deployment: Deployment, policy: str, role_name: str) -> dict[str, st
     }
 
 
-def terminal_with(keys: dict[str, str], deployment: Deployment, folder: Path) -> Terminal:
+def terminal_with(keys: dict[str, str], deployment: LocalDeployment, folder: Path) -> Terminal:
     terminal = Terminal.at(deployment.emulator.endpoint, folder)
     return terminal.having(**{name.upper(): value for name, value in keys.items()})

@@ -12,7 +12,7 @@ import pytest
 from redrive.core.deployment.names import Names
 from redrive.local.emulator import Emulator, running
 from redrive.local.isolation import ACCOUNT, REGION
-from redrive.local.queues import Queue
+from redrive.local.queues import LocalQueue
 from redrive.local.shop import THROTTLED, order
 from redrive.local.waiting import until
 from tests.e2e.adaptations import adapt
@@ -43,8 +43,8 @@ class Account:
     def settings(self) -> Path:
         return self.terminal.folder / "redrive.toml"
 
-    def queue(self, name: str) -> Queue:
-        return Queue.from_arn(self.emulator.client("sqs"), f"{SQS}:{name}")
+    def queue(self, name: str) -> LocalQueue:
+        return LocalQueue.from_arn(self.emulator.client("sqs"), f"{SQS}:{name}")
 
     def cdk(self, verb: str, *options: str) -> None:
         assembly = self.emulator.sandbox.folder / "cdk.out"

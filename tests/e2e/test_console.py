@@ -16,7 +16,7 @@ import pytest
 from playwright.sync_api import Browser, SelectionPage, expect
 
 from redrive.local import isolation
-from redrive.local.queues import Queue
+from redrive.local.queues import LocalQueue
 from redrive.local.shop import DENIED, order
 from redrive.local.waiting import until
 from tests.console import chromium
@@ -72,7 +72,7 @@ def page(browser: Browser, url: str) -> Iterator[SelectionPage]:
 
 def dead_letter(
     local: dict[str, Any], target: str, failure: Mapping[str, str], bodies: Sequence[str]
-) -> Queue:
+) -> LocalQueue:
     """Returns the target."""
     sqs = isolation.client("sqs", local["endpoint"])
     route = next(each for each in local["routes"] if each["target_arn"].endswith(target))
@@ -80,7 +80,7 @@ def dead_letter(
     attributes = {name: {"DataType": "String", "StringValue": value} for name, value in values.items()}
     for body in bodies:
         sqs.send_message(QueueUrl=route["dlq_url"], MessageBody=body, MessageAttributes=attributes)
-    return Queue.from_arn(sqs, route["target_arn"])
+    return LocalQueue.from_arn(sqs, route["target_arn"])
 
 
 def open_letter(page: SelectionPage, text: str) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from redrive.local.deployment import Deployment
+from redrive.local.deployment import LocalDeployment
 from redrive.local.shop import Shop
 from redrive.local.stand_in import standing_in
 from tests.e2e import people
@@ -14,7 +14,7 @@ from tests.e2e.terminal import Terminal
 
 
 @pytest.fixture(scope="module")
-def operator(deployment: Deployment, tmp_path_factory: pytest.TempPathFactory) -> Terminal:
+def operator(deployment: LocalDeployment, tmp_path_factory: pytest.TempPathFactory) -> Terminal:
     keys = people.keys_of(deployment, "operator", role_name="driller")
     return people.terminal_with(keys, deployment, tmp_path_factory.mktemp("driller"))
 

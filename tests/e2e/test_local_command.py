@@ -14,7 +14,7 @@ import pytest
 
 from redrive.core.errors import RedriveError
 from redrive.local import isolation, tools
-from redrive.local.queues import Queue
+from redrive.local.queues import LocalQueue
 from redrive.local.shop import THROTTLED, order
 from redrive.local.waiting import until
 from tests.e2e.decoy import Decoy
@@ -82,9 +82,9 @@ def test_local_redrives_a_letter_away_from_the_users_account_and_cleans_up_on_si
         sqs.send_message(
             QueueUrl=route["dlq_url"], MessageBody=(body := order(1)), MessageAttributes=attributes
         )
-        assert Queue.from_arn(sqs, route["target_arn"]).take(1) == [body]
+        assert LocalQueue.from_arn(sqs, route["target_arn"]).take(1) == [body]
         sqs.send_message(QueueUrl=route["dlq_url"], MessageBody="not a letter")
-        assert "parked" in Queue(sqs, ready["alerts_queue_url"]).take(1)[0]
+        assert "parked" in LocalQueue(sqs, ready["alerts_queue_url"]).take(1)[0]
 
         status = run(account, "sh", "-c", f"{ready['shell']}\nredrive status --json")
         assert json.loads(status.stdout or pytest.fail(status.stderr))["received"] == 2

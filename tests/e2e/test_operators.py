@@ -14,7 +14,7 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 
 from redrive.aws.ledger import items, schema
-from redrive.local.deployment import Deployment
+from redrive.local.deployment import LocalDeployment
 from redrive.local.isolation import ACCOUNT, REGION
 from redrive.local.shop import Shop, order
 from tests.e2e import people
@@ -40,7 +40,7 @@ class Person:
 
 
 @pytest.fixture(scope="module")
-def having(deployment: Deployment, tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Person]:
+def having(deployment: LocalDeployment, tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Person]:
     @cache
     def sign_in(policy: str) -> Person:
         keys = people.keys_of(deployment, policy, role_name=policy)

@@ -16,7 +16,7 @@ from redrive.core import arn as arns
 from redrive.core.deployment.names import Names
 from redrive.local import isolation
 from redrive.local.isolation import ACCOUNT, REGION
-from redrive.local.queues import Queue
+from redrive.local.queues import LocalQueue
 from redrive.local.shop import THROTTLED, order
 from redrive.local.waiting import until
 from tests.e2e.decoy import decoy
@@ -36,9 +36,11 @@ class Local:
         self.endpoint = ready["endpoint"]
         self.route = next(each for each in ready["routes"] if each["target_arn"] == WAREHOUSE)
         self.sqs = self.client("sqs")
-        self.alerts = Queue(self.sqs, ready["alerts_queue_url"])
-        self.receipts = Queue(self.sqs, ready["receipts_queue_url"])
-        self.warehouse, self.analytics = (Queue.from_arn(self.sqs, arn) for arn in (WAREHOUSE, ANALYTICS))
+        self.alerts = LocalQueue(self.sqs, ready["alerts_queue_url"])
+        self.receipts = LocalQueue(self.sqs, ready["receipts_queue_url"])
+        self.warehouse, self.analytics = (
+            LocalQueue.from_arn(self.sqs, arn) for arn in (WAREHOUSE, ANALYTICS)
+        )
 
     def client(self, service: str) -> Any:
         return isolation.client(service, self.endpoint)
@@ -136,7 +138,7 @@ def test_a_bad_deploy_stops_a_retry_at_its_canary_until_it_is_fixed(local: Local
 
 def test_letters_for_a_replaced_queue_are_redirected_to_its_successor(local: Local, me: Terminal) -> None:
     old, new = (f"arn:aws:sqs:{REGION}:{ACCOUNT}:shop-returns-{suffix}" for suffix in ("A1", "B2"))
-    successor = Queue(local.sqs, local.sqs.create_queue(QueueName=arns.of(new).name)["QueueUrl"])
+    successor = LocalQueue(local.sqs, local.sqs.create_queue(QueueName=arns.of(new).name)["QueueUrl"])
     bus, rule = arns.bus_and_rule(local.route["rule_arn"])
     local.client("events").put_targets(EventBusName=bus, Rule=rule, Targets=[{"Id": "returns", "Arn": new}])
     local.dead_letter(GONE, bodies := orders(5), old)

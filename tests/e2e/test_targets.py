@@ -16,9 +16,9 @@ import pytest
 from redrive.core import arn as arns
 from redrive.core.letters.message import Attribute, Message
 from redrive.core.util import units
-from redrive.local.deployment import Deployment, Route
+from redrive.local.deployment import LocalDeployment, ShopTarget
 from redrive.local.isolation import ACCOUNT, REGION
-from redrive.local.queues import Queue
+from redrive.local.queues import LocalQueue
 from redrive.local.shop import THROTTLED, Shop, order
 from redrive.local.waiting import until
 from tests.e2e.adaptations import adapt
@@ -26,18 +26,18 @@ from tests.support.messages import lambda_record
 
 
 class Estate:
-    def __init__(self, deployment: Deployment) -> None:
+    def __init__(self, deployment: LocalDeployment) -> None:
         self.deployment, self.client = deployment, deployment.emulator.client
 
-    def queue(self, name: str) -> Queue:
+    def queue(self, name: str) -> LocalQueue:
         return self.deployment.queue(f"arn:aws:sqs:{REGION}:{ACCOUNT}:estate-{name}")
 
-    def route(self, name: str) -> Route:
+    def route(self, name: str) -> ShopTarget:
         events = self.client("events")
         (target,) = events.list_targets_by_rule(Rule=name, EventBusName="estate")["Targets"]
         rule = events.describe_rule(Name=name, EventBusName="estate")["Arn"]
         dlq = self.deployment.queue(target["DeadLetterConfig"]["Arn"])
-        return Route(rule, target["Arn"], dlq.url, transformed=False)
+        return ShopTarget(rule, target["Arn"], dlq.url, transformed=False)
 
     def dead_letter(self, body: Any, **attributes: str) -> None:
         """Write what Scheduler or SNS would, since ministack does not."""
@@ -49,7 +49,7 @@ class Estate:
             },
         )
 
-    def give_up_on(self, queue: Queue, **message: Any) -> None:
+    def give_up_on(self, queue: LocalQueue, **message: Any) -> None:
         """Have SQS move a message to the queue's DLQ, and hand it to triage.
 
         ministack's own mapping would leave out the attribute that names the queue it came from.
@@ -72,7 +72,7 @@ class Estate:
         )
         functions.invoke(FunctionName=mapping["FunctionArn"], Payload=json.dumps({"Records": [record]}))
 
-    def take(self, queue: Queue) -> dict[str, Any]:
+    def take(self, queue: LocalQueue) -> dict[str, Any]:
         """Remove and return a queue's one message, with all its attributes."""
         everything = {"AttributeNames": ["All"], "MessageAttributeNames": ["All"], "MaxNumberOfMessages": 10}
         (message,) = queue.sqs.receive_message(QueueUrl=queue.url, **everything)["Messages"]
@@ -91,7 +91,7 @@ class Estate:
 
 
 @pytest.fixture(scope="session")
-def estate(deployment: Deployment) -> Estate:
+def estate(deployment: LocalDeployment) -> Estate:
     emulator = deployment.emulator
     assembly = emulator.sandbox.folder / "estate.out"
     command = [sys.executable, Path(__file__).with_name("estate.py"), assembly]

@@ -33,6 +33,8 @@ _UNFIT = {
 
 @dataclass(frozen=True)
 class Candidate:
+    """A DLQ that `init` found, and either adopts or leaves out. Its fields are keys of `init --json`."""
+
     arn: str
     rules: tuple[str, ...]
     targets: tuple[str, ...]
@@ -45,15 +47,16 @@ def candidates(snapshot: Snapshot, findings: Sequence[Finding]) -> list[Candidat
     for dlq in snapshot.dlqs:
         writing = snapshot.writing_to(dlq)
         targets = sorted({each.arn for each in writing})
-        fit = tuple(each for each in targets if each != dlq and _grantable(each))
+        fit = tuple(each for each in targets if each != dlq and _can_be_listed(each))
         warnings = [f"{label(each)} cannot be listed as a target." for each in targets if each not in fit]
         warnings += _warnings(snapshot, dlq, findings)
-        rules, why = tuple(sorted({each.rule for each in writing})), _left_out(snapshot, dlq)
+        rules = tuple(sorted({each.rule for each in writing}))
+        why = _left_out(snapshot, dlq)
         found.append(Candidate(dlq, rules, fit, why, () if why else tuple(warnings)))
     return found
 
 
-def _grantable(target: str) -> bool:
+def _can_be_listed(target: str) -> bool:
     try:
         return bool(target_arn(target))
     except ValueError:
@@ -62,9 +65,9 @@ def _grantable(target: str) -> bool:
 
 def _left_out(snapshot: Snapshot, dlq: str) -> str:
     triage = [each for each in snapshot.readers.get(dlq, ()) if own_resources.is_function(each, "triage")]
-    return (
-        f"Redrive's {listing(triage)} is reading already" if triage else _UNFIT.get(snapshot.unfit(dlq), "")
-    )
+    if triage:
+        return f"Redrive's {listing(triage)} is reading already"
+    return _UNFIT.get(snapshot.unfit(dlq), "")
 
 
 def _warnings(snapshot: Snapshot, dlq: str, findings: Sequence[Finding]) -> Iterator[str]:
@@ -83,7 +86,7 @@ def _warnings(snapshot: Snapshot, dlq: str, findings: Sequence[Finding]) -> Iter
 
 def toml(snapshot: Snapshot, found: Sequence[Candidate]) -> str:
     head = _HEAD.format(account=snapshot.account, region=snapshot.region)
-    parts = [list(_table(each)) for each in found if not each.left_out]
+    parts = [list(_section(each)) for each in found if not each.left_out]
     for why, queues in left_out(found).items():
         parts.append([line for text in (f"Left out, since {why}:", *queues) for line in comment(text)])
     return "\n".join([head, *("\n".join(lines) + "\n" for lines in parts)])
@@ -95,7 +98,7 @@ def left_out(found: Sequence[Candidate]) -> dict[str, list[str]]:
     return {why: [each.arn for each in queues] for why, queues in reasons.items() if why}
 
 
-def _table(queue: Candidate) -> Iterator[str]:
+def _section(queue: Candidate) -> Iterator[str]:
     for warning in queue.warnings:
         yield from comment(f"Warning: {warning}")
     # These ARNs are printable ASCII, in which JSON's strings are also TOML's.

@@ -19,18 +19,22 @@ RATES = {"events": 20, "lambda": 10, "iam": 10, "sns": 20}
 
 
 class Failed(Exception):
+    """A call of the scan has failed. `action` is its IAM action."""
+
     def __init__(self, action: str, code: str, cause: Cause) -> None:
         self.action, self.code, self.cause = action, code, cause
 
 
 class Calls:
+    """Makes the scan's AWS calls, and remembers which resources are missing or could not be read."""
+
     def __init__(self, clients: Clients, account: str, region: str) -> None:
         self.clients, self.account, self.region = clients, account, region
         self.gaps: set[Gap] = set()
         self.missing: set[str] = set()
         for service, rate in RATES.items():
             # On the client, so that retries and probes count too.
-            clients(service, region).meta.events.register_first("request-created", _Pace(rate).wait)
+            clients(service, region).meta.events.register_first("request-created", _RateLimiter(rate).wait)
 
     def one(self, action: str, region: str = "", /, **request: Any) -> dict[str, Any]:
         """Make the call that an IAM action, such as sqs:GetQueueUrl, is named for."""
@@ -92,11 +96,15 @@ class Calls:
 _TOKENS = {"NextToken": "NextToken", "nextToken": "nextToken", "NextMarker": "Marker", "Marker": "Marker"}
 
 
-class _Pace:
+class _RateLimiter:
+    """Spaces one service's calls evenly, across all threads."""
+
     def __init__(self, rate: float) -> None:
-        self._gap, self._next, self._lock = 1 / rate, 0.0, threading.Lock()
+        self._interval = 1 / rate
+        self._next = 0.0
+        self._lock = threading.Lock()
 
     def wait(self, **_: object) -> None:
         with self._lock:
             time.sleep(max(0, self._next - time.monotonic()))
-            self._next = time.monotonic() + self._gap
+            self._next = time.monotonic() + self._interval

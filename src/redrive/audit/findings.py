@@ -9,84 +9,98 @@ from redrive.core import arn as arns
 
 
 class Severity(StrEnum):
+    """How grave a finding is. The gravest comes first."""
+
     ERROR = "error"
     WARNING = "warning"
     CANNOT_TELL = "cannot tell"
 
 
 class Check(NamedTuple):
+    """One kind of finding, and what is lost while it stands."""
+
     severity: Severity
     title: str
     loss: str
 
 
-_ERROR, _WARNING, _CANNOT_TELL = Severity
 _FAILURES = "Every event that fails is lost, with only a metric to show it."
 _DELIVERIES = "No event reaches the target. Each is lost, unless a DLQ takes it."
 _WRITES = "Nothing that EventBridge sends there arrives. What a DLQ misses is lost."
 
 CHECKS = {
-    "no-dlq": Check(_ERROR, "Targets with no DLQ", _FAILURES),
-    "dlq-missing": Check(_ERROR, "The DLQ does not exist", _FAILURES),
-    "dlq-fifo": Check(_ERROR, "The DLQ is a FIFO queue", _FAILURES),
-    "dlq-region": Check(_ERROR, "The DLQ is in another region", _FAILURES),
-    "dlq-policy": Check(_ERROR, "The DLQ's policy must admit the rule", _FAILURES),
-    "aws-managed-key": Check(_ERROR, "An AWS managed key shuts EventBridge out", _WRITES),
-    "key-unusable": Check(_ERROR, "The key is gone or disabled", _WRITES),
-    "key-policy": Check(_ERROR, "The key must admit EventBridge", _WRITES),
+    "no-dlq": Check(Severity.ERROR, "Targets with no DLQ", _FAILURES),
+    "dlq-missing": Check(Severity.ERROR, "The DLQ does not exist", _FAILURES),
+    "dlq-fifo": Check(Severity.ERROR, "The DLQ is a FIFO queue", _FAILURES),
+    "dlq-region": Check(Severity.ERROR, "The DLQ is in another region", _FAILURES),
+    "dlq-policy": Check(Severity.ERROR, "The DLQ's policy must admit the rule", _FAILURES),
+    "aws-managed-key": Check(Severity.ERROR, "An AWS managed key shuts EventBridge out", _WRITES),
+    "key-unusable": Check(Severity.ERROR, "The key is gone or disabled", _WRITES),
+    "key-policy": Check(Severity.ERROR, "The key must admit EventBridge", _WRITES),
     "bus-no-dlq": Check(
-        _ERROR, "An encrypted bus has no DLQ", "Events are lost whenever the bus cannot use its key."
+        Severity.ERROR, "An encrypted bus has no DLQ", "Events are lost whenever the bus cannot use its key."
     ),
     "dlq-expiring": Check(
-        _ERROR, "Letters must leave the DLQ before they expire", "SQS deletes them when their retention ends."
+        Severity.ERROR,
+        "Letters must leave the DLQ before they expire",
+        "SQS deletes them when their retention ends.",
     ),
-    "target-missing": Check(_ERROR, "The target is gone", _DELIVERIES),
-    "target-policy": Check(_ERROR, "The target's policy must admit the rule", _DELIVERIES),
-    "target-role": Check(_ERROR, "The rule's role must reach the target", _DELIVERIES),
+    "target-missing": Check(Severity.ERROR, "The target is gone", _DELIVERIES),
+    "target-policy": Check(Severity.ERROR, "The target's policy must admit the rule", _DELIVERIES),
+    "target-role": Check(Severity.ERROR, "The rule's role must reach the target", _DELIVERIES),
     "alerts-unheard": Check(
-        _ERROR, "Alerts reach nobody", "Held and parked letters wait, and nobody is told."
+        Severity.ERROR, "Alerts reach nobody", "Held and parked letters wait, and nobody is told."
     ),
     "dlq-retention": Check(
-        _WARNING, "The DLQ's retention is under 14 days", "Letters that nobody reads in time are deleted."
+        Severity.WARNING,
+        "The DLQ's retention is under 14 days",
+        "Letters that nobody reads in time are deleted.",
     ),
     "dlq-visibility": Check(
-        _WARNING,
+        Severity.WARNING,
         "The visibility timeout is too short for triage",
         "Lambda refuses to connect triage to the queue, so it cannot be adopted.",
     ),
-    "dlq-unread": Check(_WARNING, "Nothing reads the DLQ", "Letters wait unseen, and then expire."),
+    "dlq-unread": Check(Severity.WARNING, "Nothing reads the DLQ", "Letters wait unseen, and then expire."),
     "lambda-no-destination": Check(
-        _WARNING,
+        Severity.WARNING,
         "A function has no on-failure destination",
         "Events on which its handler throws are lost. They never reach the rule's DLQ.",
     ),
     "default-retry": Check(
-        _WARNING,
+        Severity.WARNING,
         "The default retry policy hides an outage for a day",
         "Time: the first letter arrives after 24 hours, and by then is stale.",
     ),
     "target-unchecked": Check(
-        _CANNOT_TELL, "Targets that cannot be checked from here", "If one is gone or refuses, its deliveries."
+        Severity.CANNOT_TELL,
+        "Targets that cannot be checked from here",
+        "If one is gone or refuses, its deliveries.",
     ),
     "unreadable": Check(
-        _CANNOT_TELL, "A call failed", "Whatever the checks that needed it would have found."
+        Severity.CANNOT_TELL, "A call failed", "Whatever the checks that needed it would have found."
     ),
 }
 
 
 class Fix(NamedTuple):
+    """What to do about a finding."""
+
     words: str
     code: str = ""  # A command to run, or a statement to add.
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One problem that a check found with one resource."""
+
     check: str
     resource: str
     problem: str
     fix: Fix
     affects: tuple[str, ...] = ()  # The rules, buses or other resources that share this cause.
-    lowered: Severity | None = None
+    lowered: Severity | None = None  # In place of its check's own severity.
+    problem_names_resource: bool = False
 
     @property
     def severity(self) -> Severity:
@@ -120,5 +134,5 @@ def label(arn: str) -> str:
 
 def listing(resources: Sequence[str], most: int = 3) -> str:
     names = [label(each) for each in dict.fromkeys(resources)]
-    rest = f" and {len(names) - most} more" if names[most:] else ""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest

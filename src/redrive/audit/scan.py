@@ -1,4 +1,4 @@
-"""Surveys a region, with calls that only read."""
+"""Takes the snapshot of a region, with calls that only read."""
 
 from collections.abc import Iterable
 from dataclasses import replace

@@ -13,6 +13,7 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 _QUEUE = re.compile(r"arn:[^:]+:sqs:[^:]+:\d{12}:[\w-]{1,80}(\.fifo)?")
+_LISTING_RULES = ("events:ListEventBuses", "events:ListRules", "events:ListTargetsByRule")
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Target:
 
 @dataclass(frozen=True)
 class Bus:
+    """An event bus, with its own DLQ if it has one."""
+
     arn: str
     dlq: str
     settings: Mapping[str, Any]  # Those that an update must repeat, by the API's names.
@@ -49,6 +52,8 @@ class Resource:
 
 @dataclass(frozen=True, kw_only=True)
 class Queue(Resource):
+    """An SQS queue: a DLQ or a target."""
+
     url: str
     retention: int
     visibility: int
@@ -58,12 +63,16 @@ class Queue(Resource):
 
 @dataclass(frozen=True, kw_only=True)
 class Function(Resource):
+    """A Lambda function, alias or version that is a target."""
+
     has_dlq: bool
     destinations: Mapping[str, str] | None  # By OnFailure and OnSuccess. None: never configured.
 
 
 @dataclass(frozen=True)
 class Key:
+    """A KMS key that encrypts a queue or topic."""
+
     arn: str
     aws_managed: bool = False
     state: str = "Enabled"
@@ -72,6 +81,8 @@ class Key:
 
 @dataclass(frozen=True)
 class Role:
+    """The IAM role through which a rule reaches a target, with its policies as JSON."""
+
     arn: str
     trust: str
     policies: tuple[str, ...]
@@ -80,13 +91,15 @@ class Role:
 
 @dataclass(frozen=True)
 class Traffic:
+    """What CloudWatch shows of a DLQ in the last day."""
+
     oldest: float | None  # The age of the oldest message, if CloudWatch has it.
     polled: bool
 
 
 @dataclass(frozen=True)
 class Gap:
-    """A call that failed."""
+    """A call of the scan that failed, and so left something out of the snapshot."""
 
     action: str
     code: str
@@ -96,6 +109,8 @@ class Gap:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A region's rules and all that they depend on, as the scan read them."""
+
     partition: str
     account: str
     region: str
@@ -117,8 +132,11 @@ class Snapshot:
         """Each DLQ that is named, with the rules and buses that name it."""
         pairs = [(each.dlq, each.rule) for each in self.targets]
         pairs += [(bus.dlq, bus.arn) for bus in self.buses]
-        named = grouped(sorted({pair for pair in pairs if pair[0]}), lambda pair: pair[0])
-        return {dlq: [sender for _, sender in found] for dlq, found in named.items()}
+        senders: dict[str, list[str]] = {}
+        for dlq, sender in sorted(set(pairs)):
+            if dlq:
+                senders.setdefault(dlq, []).append(sender)
+        return senders
 
     @cached_property
     def queues(self) -> dict[str, Queue]:
@@ -127,16 +145,18 @@ class Snapshot:
         return {dlq: queue for dlq, queue in found.items() if isinstance(queue, Queue)}
 
     @property
-    def blind(self) -> bool:
-        """Whether no rule was seen because none could be listed."""
-        return not self.targets and any(gap.action.startswith("events:List") for gap in self.gaps)
+    def gaps_hiding_every_rule(self) -> list[Gap]:
+        """If no target was seen, the failed calls that could have listed some."""
+        return [] if self.targets else [gap for gap in self.gaps if gap.action in _LISTING_RULES]
 
     def unfit(self, dlq: str) -> str:
         """The check that rules a queue out as a DLQ whatever its settings, if one does."""
         arn = arns.parse(dlq)
         if arn is None or not _QUEUE.fullmatch(dlq) or dlq in self.missing:
             return "dlq-missing"
-        return "dlq-region" if arn.region != self.region else "dlq-fifo" if dlq.endswith(".fifo") else ""
+        if arn.region != self.region:
+            return "dlq-region"
+        return "dlq-fifo" if dlq.endswith(".fifo") else ""
 
     def owns(self, arn: str) -> bool:
         parsed = arns.parse(arn)

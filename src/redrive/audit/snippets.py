@@ -21,6 +21,8 @@ _ROOM_FOR_RULES = 7000  # Of a queue policy's 8,192 bytes.
 
 @dataclass(frozen=True)
 class NewQueue:
+    """A DLQ that `init` proposes, and the targets that would use it."""
+
     arn: str
     targets: tuple[Target, ...]
 
@@ -49,17 +51,18 @@ class NewQueue:
 def new_queues(snapshot: Snapshot) -> list[NewQueue]:
     """As few as can admit every target whose DLQ is absent, or can never work."""
     wanting = [each for each in snapshot.targets if not each.dlq or snapshot.unfit(each.dlq)]
-    shares: list[list[Target]] = []
+    targets_by_queue: list[list[Target]] = []
     room = 0
     for rule, targets in grouped(wanting, lambda each: each.rule).items():
         size = len(rule) + 16  # With quotes, and perhaps an indent.
         if size > room:
-            shares, room = [*shares, []], _ROOM_FOR_RULES
-        shares[-1] += targets
+            targets_by_queue.append([])
+            room = _ROOM_FOR_RULES
+        targets_by_queue[-1] += targets
         room -= size
     names = (snapshot.arn("sqs", _NAME if n == 1 else f"{_NAME}-{n}") for n in count(1))
     free = (arn for arn in names if arn not in snapshot.dlqs and arn not in snapshot.resources)
-    return [NewQueue(next(free), tuple(share)) for share in shares]
+    return [NewQueue(next(free), tuple(targets)) for targets in targets_by_queue]
 
 
 def _json(value: object, indent: int) -> str:
@@ -124,6 +127,8 @@ queue.add_to_resource_policy(iam.PolicyStatement.from_json({_json(queue.statemen
 
 
 class Format(NamedTuple):
+    """How one language defines a queue, and gives it to a target."""
+
     queue: Callable[[NewQueue], str]
     place: str  # What the user's code calls a target.
     setting: Callable[[NewQueue], str]

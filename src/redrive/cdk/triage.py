@@ -13,28 +13,27 @@ from aws_cdk import aws_sqs as sqs
 from aws_cdk import aws_ssm as ssm
 from constructs import Construct
 
+from redrive import config_file
 from redrive.cdk import tokens
 from redrive.cdk.deployment import dashboard, residency
-from redrive.cdk.deployment.drill import Drill
+from redrive.cdk.deployment.drill import DrillInfrastructure
 from redrive.cdk.deployment.functions import Functions
-from redrive.cdk.deployment.monitoring import Alarms, admit_alarms
+from redrive.cdk.deployment.monitoring import Alarms, allow_alarms_to_publish
 from redrive.cdk.deployment.storage import KeptStorage, Storage
 from redrive.cdk.from_config.queues import Adopted
 from redrive.cdk.from_config.regions import Placement
 from redrive.cdk.from_config.rules import ConfiguredRule
 from redrive.cdk.iam import function_roles
-from redrive.cdk.iam.people import Operators
+from redrive.cdk.iam.people import PeoplePolicies
 from redrive.cdk.protect import dlq_queue, protections
 from redrive.cdk.protect.dlq import Dlq
-from redrive.cdk.protect.registry import Register
+from redrive.cdk.protect.registry import Registry
 from redrive.core import arn as arns
 from redrive.core.config.load import parse
 from redrive.core.config.schema import Config
 from redrive.core.deployment import drills
 from redrive.core.deployment.names import DEFAULT_DEPLOYMENT, Names
 from redrive.core.errors import InputError
-
-_DEFAULT_CONFIG = Path("redrive.toml")
 
 Protectable = (
     events.IRule
@@ -90,40 +89,40 @@ class TriageBase(Construct):
             source, retry_attempts=retry_attempts, max_receive_count=max_receive_count
         )
         stack = Stack.of(protection.resource)
-        inbox = self._inbox(stack, dead_letter_queue, encryption_key, fifo=protection.fifo)
-        Register.of(stack).add(protection, inbox)
+        dlq = self._dlq_for(stack, dead_letter_queue, encryption_key, fifo=protection.fifo)
+        Registry.of(stack).add(protection, dlq)
         residency.guard(protection.resource, self._settings)
-        # A pattern cannot be matched against ARNs that are still tokens, so every inbox gets them all.
+        # A pattern cannot be matched against ARNs that are still tokens, so every DLQ gets them all.
         for fallback in self._fallbacks:
-            inbox.delivery.allow_target(fallback)
+            dlq.delivery_role.allow_target(fallback)
         if alarms:
-            watching = Alarms.of(inbox, self.names, self._alarm_topic_arn(stack))
-            watching.watch_queue(inbox.queue)
+            dlq_alarms = Alarms.of(dlq, self.names, self._alarm_topic_arn(stack))
+            dlq_alarms.watch_queue(dlq.queue)
             if isinstance(protection.resource, events.CfnRule):
-                watching.watch_rule(protection.resource)
-        return inbox.queue
+                dlq_alarms.watch_rule(protection.resource)
+        return dlq.queue
 
     @property
     def _fallbacks(self) -> list[str]:
-        return [line.fallback for line in self._settings.target if line.fallback]
+        return [section.fallback for section in self._settings.target if section.fallback]
 
     def delivery_role(self, dead_letter_queue: sqs.IQueue) -> iam.IRole:
         """The role that delivers the letters of a queue that protect() returned.
 
         Name it in the policy of a target in another account, or grant it what protect() cannot know of.
         """
-        if (inbox := Register.of(dead_letter_queue.stack).find(dead_letter_queue)) is None:
+        if (dlq := Registry.of(dead_letter_queue.stack).find(dead_letter_queue)) is None:
             raise InputError(
                 f"Redrive does not read {dead_letter_queue.node.path}. Pass a queue that protect() returned."
             )
-        return inbox.delivery.role
+        return dlq.delivery_role.role
 
     def _alarm_topic_arn(self, stack: Stack) -> str:
         # An export could never change, and a dynamic reference is not read again by every deployment.
         return ssm.StringParameter.value_for_string_parameter(stack, self.names.topic_parameter)
 
-    def _inbox(self, stack: Stack, queue: sqs.IQueue | None, key: kms.IKey | None, *, fifo: bool) -> Dlq:
-        register = Register.of(stack)
+    def _dlq_for(self, stack: Stack, queue: sqs.IQueue | None, key: kms.IKey | None, *, fifo: bool) -> Dlq:
+        registry = Registry.of(stack)
         if queue and key:
             raise InputError(
                 f"encryption_key applies only to a queue that Redrive makes, not to {queue.node.path}. "
@@ -136,18 +135,18 @@ class TriageBase(Construct):
             )
         if queue:
             dlq_queue.check(queue, stack, fifo=fifo)
-            return register.inbox_for(queue, stack, self.names)
+            return registry.dlq_for(queue, stack, self.names)
         if key:
             dlq_queue.check_key(key, f"The encryption_key {key.node.path}")
-        own = dlq_queue.Own(key or self._key, self._settings.reattach.queues, fifo)
-        inbox = register.shared_inbox(stack, self.names, own)
-        in_use = inbox.queue.encryption_master_key
+        own = dlq_queue.OwnQueue(key or self._key, self._settings.reattach.queues, fifo)
+        dlq = registry.shared_dlq(stack, self.names, own)
+        in_use = dlq.queue.encryption_master_key
         if key and (in_use is None or in_use.key_arn != key.key_arn):
             raise InputError(
                 f"The sources of {stack.node.path} share a dead-letter queue, which was made without the key "
                 f"{key.node.path}. Pass the key to the stack's first protect(), or use dead_letter_queue."
             )
-        return inbox
+        return dlq
 
 
 class Triage(TriageBase):
@@ -167,7 +166,7 @@ class Triage(TriageBase):
         scope: Construct,
         id: str,
         *,
-        config: str | Path | None = _DEFAULT_CONFIG,
+        config: str | Path | None = config_file.DEFAULT_PATH,
         name: str | None = None,
         encryption_key: kms.IKey | None = None,
     ) -> None:
@@ -197,7 +196,7 @@ class Triage(TriageBase):
         residency.publish(self, self.names, self._settings, self.functions)
         if chat := settings.alerts.chat_topic_arn:
             self.functions.sweep.add_to_role_policy(function_roles.allow(("sns:Publish",), chat))
-        self.policies = Operators(
+        self.policies = PeoplePolicies(
             self, "Policies", names=self.names, arns=self.functions.arns(), key=encryption_key
         )
 
@@ -213,7 +212,7 @@ class Triage(TriageBase):
         alarms = Alarms(self, self.names, self.alarm_topic.topic_arn).watch_functions()
         self.dashboard = dashboard.create(self, self.names, alarms)
 
-        Drill(self, "Drill", inbox=self._named_inbox(drills.LABEL), operator=self.policies.operator)
+        DrillInfrastructure(self, "Drill", dlq=self._named_dlq(drills.LABEL), operator=self.policies.operator)
         self._add_queues_and_rules(Placement(self, settings))
 
     @staticmethod
@@ -227,44 +226,44 @@ class Triage(TriageBase):
         """
         return TriageBase(scope, id, Names(name), read_settings(config))
 
-    def _inbox(self, stack: Stack, queue: sqs.IQueue | None, key: kms.IKey | None, *, fifo: bool) -> Dlq:
+    def _dlq_for(self, stack: Stack, queue: sqs.IQueue | None, key: kms.IKey | None, *, fifo: bool) -> Dlq:
         home = Stack.of(self)
         if tokens.differ(stack.account, home.account) or tokens.differ(stack.region, home.region):
             raise InputError(
                 f"{stack.node.path} is in {stack.environment}, but {self.node.path} is in "
                 f"{home.environment}. Deploy a Triage in each account and region that has rules."
             )
-        inbox = super()._inbox(stack, queue, key, fifo=fifo)
-        inbox.depend_on(self.functions.triage)
-        return inbox
+        dlq = super()._dlq_for(stack, queue, key, fifo=fifo)
+        dlq.depend_on(self.functions.triage)
+        return dlq
 
     def _alarm_topic_arn(self, stack: Stack) -> str:
         # CloudFormation reads a stack's parameters before it has made any of that stack's resources.
         together = _outermost(stack) is _outermost(Stack.of(self))
         return self.alarm_topic.topic_arn if together else super()._alarm_topic_arn(stack)
 
-    def _add_queues_and_rules(self, here: Placement) -> None:
+    def _add_queues_and_rules(self, placement: Placement) -> None:
         Adopted(
             self,
             "Adopted",
-            sections=here.queues,
+            sections=placement.queues,
             fallbacks=self._fallbacks,
             names=self.names,
             functions=self.functions,
             alarm_topic_arn=self.alarm_topic.topic_arn,
         )
         rules = Construct(self, "Rules")
-        for line in here.rules:
+        for section in placement.rules:
             # No stack's label holds an underscore, so this cannot be the name of a stack's DLQ.
-            inbox = self._named_inbox(f"rules_{line.group}" if line.group else "rules")
-            inbox.remedy = 'Give the newest [[rule]] tables a DLQ of their own, with group = "<any name>".'
-            self.protect(ConfiguredRule(rules, line).rule, dead_letter_queue=inbox.queue)
+            dlq = self._named_dlq(f"rules_{section.group}" if section.group else "rules")
+            dlq.remedy = 'Give the newest [[rule]] tables a DLQ of their own, with group = "<any name>".'
+            self.protect(ConfiguredRule(rules, section).rule, dead_letter_queue=dlq.queue)
 
-    def _named_inbox(self, label: str) -> Dlq:
-        own = dlq_queue.Own(self._key, self._settings.reattach.queues, label=label)
-        inbox = Register.of(self).shared_inbox(Stack.of(self), self.names, own)
-        inbox.depend_on(self.functions.triage)
-        return inbox
+    def _named_dlq(self, label: str) -> Dlq:
+        own = dlq_queue.OwnQueue(self._key, self._settings.reattach.queues, label=label)
+        dlq = Registry.of(self).shared_dlq(Stack.of(self), self.names, own)
+        dlq.depend_on(self.functions.triage)
+        return dlq
 
     def _alarm_topic(self) -> sns.ITopic:
         arn, region = self._settings.alerts.topic_arn, Stack.of(self).region
@@ -283,7 +282,7 @@ class Triage(TriageBase):
             topic = sns.Topic.from_topic_arn(self, id, arn)
         else:
             topic = sns.Topic(self, id, display_name="Redrive", master_key=self._key, enforce_ssl=True)
-            admit_alarms(topic, self._key, self.names)
+            allow_alarms_to_publish(topic, self._key, self.names)
         for address in dict.fromkeys(self._settings.alerts.email):
             sns.Subscription(
                 self,
@@ -304,11 +303,6 @@ def read_settings(config: str | Path | None) -> Config:
 
 
 def _read(config: str | Path | None) -> bytes:
-    if config is None or (config is _DEFAULT_CONFIG and not _DEFAULT_CONFIG.exists()):
+    if config is None or (config is config_file.DEFAULT_PATH and not config_file.DEFAULT_PATH.exists()):
         return b""
-    try:
-        return Path(config).read_bytes()
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {config}: {error.strerror}. Check the path of the config file."
-        ) from error
+    return config_file.read(config, remedy="Check the path of the config file.")

@@ -50,6 +50,8 @@ COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in sect
 
 
 class _Main(click.Group):
+    """The root command. It imports a command's module only to run it, and prints each error as one line."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -1,4 +1,4 @@
-"""Reaching AWS as the operator."""
+"""The options that choose a profile, region and deployment, and connecting to what they name."""
 
 import functools
 import os

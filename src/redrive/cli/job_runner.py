@@ -1,6 +1,7 @@
 """Show what a command would do, ask, and follow the job that does it."""
 
 import time
+from typing import Any, NoReturn
 
 import click
 
@@ -37,17 +38,27 @@ def run(
     return watch(deployment, job, wait=not no_wait, as_json=as_json)
 
 
+def run_and_exit(deployment: Deployment, proposal: Proposal, **job_options: Any) -> NoReturn:
+    raise click.exceptions.Exit(0 if run(deployment, proposal, **job_options) else 1)
+
+
 def watch(deployment: Deployment, job: Job, *, wait: bool, as_json: bool) -> bool:
     report = reports.follow(deployment.ledger, job)
-    try:
-        report = _follow(deployment, report) if wait else report
-    except KeyboardInterrupt:
-        wait, report = True, reports.follow(deployment.ledger, job)
+    if wait:
+        try:
+            report = _follow(deployment, report)
+        except KeyboardInterrupt:
+            report = reports.follow(deployment.ledger, job)
     if as_json:
         output.emit(views.of_job(report))
     else:
         _print_report(deployment, report)
-    return (report.status is JobStatus.DONE and not report.failed) or not (wait or report.ended)
+    left_running = not wait and not report.ended
+    return left_running or _went_well(report)
+
+
+def _went_well(report: Report) -> bool:
+    return report.status is JobStatus.DONE and not report.failed
 
 
 def _follow(deployment: Deployment, report: Report) -> Report:
@@ -57,24 +68,26 @@ def _follow(deployment: Deployment, report: Report) -> Report:
         while not report.ended:
             note = next(iter(report.notes), f"{report.failed:,} failed" if report.failed else "")
             bar.update(task, completed=report.handled, note=output.clip(note, 36))
-            time.sleep(pause := min(1.0, pause * 1.3))
+            pause = min(1.0, pause * 1.3)
+            time.sleep(pause)
             report = reports.follow(deployment.ledger, report.job)
     return report
 
 
 def _print_preview(job: Job, preview: previews.Preview) -> None:
-    output.facts(views.of_preview(job, preview, time.time()), stderr=True)
+    output.labelled(views.of_preview(job, preview, time.time()), stderr=True)
     output.diff(preview.diff)
     for warning in preview.warnings:
         output.say((warning, "yellow"), stderr=True)
 
 
 def _print_report(deployment: Deployment, report: Report) -> None:
-    job, style = report.job, "green" if report.status is JobStatus.DONE and not report.failed else "yellow"
+    job = report.job
+    style = "green" if _went_well(report) else "yellow"
     outcomes = [f"{n:,} {outcome}" for outcome, n in report.outcomes.most_common()]
     if rest := job.size - report.handled:
         outcomes.append(f"{rest:,} {'left as they were' if report.ended else 'to go'}")
-    output.facts(
+    output.labelled(
         [
             ("Job", f"{job.id}: {job.verb} {units.count(job.size)}{job.to and f' to {job.to}'}"),
             ("Status", ("; ".join((report.status, *report.stops, *report.notes)), style)),
@@ -84,7 +97,7 @@ def _print_report(deployment: Deployment, report: Report) -> None:
             ("Reason", job.reason),
             ("Selection", job.selection),
             ("Cancelled by", job.cancelled_by),
-            ("Follow", "" if report.ended else deployment.command(f"show {job.id}")),
-            ("Cancel", "" if report.ended else deployment.command(f"cancel {job.id}")),
+            ("Follow", "" if report.ended else output.Unwrapped(deployment.command(f"show {job.id}"))),
+            ("Cancel", "" if report.ended else output.Unwrapped(deployment.command(f"cancel {job.id}"))),
         ]
     )

@@ -9,6 +9,7 @@ from typing import IO, Any
 
 import click
 
+from redrive import config_file
 from redrive.cli import output
 from redrive.core.config import load, operator_input, validators
 from redrive.core.config.schema import Config
@@ -20,11 +21,9 @@ from redrive.core.util import units
 
 Command = Callable[..., Any]
 
-DEFAULT_CONFIG = Path("redrive.toml")
-
 
 class Parsed(click.ParamType[Any]):
-    """An option's value, read by the same function that reads it in redrive.toml."""
+    """The type of an option whose value is read by the same function as in redrive.toml."""
 
     def __init__(self, name: str, read: Callable[[str], object]) -> None:
         self.name, self._read = name, read
@@ -37,18 +36,21 @@ class Parsed(click.ParamType[Any]):
 
 
 def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    return lambda command: functools.reduce(lambda done, option: option(done), reversed(options), command)
+    """One decorator that does what these would, written one above another."""
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
 
 
 def read_config(path: Path | None) -> Config:
-    if path is None and not DEFAULT_CONFIG.exists():
+    if path is None and not config_file.DEFAULT_PATH.exists():
         return Config()
-    path = path or DEFAULT_CONFIG
-    try:
-        with path.open("rb") as file:
-            config = load.parse(file.read(load.MAX_BYTES + 1), str(path))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    path = path or config_file.DEFAULT_PATH
+    config = load.parse(config_file.read(path), str(path))
     if config.regions or config.region_lists:
         from redrive.aws.operator.residency import check_names  # Late, since it imports boto3.
 

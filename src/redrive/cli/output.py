@@ -35,12 +35,14 @@ def console(*, stderr: bool = False) -> "Console":
     # Imported late, since --json never needs it.
     from rich.console import Console
 
-    class Unheard(Console):
+    class QuietOnBrokenPipe(Console):
         def on_broken_pipe(self) -> None:
             # Rich would exit with 1. The status should say how the command went, whoever is reading.
             self.quiet = True
 
-    return (Console if stderr else Unheard)(stderr=stderr, markup=False, emoji=False, highlight=False)
+    return (Console if stderr else QuietOnBrokenPipe)(
+        stderr=stderr, markup=False, emoji=False, highlight=False
+    )
 
 
 def styled(*parts: str | tuple[str, str]) -> "Text":
@@ -64,18 +66,26 @@ def verbatim(*parts: str | tuple[str, str], stderr: bool = False) -> None:
     console(stderr=stderr).print(styled(*parts), soft_wrap=True)
 
 
-def facts(rows: Iterable[tuple[str, str | tuple[str, str]]], *, stderr: bool = False) -> None:
+class Unwrapped(str):
+    """A value, such as a command, that `labelled` keeps on one line so that it can be copied."""
+
+
+def labelled(rows: Iterable[tuple[str, str | tuple[str, str]]], *, stderr: bool = False) -> None:
     """Print labelled values, leaving out the empty ones."""
     rows = [(label, value) for label, value in rows if value]
     width = max(len(label) for label, _ in rows) + 2
     out = console(stderr=stderr)
     for label, value in rows:
         text = styled(value)
-        # An ARN or a command is for copying, and so is never broken.
-        whole = not re.search(r"\s", text.plain) or text.plain.startswith("redrive ")
-        for n, line in enumerate([text] if whole else text.wrap(out, max(20, out.width - width))):
+        is_one_word = not re.search(r"\s", text.plain)  # Such as an ARN, which is for copying too.
+        if is_one_word or isinstance(value, Unwrapped):
+            lines = [text]
+        else:
+            lines = list(text.wrap(out, max(20, out.width - width)))
+        for number, line in enumerate(lines):
             line.rstrip()
-            out.print(styled((("" if n else label).ljust(width), "dim")) + line, soft_wrap=True)
+            margin = label if number == 0 else ""
+            out.print(styled((margin.ljust(width), "dim")) + line, soft_wrap=True)
 
 
 def result(record: dict[str, Any], sentence: str, as_json: bool) -> None:

@@ -14,7 +14,9 @@ from redrive.console.guard import Guard, harden
 from redrive.console.pending import PendingProposals
 from redrive.console.views import actions, incidents, jobs, letters, overview
 from redrive.core.errors import InputError, RedriveError
+from redrive.core.incidents.alert_state import AlertType
 from redrive.core.incidents.incident import URGENCY
+from redrive.core.jobs.outcomes import JobStatus
 from redrive.core.jobs.verbs import Verb
 from redrive.presentation.commands import error_text
 
@@ -32,7 +34,8 @@ def create(deployment: Deployment, guard: Guard) -> Flask:
         "lstrip_blocks": True,
     }
     app.jinja_env.filters.update(markup.FILTERS)
-    app.jinja_env.globals.update(guard=guard, now=lambda: time.time(), URGENCY=URGENCY, Verb=Verb)
+    app.jinja_env.globals.update(guard=guard, now=lambda: time.time(), URGENCY=URGENCY)
+    app.jinja_env.globals.update(AlertType=AlertType, JobStatus=JobStatus, Verb=Verb)
     # Asked now, since the page that says that credentials have expired names the caller too.
     app.jinja_env.globals.update(caller_arn=deployment.caller, account=deployment.identity["Account"])
     for view in (overview, incidents, letters, jobs, actions):
@@ -53,7 +56,8 @@ def create(deployment: Deployment, guard: Guard) -> Flask:
         if isinstance(error, HTTPException):
             status, message = error.code or 500, error.description
         elif isinstance(error, RedriveError):
-            status, message = 400 if isinstance(error, InputError) else 502, error_text(error)
+            status = 400 if isinstance(error, InputError) else 502
+            message = error_text(error)
         else:
             # The endpoint and not the URL, which may hold the token or text that was searched for.
             app.logger.error("%s failed", request.endpoint, exc_info=error)

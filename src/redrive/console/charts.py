@@ -12,6 +12,8 @@ WINDOWS = {"1h": (120, 30), "24h": (3600, 24), "48h": (7200, 24)}
 
 
 class Period(NamedTuple):
+    """One pair of a chart's bars."""
+
     start: float
     arrived: int
     delivered: int
@@ -19,6 +21,8 @@ class Period(NamedTuple):
 
 @dataclass(frozen=True)
 class Chart:
+    """The bars for one window of time. `step` is the seconds in each period."""
+
     window: str
     step: float
     periods: list[Period]
@@ -40,8 +44,10 @@ def chart(overview: Overview, incidents: Iterable[Incident], window: str, now: f
         # With no samples, all of an old incident's letters would seem to have come just now.
         if not each.is_closed_totals and (overview.activity(each).samples or each.last_at >= start)
     ]
-    periods = [
-        Period(start + n * step, sum(each[n][0] for each in trends), sum(each[n][1] for each in trends))
-        for n in range(steps)
-    ]
+    periods = []
+    for number in range(steps):
+        counts = [trend[number] for trend in trends]
+        arrived = sum(arrived for arrived, _ in counts)
+        delivered = sum(delivered for _, delivered in counts)
+        periods.append(Period(start + number * step, arrived, delivered))
     return Chart(window, step, periods)

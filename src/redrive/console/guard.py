@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from flask import Response, abort, make_response, render_template, request
 
-HOST = "127.0.0.1"
+from redrive.loopback import HOST
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -29,6 +29,8 @@ def _secret() -> str:
 
 @dataclass(frozen=True)
 class Guard:
+    """The secrets of one launch of the console, and the check of each request against them."""
+
     port: int
     read_only: bool
     token: str = field(default_factory=_secret, repr=False)
@@ -50,18 +52,18 @@ class Guard:
         # A stranger's name can be made to resolve to loopback, which would make their page same-origin.
         if (host if ":" in host else f"{host}:80") not in (f"{HOST}:{self.port}", f"localhost:{self.port}"):
             abort(403, f"The console answers only as {HOST}:{self.port}. {_OPEN_IT}")
-        parsed = request.method in ("GET", "HEAD")
-        if origin != f"http://{host}" and not (parsed and origin is None):
+        only_reads = request.method in ("GET", "HEAD")
+        if origin != f"http://{host}" and not (only_reads and origin is None):
             abort(403, f"This request did not come from the console's own pages. {_OPEN_IT}")
         if request.endpoint == "static":
             return None  # The page that refuses needs its stylesheet.
-        if parsed and _same(request.args.get("token"), self.token):
+        if only_reads and _same(request.args.get("token"), self.token):
             return self._welcome()
         if not _same(request.cookies.get(self.cookie), self.session):
             abort(403, f"This browser has not been given the console's token. {_OPEN_IT}")
-        if self.read_only and (not parsed or request.blueprint == "actions"):
+        if self.read_only and (not only_reads or request.blueprint == "actions"):
             abort(403, "This console is read-only. To act, start it without --read-only.")
-        if not parsed and not _same(request.form.get("form_token"), self.form_token):
+        if not only_reads and not _same(request.form.get("form_token"), self.form_token):
             abort(403, "This form is not from this launch of the console. Reload its page, and try again.")
         return None
 

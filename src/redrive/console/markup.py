@@ -58,8 +58,10 @@ def moment(at: float) -> Markup:
 
 def compact(number: int) -> str:
     """Short enough for a chart's axis."""
-    size, suffix = next(each for each in ((10**6, "M"), (1000, "k"), (1, "")) if max(1, number) >= each[0])
-    return f"{number / size:g}{suffix}"
+    for size, suffix in ((10**6, "M"), (1000, "k")):
+        if number >= size:
+            return f"{number / size:g}{suffix}"
+    return f"{number:g}"
 
 
 FILTERS: dict[str, Callable[..., Any]] = {

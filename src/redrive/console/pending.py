@@ -42,7 +42,10 @@ class PendingProposals:
     def keep(self, pending: PendingProposal) -> str:
         key = secrets.token_hex(16)
         with self._changing:
-            self._kept = dict([*self._kept.items(), (key, pending)][-_KEPT:])
+            self._kept[key] = pending
+            if len(self._kept) > _KEPT:
+                oldest = next(iter(self._kept))
+                del self._kept[oldest]
         return key
 
     def find(self, key: str, now: float) -> PendingProposal:

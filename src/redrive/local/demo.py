@@ -7,7 +7,7 @@ from typing import Any
 
 from redrive.core.arn import short
 from redrive.core.errors import RedriveError
-from redrive.local.deployment import Deployment, JobProgress
+from redrive.local.deployment import Announce, LocalDeployment
 from redrive.local.shop import DENIED, INVALID_JSON, THROTTLED, Shop, order
 from redrive.local.waiting import until
 
@@ -22,20 +22,22 @@ DENIED_LETTERS = 5
 
 
 @dataclass(frozen=True)
-class Step:
+class DemoStep:
+    """The outcome of one part of the demo: what was checked, its JSON fields, and any text to quote."""
+
     name: str
     claims: list[str]
-    facts: dict[str, Any] = field(default_factory=dict)
+    fields: dict[str, Any] = field(default_factory=dict)
     exhibit: str = ""
 
 
-def play(deployment: Deployment, progress: JobProgress) -> Iterator[Step]:
+def play(deployment: LocalDeployment, progress: Announce) -> Iterator[DemoStep]:
     shop = Shop.of(deployment)
     for scene in (throttled, denied, broken):
         yield scene(shop, progress)
 
 
-def throttled(shop: Shop, progress: JobProgress) -> Step:
+def throttled(shop: Shop, progress: Announce) -> DemoStep:
     target, sibling = shop.queue.target_arn, shop.sibling.target_arn
     progress(f"1. {short(target)} is throttled: writing {THROTTLED_LETTERS} THROTTLING letters to the DLQ")
     sent = [order(number) for number in range(THROTTLED_LETTERS)]
@@ -47,10 +49,12 @@ def throttled(shop: Shop, progress: JobProgress) -> Step:
         (sorted(arrived) == sorted(sent), f"All {len(sent)} were redriven to it, once each, byte for byte."),
         (not strays, f"{short(sibling)}, the rule's other target, got none."),
     )
-    return Step("throttled", claims, {"target": target, "delivered": len(arrived), "sibling": len(strays)})
+    return DemoStep(
+        "throttled", claims, {"target": target, "delivered": len(arrived), "sibling": len(strays)}
+    )
 
 
-def denied(shop: Shop, progress: JobProgress) -> Step:
+def denied(shop: Shop, progress: Announce) -> DemoStep:
     target, deployment = shop.function.target_arn, shop.deployment
     progress(f"2. {short(target)} lost its permission: writing {DENIED_LETTERS} NO_PERMISSIONS letters")
     shop.dead_letter(shop.function, DENIED, [order(100 + number) for number in range(DENIED_LETTERS)])
@@ -66,10 +70,10 @@ def denied(shop: Shop, progress: JobProgress) -> Step:
     )
     alert = json.loads(alerts[0])
     text = f"{alert['Subject']}\n\n{alert['Message']}"
-    return Step("denied", claims, {"target": target, "held": DENIED_LETTERS, "alerts": len(alerts)}, text)
+    return DemoStep("denied", claims, {"target": target, "held": DENIED_LETTERS, "alerts": len(alerts)}, text)
 
 
-def broken(shop: Shop, progress: JobProgress) -> Step:
+def broken(shop: Shop, progress: Announce) -> DemoStep:
     target = shop.transformed.target_arn
     progress(f"3. The input transformer for {short(target)} broke a payload: writing 1 INVALID_JSON letter")
     shop.dead_letter(shop.transformed, INVALID_JSON, ['{"note":"Leave it by the "blue" door"}'])
@@ -80,10 +84,10 @@ def broken(shop: Shop, progress: JobProgress) -> Step:
         (parked == [(target, "rejected")], "It is parked for a decision, since no retry can mend it."),
         (not shop.deployment.queue(target).drain(), "The target was not sent it."),
     )
-    return Step("broken", claims, {"target": target, "parked": len(parked)})
+    return DemoStep("broken", claims, {"target": target, "parked": len(parked)})
 
 
-def console(deployment: Deployment) -> str:
+def console(deployment: LocalDeployment) -> str:
     """Start `redrive ui` in the emulator's sandbox, which ends it too. Returns its address."""
     child = deployment.emulator.python("redrive", "ui", "--json", "--deployment", deployment.names.deployment)
 

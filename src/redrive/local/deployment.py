@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from redrive import config_file
 from redrive.core import arn as arns
 from redrive.core.config import load
 from redrive.core.config import schema as configs
@@ -14,10 +15,10 @@ from redrive.core.deployment.names import Names
 from redrive.core.errors import InputError, RedriveError
 from redrive.local.emulator import Emulator, running
 from redrive.local.isolation import ACCOUNT, REGION, client
-from redrive.local.queues import Queue
+from redrive.local.queues import LocalQueue
 from redrive.local.stand_in import standing_in
 
-JobProgress = Callable[[str], None]
+Announce = Callable[[str], None]  # Tells the user what is being done.
 
 # The emulator starts an interpreter for each concurrent call, and a burst of nudges would start dozens.
 # This leaves one for each of the shop's lanes, and some over. The sweep makes up for a refused nudge.
@@ -25,8 +26,8 @@ DISPATCH_WORKERS = 6
 
 
 @dataclass(frozen=True)
-class Route:
-    """One target of one of the shop's rules."""
+class ShopTarget:
+    """One target of one of the shop's rules. Its fields are keys of `redrive local --json`."""
 
     rule_arn: str
     target_arn: str
@@ -35,16 +36,18 @@ class Route:
 
 
 @dataclass(frozen=True)
-class Deployment:
+class LocalDeployment:
+    """Redrive and the sample shop, deployed to an emulator."""
+
     emulator: Emulator
     names: Names
     bus_name: str
-    routes: tuple[Route, ...]
-    alerts: Queue
-    receipts: Queue  # The shop's Lambda target copies here each event that it is invoked with.
+    targets: tuple[ShopTarget, ...]
+    alerts: LocalQueue
+    receipts: LocalQueue  # The shop's Lambda target copies here each event that it is invoked with.
 
-    def queue(self, arn: str) -> Queue:
-        return Queue.from_arn(self.emulator.client("sqs"), arn)
+    def queue(self, arn: str) -> LocalQueue:
+        return LocalQueue.from_arn(self.emulator.client("sqs"), arn)
 
     def redrive(self, *arguments: str, **variables: str) -> str:
         """Run the CLI as a user would, and return what it prints."""
@@ -62,9 +65,9 @@ class Deployment:
 
 
 @contextmanager
-def deployed(config: Path | None, port: int, progress: JobProgress) -> Iterator[Deployment]:
+def deployed(config: Path | None, port: int, progress: Announce) -> Iterator[LocalDeployment]:
     # Parsed here, so that a mistake is reported before anything is started.
-    settings = _read(config) if config else b""
+    settings = config_file.read(config) if config else b""
     parsed = load.parse(settings, str(config))
     if parsed.regions:
         raise InputError(
@@ -88,20 +91,12 @@ def deployed(config: Path | None, port: int, progress: JobProgress) -> Iterator[
 
 def _provide_queues_and_buses(emulator: Emulator, config: configs.Config) -> None:
     """Those that the settings name exist on AWS, and the stack cannot be deployed without them."""
-    for queue in (arns.of(line.arn) for line in config.queue if line.region == REGION):
+    for queue in (arns.of(section.arn) for section in config.queue if section.region == REGION):
         fifo = {"FifoQueue": "true"} if queue.resource.endswith(".fifo") else {}
         sqs = client("sqs", emulator.endpoint, account=queue.account)
         sqs.create_queue(QueueName=queue.resource, Attributes=fifo)
-    for bus in {line.bus_name for line in config.rule} - {"default"}:
+    for bus in {section.bus_name for section in config.rule} - {"default"}:
         emulator.client("events").create_event_bus(Name=bus)
-
-
-def _read(config: Path) -> bytes:
-    try:
-        with config.open("rb") as file:
-            return file.read(load.MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {config}: {error.strerror}. Check the path.") from None
 
 
 def prepare(emulator: Emulator, settings: bytes = b"") -> Path:
@@ -115,31 +110,31 @@ def prepare(emulator: Emulator, settings: bytes = b"") -> Path:
     return assembly
 
 
-def deploy(emulator: Emulator, assembly: Path, names: Names) -> Deployment:
+def deploy(emulator: Emulator, assembly: Path, names: Names) -> LocalDeployment:
     file = emulator.sandbox.folder / "outputs.json"
     options = ["--all", "--require-approval=never", f"--app={assembly}", f"--outputs-file={file}"]
     emulator.cdk("deploy", *options).finish("cdk deploy")
     outputs = json.loads(file.read_bytes())
     shop = outputs["RedriveShop"]
-    return Deployment(
+    return LocalDeployment(
         emulator,
         names,
         shop["BusName"],
-        routes=tuple(_routes(emulator, shop["BusName"])),
+        targets=tuple(_shop_targets(emulator, shop["BusName"])),
         alerts=_subscribe(emulator, outputs["Redrive"]["AlertTopicArn"]),
-        receipts=Queue(emulator.client("sqs"), shop["ReceiptsQueueUrl"]),
+        receipts=LocalQueue(emulator.client("sqs"), shop["ReceiptsQueueUrl"]),
     )
 
 
-def _routes(emulator: Emulator, bus: str) -> Iterator[Route]:
+def _shop_targets(emulator: Emulator, bus: str) -> Iterator[ShopTarget]:
     events = emulator.client("events")
     for rule in events.list_rules(EventBusName=bus)["Rules"]:
         for target in events.list_targets_by_rule(Rule=rule["Name"], EventBusName=bus)["Targets"]:
-            dlq = Queue.from_arn(emulator.client("sqs"), target["DeadLetterConfig"]["Arn"])
-            yield Route(rule["Arn"], target["Arn"], dlq.url, transformed="InputTransformer" in target)
+            dlq = LocalQueue.from_arn(emulator.client("sqs"), target["DeadLetterConfig"]["Arn"])
+            yield ShopTarget(rule["Arn"], target["Arn"], dlq.url, transformed="InputTransformer" in target)
 
 
-def _subscribe(emulator: Emulator, topic: str) -> Queue:
+def _subscribe(emulator: Emulator, topic: str) -> LocalQueue:
     sqs, name = emulator.client("sqs"), "redrive-local-alerts"
     arn = f"arn:aws:sqs:{REGION}:{ACCOUNT}:{name}"
     allow_topic = {
@@ -152,7 +147,7 @@ def _subscribe(emulator: Emulator, topic: str) -> Queue:
     policy = json.dumps({"Version": "2012-10-17", "Statement": [allow_topic]})
     url = sqs.create_queue(QueueName=name, Attributes={"Policy": policy})["QueueUrl"]
     _provide_topic(emulator, topic).subscribe(TopicArn=topic, Protocol="sqs", Endpoint=arn)
-    return Queue(sqs, url)
+    return LocalQueue(sqs, url)
 
 
 def _provide_topic(emulator: Emulator, topic: str) -> Any:

@@ -8,15 +8,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from redrive.core.errors import RedriveError
+from redrive import loopback
 from redrive.local import isolation, tools
-from redrive.local.isolation import HOST, REGION
+from redrive.local.isolation import REGION
 from redrive.local.sandbox import Child, Sandbox, sandbox
 from redrive.local.waiting import until
+from redrive.loopback import HOST
 
 
 @dataclass(frozen=True)
 class Emulator:
+    """A running ministack, with clients and child processes that reach nothing else."""
+
     endpoint: str
     environment: dict[str, str]
     sandbox: Sandbox
@@ -46,7 +49,8 @@ class Emulator:
 @contextmanager
 def running(port: int = 0, *, enforce_iam: bool = False) -> Iterator[Emulator]:
     found = tools.find()
-    port = _free(port)
+    with loopback.listen(port) as probe:
+        port = probe.getsockname()[1]
     endpoint = f"http://{HOST}:{port}"
     with sandbox() as box:
         environment = isolation.child_environment(endpoint, box.folder, found)
@@ -68,17 +72,6 @@ def running(port: int = 0, *, enforce_iam: bool = False) -> Iterator[Emulator]:
         server = box.start([sys.executable, "-m", "ministack"], environment | settings)
         until(lambda: _listening(server, port), "the emulator to start")
         yield Emulator(endpoint, environment, box, found, server)
-
-
-def _free(port: int) -> int:
-    try:
-        with socket.create_server((HOST, port)) as probe:
-            return int(probe.getsockname()[1])
-    except OSError as error:
-        reason = str(error.strerror).partition(" (")[0].lower()
-        raise RedriveError(
-            f"Cannot listen on {HOST}:{port}: {reason}. Give another --port, or none to get a free one."
-        ) from None
 
 
 def _listening(server: Child, port: int) -> bool:

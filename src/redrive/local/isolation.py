@@ -16,8 +16,8 @@ from botocore.config import Config
 from botocore.configprovider import BOTOCORE_DEFAUT_SESSION_VARIABLES
 
 from redrive.local.tools import Tools
+from redrive.loopback import HOST
 
-HOST = "127.0.0.1"
 ACCOUNT = "000000000000"
 REGION = "us-east-1"
 

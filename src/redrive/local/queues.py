@@ -8,7 +8,9 @@ from redrive.local.waiting import until
 
 
 @dataclass(frozen=True)
-class Queue:
+class LocalQueue:
+    """An SQS queue of the emulator."""
+
     sqs: Any
     url: str
 

@@ -43,6 +43,8 @@ class Child:
 
 @dataclass(frozen=True)
 class Sandbox:
+    """A temporary folder and a process group, both removed when their owner ends."""
+
     folder: Path
     group: int
     children: list[Child] = field(default_factory=list)

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from redrive.core import arn as arns
 from redrive.core.errors import RedriveError
-from redrive.local.deployment import Deployment, Route
+from redrive.local.deployment import LocalDeployment, ShopTarget
 from redrive.local.isolation import ACCOUNT, REGION
 from redrive.local.waiting import until
 
@@ -31,29 +31,29 @@ INVALID_JSON = {"ERROR_CODE": "INVALID_JSON", "ERROR_MESSAGE": "Invalid input fo
 
 @dataclass(frozen=True)
 class Shop:
-    """The shop's routes, by the part that each can play in a story."""
+    """The sample shop's targets, one of each kind that the demo and the tests need."""
 
-    deployment: Deployment
-    queue: Route
-    sibling: Route  # Another queue of the same rule.
-    function: Route
-    transformed: Route
+    deployment: LocalDeployment
+    queue: ShopTarget
+    sibling: ShopTarget  # Another queue of the same rule.
+    function: ShopTarget
+    transformed: ShopTarget
 
     @classmethod
-    def of(cls, deployment: Deployment) -> Self:
-        plain = [route for route in deployment.routes if not route.transformed]
-        queues = [route for route in plain if arns.of(route.target_arn).service == "sqs"]
+    def of(cls, deployment: LocalDeployment) -> Self:
+        plain = [target for target in deployment.targets if not target.transformed]
+        queues = [target for target in plain if arns.of(target.target_arn).service == "sqs"]
         queue, sibling = next((a, b) for a in queues for b in queues if a != b and a.rule_arn == b.rule_arn)
-        function = next(route for route in plain if arns.of(route.target_arn).service == "lambda")
-        transformed = next(route for route in deployment.routes if route.transformed)
+        function = next(target for target in plain if arns.of(target.target_arn).service == "lambda")
+        transformed = next(target for target in deployment.targets if target.transformed)
         return cls(deployment, queue, sibling, function, transformed)
 
-    def dead_letter(self, route: Route, failure: Mapping[str, str], bodies: Iterable[str]) -> None:
-        values = {"RULE_ARN": route.rule_arn, "TARGET_ARN": route.target_arn, **failure}
+    def dead_letter(self, target: ShopTarget, failure: Mapping[str, str], bodies: Iterable[str]) -> None:
+        values = {"RULE_ARN": target.rule_arn, "TARGET_ARN": target.target_arn, **failure}
         attributes = {name: {"DataType": "String", "StringValue": value} for name, value in values.items()}
         sqs = self.deployment.emulator.client("sqs")
         for body in bodies:
-            sqs.send_message(QueueUrl=route.dlq_url, MessageBody=body, MessageAttributes=attributes)
+            sqs.send_message(QueueUrl=target.dlq_url, MessageBody=body, MessageAttributes=attributes)
 
     def status_when(self, **totals: int) -> dict[str, Any]:
         """Wait until `redrive status` shows these totals, and return all that it says."""

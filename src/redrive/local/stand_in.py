@@ -11,17 +11,19 @@ from redrive.core.deployment import drills
 from redrive.core.deployment.names import Names
 from redrive.local.emulator import Emulator
 from redrive.local.isolation import ACCOUNT, REGION
-from redrive.local.queues import Queue
+from redrive.local.queues import LocalQueue
 
 
 @contextmanager
 def standing_in(emulator: Emulator, names: Names) -> Iterator[None]:
     """Meanwhile, each event that reaches the drill's target from its rule is moved to the DLQ, and marked."""
-    props, sqs, events = drills.DrillNames(names), emulator.client("sqs"), emulator.client("events")
-    target, dlq = (Queue.from_arn(sqs, _queue_arn(name)) for name in (props.target, props.dlq))
+    drill_names, sqs, events = drills.DrillNames(names), emulator.client("sqs"), emulator.client("events")
+    target, dlq = (
+        LocalQueue.from_arn(sqs, _queue_arn(name)) for name in (drill_names.target, drill_names.dlq)
+    )
     values = {
-        "RULE_ARN": events.describe_rule(Name=drills.LABEL, EventBusName=props.bus)["Arn"],
-        "TARGET_ARN": _queue_arn(props.target),
+        "RULE_ARN": events.describe_rule(Name=drills.LABEL, EventBusName=drill_names.bus)["Arn"],
+        "TARGET_ARN": _queue_arn(drill_names.target),
         "ERROR_CODE": "NO_PERMISSIONS",
         "ERROR_MESSAGE": "User: events.amazonaws.com is not authorized to perform: sqs:sendmessage",
         drills.STAND_IN: "redrive local",
@@ -29,12 +31,12 @@ def standing_in(emulator: Emulator, names: Names) -> Iterator[None]:
     attributes = {name: {"DataType": "String", "StringValue": value} for name, value in values.items()}
 
     # A rule of our own tells when to look. To watch the target itself would take Redrive's delivery too.
-    tap = Queue(sqs, sqs.create_queue(QueueName=drills.TAP)["QueueUrl"])
+    tap = LocalQueue(sqs, sqs.create_queue(QueueName=drills.TAP)["QueueUrl"])
     events.put_rule(
-        Name=drills.TAP, EventBusName=props.bus, EventPattern=json.dumps({"source": [drills.SOURCE]})
+        Name=drills.TAP, EventBusName=drill_names.bus, EventPattern=json.dumps({"source": [drills.SOURCE]})
     )
     events.put_targets(
-        Rule=drills.TAP, EventBusName=props.bus, Targets=[{"Id": "tap", "Arn": _queue_arn(drills.TAP)}]
+        Rule=drills.TAP, EventBusName=drill_names.bus, Targets=[{"Id": "tap", "Arn": _queue_arn(drills.TAP)}]
     )
     over = threading.Event()
 

@@ -24,7 +24,7 @@ PROJECT = _PACKAGE if (_PACKAGE / "infra").is_dir() else _PACKAGE.parents[1]
 
 @dataclass(frozen=True)
 class Tools:
-    """Real paths, since a version manager's shim needs the HOME that children are not given."""
+    """The real paths of Node and the CDK CLI. A version manager's shim would need the user's HOME."""
 
     node: Path
     cdk: Path

@@ -1,9 +1,9 @@
-"""The checks: each a pure function from a survey to its findings."""
+"""The checks: each a pure function from a snapshot to its findings."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from redrive.audit.checks import dlqs, keys, oversight, rules, targets
+from redrive.audit.checks import alerts, dlqs, gaps, keys, rules, targets
 from redrive.audit.findings import CHECKS, Finding, Severity
 from redrive.audit.snapshot import Snapshot
 
@@ -23,23 +23,23 @@ _FINDERS: tuple[Callable[[Snapshot], Iterator[Finding]], ...] = (
     targets.role_trust,
     targets.role_rights,
     targets.destinations,
-    oversight.alerts,
-    oversight.unchecked,
-    oversight.gaps,
+    alerts.unheard,
+    gaps.unchecked_targets,
+    gaps.failed_calls,
 )
 
 
 def examine(snapshot: Snapshot) -> list[Finding]:
     """Every finding, the gravest first."""
     disabled = {target.rule for target in snapshot.targets if not target.enabled}
-    found = [_unless_idle(finding, disabled) for find in _FINDERS for finding in find(snapshot)]
-    order = [*Severity, *CHECKS]
+    found = [_lowered_if_disabled(finding, disabled) for find in _FINDERS for finding in find(snapshot)]
+    severities, checks = list(Severity), list(CHECKS)
     return sorted(
-        found, key=lambda each: (order.index(each.severity), order.index(each.check), each.resource)
+        found, key=lambda each: (severities.index(each.severity), checks.index(each.check), each.resource)
     )
 
 
-def _unless_idle(finding: Finding, disabled: set[str]) -> Finding:
+def _lowered_if_disabled(finding: Finding, disabled: set[str]) -> Finding:
     if finding.severity is Severity.ERROR and finding.affects and disabled.issuperset(finding.affects):
         problem = f"{finding.problem} Nothing is lost while the rule is disabled."
         return replace(finding, problem=problem, lowered=Severity.WARNING)

@@ -34,8 +34,8 @@ def policy(snapshot: Snapshot) -> Iterator[Finding]:
         rulings = {sender: _ruling(queue, dlq, sender) for sender in snapshot.dlqs[dlq]}
         for finding in access.judge("dlq-policy", dlq, "write to it", rulings, partial(_admit, dlq)):
             if any(_ruling(queue, dlq, _without_bus(each)).admits is True for each in finding.affects):
-                slip = "The policy leaves the bus out of the ARN, which must end rule/BUS/NAME."
-                finding = replace(finding, problem=f"{finding.problem} {slip}")
+                hint = "The policy leaves the bus out of the ARN, which must end rule/BUS/NAME."
+                finding = replace(finding, problem=f"{finding.problem} {hint}")
             yield finding
 
 
@@ -75,15 +75,15 @@ def expiring(snapshot: Snapshot) -> Iterator[Finding]:
         late = queue.retention - min(_NOTICE, queue.retention / 2)
         if not queue.messages or not (traffic := snapshot.traffic.get(dlq)):
             continue
-        held = f"It holds {units.count(queue.messages)}"
+        holds = f"It holds {units.count(queue.messages)}"
         commands = [_keep_longer(snapshot, queue)] if queue.retention < limits.RETENTION else []
         fix = Fix("Act on them now:", "\n".join([*commands, f"redrive drain {shlex.quote(dlq)}"]))
         if traffic.oldest is None and queue.age >= late:
-            problem = f"{held}, and CloudWatch has no age for the oldest."
+            problem = f"{holds}, and CloudWatch has no age for the oldest."
             yield Finding("dlq-expiring", dlq, problem, fix, lowered=Severity.CANNOT_TELL)
         elif traffic.oldest is not None and traffic.oldest >= late:
             left = units.span(queue.retention - traffic.oldest)
-            yield Finding("dlq-expiring", dlq, f"{held}, and the oldest expires in {left}.", fix)
+            yield Finding("dlq-expiring", dlq, f"{holds}, and the oldest expires in {left}.", fix)
 
 
 def unread(snapshot: Snapshot) -> Iterator[Finding]:

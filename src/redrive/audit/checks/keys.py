@@ -16,6 +16,8 @@ _ACTIONS = ("kms:Decrypt", "kms:GenerateDataKey")
 
 
 class _Write(NamedTuple):
+    """A rule or bus that writes to an encrypted queue or topic, through a role or as EventBridge itself."""
+
     sender: str
     role: str
     to: str
@@ -26,7 +28,9 @@ def _writes(snapshot: Snapshot) -> list[_Write]:
     # A DLQ is written by the service itself, even where its target is reached through a role.
     found = [(sender, "", dlq) for dlq in snapshot.queues for sender in snapshot.dlqs[dlq]]
     found += [(each.rule, each.role, each.arn) for each in snapshot.targets if each.arn in snapshot.resources]
-    return [_Write(*each, key) for each in found if (key := snapshot.resources[each[2]].key)]
+    return [
+        _Write(sender, role, to, key) for sender, role, to in found if (key := snapshot.resources[to].key)
+    ]
 
 
 def _senders(writes: list[_Write]) -> tuple[str, ...]:
@@ -35,8 +39,8 @@ def _senders(writes: list[_Write]) -> tuple[str, ...]:
 
 def aws_managed(snapshot: Snapshot) -> Iterator[Finding]:
     managed = {name for name, key in snapshot.keys.items() if key.aws_managed}
-    shut_out = [each for each in _writes(snapshot) if each.key in managed and not each.role]
-    for arn, writes in grouped(shut_out, lambda each: each.to).items():
+    refused = [each for each in _writes(snapshot) if each.key in managed and not each.role]
+    for arn, writes in grouped(refused, lambda each: each.to).items():
         if isinstance(queue := snapshot.resources[arn], Queue):
             command = fixes.set_attributes(snapshot, queue, KmsMasterKeyId="", SqsManagedSseEnabled="true")
             fix = Fix("Use SQS's own encryption, or a customer managed key:", command)
@@ -55,7 +59,7 @@ def customer_managed(snapshot: Snapshot) -> Iterator[Finding]:
         users = listing([each.to for each in writes])
         if key.state != "Enabled":
             problem = f"It is {key.state}, and encrypts {users}."
-            yield Finding("key-unusable", key.arn, problem, _revive(snapshot, key), _senders(writes))
+            yield Finding("key-unusable", key.arn, problem, _how_to_enable(snapshot, key), _senders(writes))
             continue
         for role, theirs in grouped(writes, lambda each: each.role).items():
             if role and role not in snapshot.roles:
@@ -84,7 +88,7 @@ def _admit(key: Key, role: str, senders: list[str]) -> Fix:
     return fixes.add("the key's policy", statement)
 
 
-def _revive(snapshot: Snapshot, key: Key) -> Fix:
+def _how_to_enable(snapshot: Snapshot, key: Key) -> Fix:
     steps = {"Disabled": ("enable-key",), "PendingDeletion": ("cancel-key-deletion", "enable-key")}
     if key.state not in steps:
         return Fix("Restore the key, or give whatever it encrypts another.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from enum import Enum, auto
 
 from redrive.audit.findings import Finding, Fix, Severity, listing
 from redrive.audit.iam import policies
@@ -11,7 +12,14 @@ from redrive.core import arn as arns
 from redrive.presentation.policy_statements import EVENTBRIDGE
 
 _OVER_TLS = {"aws:securetransport": "true"}
-_DENIED, _BOUNDED, _UNSAID = "denied", "bounded", "unsaid"
+
+
+class _Refusal(Enum):
+    """Why IAM would refuse a request."""
+
+    EXPLICIT_DENY = auto()
+    BOUNDARY = auto()
+    NO_ALLOW = auto()
 
 
 def as_service(sender: str, action: str, resource: str, via: str = "") -> Request:
@@ -32,8 +40,10 @@ def as_service(sender: str, action: str, resource: str, via: str = "") -> Reques
     return Request((EVENTBRIDGE,), action, resource, context | _through(via, arn.region))
 
 
-def through_role(role: Role, theirs: tuple[str, ...], action: str, resource: str, via: str = "") -> Ruling:
-    """`theirs` are the policies of a resource in the role's own account."""
+def through_role(
+    role: Role, resource_policies: tuple[str, ...], action: str, resource: str, via: str = ""
+) -> Ruling:
+    """The resource must be in the role's own account."""
     arn = arns.of(role.arn)
     context = {
         **_OVER_TLS,
@@ -44,10 +54,11 @@ def through_role(role: Role, theirs: tuple[str, ...], action: str, resource: str
     }
     by_name = Request((role.arn,), action, resource, context)
     by_account = replace(by_name, principals=(role.arn, arn.account, str(arn._replace(resource="root"))))
-    own, trusted = policies.read(role.policies, by_account), policies.read(theirs, by_account)
+    own = policies.read(role.policies, by_account)
+    trusted = policies.read(resource_policies, by_account)
     # Only a key's policy must name the account before the account's own policies count.
     delegated = policies.every((own.allowed, trusted.allowed if action.startswith("kms:") else True))
-    allowed = policies.some((delegated, policies.read(theirs, by_name).allowed))
+    allowed = policies.some((delegated, policies.read(resource_policies, by_name).allowed))
     bounds = policies.read([role.boundary], by_account).admits if role.boundary else True
     return Ruling(allowed, policies.some((own.denied, trusted.denied)), bounds)
 
@@ -67,20 +78,22 @@ def judge(
             problem = f"Whether {who} may {what} depends on {why.about}."
             advice = Fix("Read that statement yourself, or send a test event and see that it arrives.")
             yield Finding(check, resource, problem, advice, shared, Severity.CANNOT_TELL)
-        elif why == _DENIED:
+        elif why is _Refusal.EXPLICIT_DENY:
             advice = Fix("Narrow or remove the Deny, which no Allow can override.")
             if any(rulings[sender].allowed is False for sender in senders):
                 also = fix(senders)
                 advice = Fix(f"{advice.words} {also.words}", also.code)
             yield Finding(check, resource, f"A Deny does not let {who} {what}.", advice, shared)
-        elif why == _BOUNDED:
+        elif why is _Refusal.BOUNDARY:
             advice = Fix("Allow it in the role's permissions boundary, as well as in the role.")
             yield Finding(check, resource, f"A boundary does not let {who} {what}.", advice, shared)
         else:
             yield Finding(check, resource, f"Nothing lets {who} {what}.", fix(senders), shared)
 
 
-def _why(ruling: Ruling) -> Doubt | str:
+def _why(ruling: Ruling) -> Doubt | _Refusal:
     if isinstance(ruling.admits, Doubt):
         return ruling.admits
-    return _DENIED if ruling.denied is True else _BOUNDED if ruling.bounds is False else _UNSAID
+    if ruling.denied is True:
+        return _Refusal.EXPLICIT_DENY
+    return _Refusal.BOUNDARY if ruling.bounds is False else _Refusal.NO_ALLOW

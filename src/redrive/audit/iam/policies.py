@@ -4,14 +4,15 @@ import json
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from typing import Any
 
-from redrive.core.util import exact_json
+from redrive.core.util import exact_json, globs
 
 
 @dataclass(frozen=True)
 class Doubt:
+    """Neither yes nor no: the answer depends on something that this evaluator cannot read."""
+
     about: str
 
 
@@ -20,7 +21,9 @@ Truth = bool | Doubt
 
 def some(truths: Iterable[Truth]) -> Truth:
     found = list(truths)
-    return True in found or next((each for each in found if isinstance(each, Doubt)), False)
+    if True in found:
+        return True
+    return next((each for each in found if isinstance(each, Doubt)), False)
 
 
 def every(truths: Iterable[Truth]) -> Truth:
@@ -33,6 +36,8 @@ def opposite(truth: Truth) -> Truth:
 
 @dataclass(frozen=True)
 class Request:
+    """One call, as IAM would see it."""
+
     principals: tuple[str, ...]  # Each name by which a policy may mean the caller.
     action: str
     resource: str  # Empty for a trust policy, which names none.
@@ -42,6 +47,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Ruling:
+    """Whether any statement allows a request, and whether any denies it."""
+
     allowed: Truth
     denied: Truth
     bounds: Truth = True  # Whether the caller's permissions boundary leaves room for it.
@@ -75,16 +82,16 @@ def jointly(rulings: Iterable[Ruling]) -> Ruling:
 
 
 def _applies(statement: dict[str, Any], request: Request) -> Truth:
-    actions = _element(statement, "Action", lambda each: _like(request.action.lower(), each.lower()))
+    actions = _element(statement, "Action", lambda each: globs.matches(request.action.lower(), each.lower()))
     resources = not request.resource or _element(
-        statement, "Resource", lambda each: _variable(each) or _like(request.resource, each)
+        statement, "Resource", lambda each: _variable(each) or globs.matches(request.resource, each)
     )
     conditions = (
-        _holds(name, key, values, request)
+        _condition_holds(name, key, values, request)
         for name, tests in statement.get("Condition", {}).items()
         for key, values in tests.items()
     )
-    return every((_names(statement, request), actions, resources, *conditions))
+    return every((_names_principal(statement, request), actions, resources, *conditions))
 
 
 def _element(statement: dict[str, Any], name: str, matches: Callable[[str], Truth]) -> Truth:
@@ -95,7 +102,7 @@ def _element(statement: dict[str, Any], name: str, matches: Callable[[str], Trut
     return Doubt(f"a statement with no {name}")
 
 
-def _names(statement: dict[str, Any], request: Request) -> Truth:
+def _names_principal(statement: dict[str, Any], request: Request) -> Truth:
     if "NotPrincipal" in statement:
         return Doubt("NotPrincipal")
     principal = statement.get("Principal", "*")  # A role's own policy has none.
@@ -111,16 +118,14 @@ def _names(statement: dict[str, Any], request: Request) -> Truth:
     )
 
 
-def _like(value: str, pattern: str) -> bool:
-    return fnmatchcase(value, pattern.replace("[", "[[]"))
-
-
 def _arn_like(value: str, pattern: str) -> Truth:
     # IAM compares the six parts one by one, and does not say what it makes of fewer.
     parts, patterns = value.split(":", 5), pattern.split(":", 5)
     if len(parts) == len(patterns):
-        return all(map(_like, parts, patterns))
-    return pattern == "*" or (_like(value, pattern) and Doubt(f"the short ARN {pattern}"))
+        return all(map(globs.matches, parts, patterns))
+    if pattern == "*":
+        return True
+    return Doubt(f"the short ARN {pattern}") if globs.matches(value, pattern) else False
 
 
 def _same_letters(value: str, wanted: str) -> bool:
@@ -130,7 +135,7 @@ def _same_letters(value: str, wanted: str) -> bool:
 _COMPARISONS: dict[str, Callable[[str, str], Truth]] = {
     "StringEquals": operator.eq,
     "StringEqualsIgnoreCase": _same_letters,
-    "StringLike": _like,
+    "StringLike": globs.matches,
     "ArnEquals": _arn_like,  # It takes wildcards too.
     "ArnLike": _arn_like,
     "Bool": _same_letters,
@@ -138,7 +143,7 @@ _COMPARISONS: dict[str, Callable[[str, str], Truth]] = {
 _OF_NO_VALUES = {"ForAllValues": True, "ForAnyValue": False}
 
 
-def _holds(name: str, key: str, values: object, request: Request) -> Truth:
+def _condition_holds(name: str, key: str, values: object, request: Request) -> Truth:
     if key.lower() not in request.context:
         return Doubt(f"the condition key {key}")
     value = request.context[key.lower()]
@@ -146,7 +151,8 @@ def _holds(name: str, key: str, values: object, request: Request) -> Truth:
     if name == "Null":
         return json.dumps(value is None) in map(str.lower, wanted)
     quantifier, _, test = name.removesuffix("IfExists").rpartition(":")
-    negated, compare = "Not" in test, _COMPARISONS.get(test.replace("Not", "", 1))
+    negated = "Not" in test
+    compare = _COMPARISONS.get(test.replace("Not", "", 1))
     if compare is None or quantifier not in ("", *_OF_NO_VALUES):
         return Doubt(f"the condition operator {name}")
     if value is None:

@@ -12,7 +12,7 @@ from redrive.core.deployment.names import METRIC_NAMESPACE, FunctionName, Names
 from redrive.core.letters.enums import State
 
 _PERIOD = Duration.minutes(1)
-_DUTIES: tuple[FunctionName, ...] = ("triage", "dispatch", "sweep")
+_FUNCTIONS: tuple[FunctionName, ...] = ("triage", "dispatch", "sweep")
 _UNFINISHED = [state for state in State if not state.finished]
 _OF_RULES = {
     "FailedInvocations": "Failed for good",
@@ -23,12 +23,15 @@ _OF_RULES = {
 
 
 def create(scope: Construct, names: Names, alarms: Sequence[cloudwatch.CfnAlarm]) -> cloudwatch.Dashboard:
-    def own(duty: FunctionName, *metric_names: str, statistic: str = "Sum") -> list[cloudwatch.IMetric]:
-        dimensions = {metrics.DIMENSION: names.function(duty)}
+    def own(function: FunctionName, *metric_names: str, statistic: str = "Sum") -> list[cloudwatch.IMetric]:
+        dimensions = {metrics.DIMENSION: names.function(function)}
         return [_metric(METRIC_NAMESPACE, name, dimensions, name, statistic) for name in metric_names]
 
     def of_functions(name: str) -> list[cloudwatch.IMetric]:
-        return [_metric("AWS/Lambda", name, {"FunctionName": names.function(duty)}, duty) for duty in _DUTIES]
+        return [
+            _metric("AWS/Lambda", name, {"FunctionName": names.function(function)}, function)
+            for function in _FUNCTIONS
+        ]
 
     # A search matches a name word by word.
     ours = " AND ".join(names.prefix.split("-"))

@@ -9,18 +9,22 @@ from constructs import Construct
 from redrive.cdk.iam import function_roles
 from redrive.cdk.protect import protections, sources
 from redrive.cdk.protect.dlq import Dlq
-from redrive.cdk.protect.registry import Register
+from redrive.cdk.protect.registry import Registry
 from redrive.core.deployment import drills
+from redrive.presentation.policy_statements import EVENTBRIDGE
 
 
-class Drill(Construct):
-    """It has no alarms, which would cost money and could only tell of a drill."""
+class DrillInfrastructure(Construct):
+    """The drill's bus, rule and queues. They have no alarms, which could only tell of a drill."""
 
-    def __init__(self, scope: Construct, id: str, *, inbox: Dlq, operator: iam.ManagedPolicy) -> None:
+    def __init__(self, scope: Construct, id: str, *, dlq: Dlq, operator: iam.ManagedPolicy) -> None:
         super().__init__(scope, id)
-        props = drills.DrillNames(inbox.names)
-        bus = events.CfnEventBus(self, "Bus", name=props.bus)
-        target, witness = self._queue("Target", props.target), self._queue("Witness", props.witness)
+        drill_names = drills.DrillNames(dlq.names)
+        bus = events.CfnEventBus(self, "Bus", name=drill_names.bus)
+        target, witness = (
+            self._queue("Target", drill_names.target),
+            self._queue("Witness", drill_names.witness),
+        )
         rule = events.CfnRule(
             self,
             "Rule",
@@ -34,18 +38,18 @@ class Drill(Construct):
             ],
         )
         admit = function_roles.allow(("sqs:SendMessage",), witness.queue_arn)
-        admit.add_service_principal(sources.EVENTBRIDGE)
+        admit.add_service_principal(EVENTBRIDGE)
         admit.add_condition("ArnEquals", {"aws:SourceArn": sources.of_rule(rule).arn})
         witness.add_to_resource_policy(admit)
 
-        Register.of(self).add(protections.of(rule), inbox)
-        inbox.queue.apply_removal_policy(RemovalPolicy.DESTROY)  # It holds nobody's data.
+        Registry.of(self).add(protections.of(rule), dlq)
+        dlq.queue.apply_removal_policy(RemovalPolicy.DESTROY)  # It holds nobody's data.
         operator.add_statements(
             function_roles.allow(("events:PutEvents",), bus.attr_arn),
             function_roles.allow(
                 ("sqs:ReceiveMessage", "sqs:DeleteMessage"), target.queue_arn, witness.queue_arn
             ),
-            function_roles.allow(("sqs:GetQueueAttributes",), inbox.queue.queue_arn),
+            function_roles.allow(("sqs:GetQueueAttributes",), dlq.queue.queue_arn),
         )
 
     def _queue(self, id: str, name: str) -> sqs.Queue:

@@ -18,7 +18,7 @@ from redrive.aws.ledger import schema
 from redrive.cdk.deployment import bundle
 from redrive.cdk.deployment.storage import KeptStorage, Storage
 from redrive.cdk.iam import function_roles
-from redrive.cdk.iam.function_roles import On
+from redrive.cdk.iam.function_roles import OwnResource
 from redrive.core.deployment.limits import DISPATCH_TIMEOUT, TRIAGE_TIMEOUT
 from redrive.core.deployment.names import FunctionName, Names
 
@@ -26,7 +26,9 @@ _ONE_CORE = 1769  # Megabytes. A lane is one process, so its speed ends there.
 
 
 @dataclass(frozen=True)
-class _Shape:
+class _FunctionSettings:
+    """What differs between the three functions, apart from their permissions."""
+
     description: str
     seconds: int
     megabytes: int
@@ -34,14 +36,18 @@ class _Shape:
 
 
 # The next sweep takes up whatever a failed run left, so Lambda's own retries would only add to it.
-_SHAPES: dict[FunctionName, _Shape] = {
-    "triage": _Shape("Classifies dead letters and stores them", TRIAGE_TIMEOUT, 1024, None),
-    "dispatch": _Shape("Delivers one lane's letters to its target", DISPATCH_TIMEOUT, _ONE_CORE, 0),
-    "sweep": _Shape("Starts dispatch for lanes with due work, and sends alerts", 60, 512, 0),
+_SETTINGS: dict[FunctionName, _FunctionSettings] = {
+    "triage": _FunctionSettings("Classifies dead letters and stores them", TRIAGE_TIMEOUT, 1024, None),
+    "dispatch": _FunctionSettings(
+        "Delivers one lane's letters to its target", DISPATCH_TIMEOUT, _ONE_CORE, 0
+    ),
+    "sweep": _FunctionSettings("Starts dispatch for lanes with due work, and sends alerts", 60, 512, 0),
 }
 
 
 class Functions(Construct):
+    """The three Lambda functions, with their roles and log groups, and the schedule of the sweep."""
+
     def __init__(
         self,
         scope: Construct,
@@ -72,7 +78,7 @@ class Functions(Construct):
         # The DLQs of other stacks may each have a key of their own. One statement covers them all,
         # where one for each would fill the role; SQS decrypts only what the role may receive.
         self.triage.add_to_role_policy(
-            function_roles.through(Stack.of(self), "sqs", actions=("kms:Decrypt",))
+            function_roles.use_key_through(Stack.of(self), "sqs", actions=("kms:Decrypt",))
         )
         events.Rule(
             self,
@@ -81,8 +87,12 @@ class Functions(Construct):
             targets=[targets.LambdaFunction(self.sweep, retry_attempts=0)],
         )
 
-    def _function(self, duty: FunctionName, code: lambda_.Code) -> lambda_.Function:
-        scope, shape, name = Construct(self, duty.title()), _SHAPES[duty], self._names.function(duty)
+    def _function(self, function: FunctionName, code: lambda_.Code) -> lambda_.Function:
+        scope, settings, name = (
+            Construct(self, function.title()),
+            _SETTINGS[function],
+            self._names.function(function),
+        )
         log_group = logs.LogGroup(
             scope,
             "Logs",
@@ -90,20 +100,20 @@ class Functions(Construct):
             retention=logs.RetentionDays.ONE_MONTH,
             removal_policy=RemovalPolicy.DESTROY,
         )
-        role = self.roles[duty] = self._role(scope, duty)
+        role = self.roles[function] = self._role(scope, function)
         log_group.grant_write(role)
         return lambda_.Function(
             scope,
             "Function",
             function_name=name,
-            description=shape.description,
+            description=settings.description,
             runtime=lambda_.Runtime("python{}.{}".format(*bundle.PYTHON), lambda_.RuntimeFamily.PYTHON),
             architecture=lambda_.Architecture.ARM_64,
             code=code,
-            handler=f"lambdas.{duty}.handler",
-            timeout=Duration.seconds(shape.seconds),
-            memory_size=shape.megabytes,
-            retry_attempts=shape.async_retries,
+            handler=f"lambdas.{function}.handler",
+            timeout=Duration.seconds(settings.seconds),
+            memory_size=settings.megabytes,
+            retry_attempts=settings.async_retries,
             role=role,
             log_group=log_group,
             environment={
@@ -113,54 +123,57 @@ class Functions(Construct):
             },
         )
 
-    def _role(self, scope: Construct, duty: FunctionName) -> iam.Role:
+    def _role(self, scope: Construct, function: FunctionName) -> iam.Role:
         stack, arns = Stack.of(self), self.arns()
         role = iam.Role(
             scope,
             "Role",
-            role_name=self._names.function_role(duty, stack.region),
+            role_name=self._names.function_role(function, stack.region),
             assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"),
         )
-        for resource, actions in function_roles.FUNCTIONS[duty].items():
+        for resource, actions in function_roles.FUNCTIONS[function].items():
             statement = function_roles.allow(actions, arns[resource])
-            if resource is On.LETTERS and duty != "dispatch":
+            if resource is OwnResource.LETTERS and function != "dispatch":
                 # A write can ask for the old item back, which would be a way to read it.
                 statement.add_condition("StringEqualsIfExists", {"dynamodb:ReturnValues": "NONE"})
             role.add_to_policy(statement)
-        for statement in function_roles.elsewhere(stack, self._names, function_roles.FUNCTIONS[duty]):
+        for statement in function_roles.in_other_regions(
+            stack, self._names, function_roles.FUNCTIONS[function]
+        ):
             role.add_to_policy(statement)
         if self._key:
-            services = function_roles.KEY_SERVICES[duty]
+            services = function_roles.KEY_SERVICES[function]
             role.add_to_policy(
-                function_roles.through(
+                function_roles.use_key_through(
                     stack, *services, actions=function_roles.USE_KEY, key_arn=self._key.key_arn
                 )
             )
         return role
 
-    def arns(self) -> dict[On, str]:
+    def arns(self) -> dict[OwnResource, str]:
         stack, names, tables = Stack.of(self), self._names, self._storage.tables
+        letters = tables[schema.LETTERS].table_arn
 
         def arn(service: str, resource: str, region: str = stack.region) -> str:
             return f"arn:{stack.partition}:{service}:{region}:{stack.account}:{resource}"
 
         return {
-            On.QUEUES: arn("sqs", f"{names.queue_prefix}*"),
-            On.LETTERS: tables[schema.LETTERS].table_arn,
-            On.LETTERS_BY_INCIDENT: f"{tables[schema.LETTERS].table_arn}/index/{schema.BY_INCIDENT.name}",
-            On.LETTERS_BY_EXPIRY: f"{tables[schema.LETTERS].table_arn}/index/{schema.BY_EXPIRY.name}",
-            On.RULES: arn("events", "rule/*"),
-            On.METRICS: "*",
-            On.BOOKS: tables[schema.BOOKS].table_arn,
-            On.ORDERS: tables[schema.ORDERS].table_arn,
-            On.PAYLOADS: self._storage.bucket.arn_for_objects("letters/*"),
-            On.ATTACHMENTS: self._storage.bucket.arn_for_objects("orders/*"),
-            On.BUCKET: self._storage.bucket.bucket_arn,
-            On.PARAMETERS: arn("ssm", f"parameter{names.path}*"),
-            On.QUEUE_PARAMETERS: arn("ssm", f"parameter{names.path}queues"),
-            On.RESIDENCY_PARAMETER: arn("ssm", f"parameter{names.residency_parameter}"),
-            On.DELIVERY_ROLES: arn("iam", f"role{names.path}*", region=""),
-            On.DISPATCH: arn("lambda", f"function:{names.function('dispatch')}"),
-            On.SWEEP: arn("lambda", f"function:{names.function('sweep')}"),
-            On.ALERTS: self._topic.topic_arn,
+            OwnResource.QUEUES: arn("sqs", f"{names.queue_prefix}*"),
+            OwnResource.LETTERS: letters,
+            OwnResource.LETTERS_BY_INCIDENT: f"{letters}/index/{schema.BY_INCIDENT.name}",
+            OwnResource.LETTERS_BY_EXPIRY: f"{letters}/index/{schema.BY_EXPIRY.name}",
+            OwnResource.RULES: arn("events", "rule/*"),
+            OwnResource.METRICS: "*",
+            OwnResource.BOOKS_TABLE: tables[schema.BOOKS].table_arn,
+            OwnResource.ORDERS_TABLE: tables[schema.ORDERS].table_arn,
+            OwnResource.PAYLOADS: self._storage.bucket.arn_for_objects("letters/*"),
+            OwnResource.ATTACHMENTS: self._storage.bucket.arn_for_objects("orders/*"),
+            OwnResource.BUCKET: self._storage.bucket.bucket_arn,
+            OwnResource.PARAMETERS: arn("ssm", f"parameter{names.path}*"),
+            OwnResource.QUEUE_PARAMETERS: arn("ssm", f"parameter{names.path}queues"),
+            OwnResource.RESIDENCY_PARAMETER: arn("ssm", f"parameter{names.residency_parameter}"),
+            OwnResource.DELIVERY_ROLES: arn("iam", f"role{names.path}*", region=""),
+            OwnResource.DISPATCH: arn("lambda", f"function:{names.function('dispatch')}"),
+            OwnResource.SWEEP: arn("lambda", f"function:{names.function('sweep')}"),
+            OwnResource.ALERTS: self._topic.topic_arn,
         }

@@ -25,8 +25,8 @@ _BEFORE_BUS_NAME = ":event-bus/"
 
 
 @dataclass(frozen=True)
-class _Kind:
-    """Goes off when `breaches` of the last `periods` reach the threshold."""
+class _AlarmType:
+    """One type of alarm. It goes off when `breaches` of the last `periods` reach the threshold."""
 
     name: str
     namespace: str
@@ -40,7 +40,7 @@ class _Kind:
     on_silence: bool = False  # Or, instead, when they fall short of it.
 
 
-_LOST = _Kind(
+_LOST = _AlarmType(
     "events-lost",
     rule_metrics.NAMESPACE,
     "InvocationsFailedToBeSentToDlq",
@@ -49,7 +49,7 @@ _LOST = _Kind(
     "rule. Then replay that time from an archive.",
     seconds=60,
 )
-_RETRYING = _Kind(
+_RETRYING = _AlarmType(
     "retrying",
     rule_metrics.NAMESPACE,
     "RetryInvocationAttempts",
@@ -58,7 +58,7 @@ _RETRYING = _Kind(
     breaches=3,
     periods=3,
 )
-_UNREAD = _Kind(
+_UNREAD = _AlarmType(
     "dlq-unread",
     "AWS/SQS",
     "ApproximateAgeOfOldestMessage",
@@ -70,7 +70,7 @@ _UNREAD = _Kind(
     threshold=240,
     seconds=60,
 )
-_FAILING = _Kind(
+_FAILING = _AlarmType(
     "errors",
     "AWS/Lambda",
     "Errors",
@@ -79,7 +79,7 @@ _FAILING = _Kind(
     breaches=2,
     periods=6,
 )
-_SILENT = _Kind(
+_SILENT = _AlarmType(
     "no-heartbeat",
     METRIC_NAMESPACE,
     metrics.HEARTBEAT,
@@ -92,7 +92,7 @@ _SILENT = _Kind(
 
 
 class Alarms(Construct):
-    """The alarms of the deployment itself, or of one inbox."""
+    """The CloudWatch alarms of the deployment itself, or of one DLQ and its rules."""
 
     def __init__(self, scope: Construct, names: Names, topic_arn: str) -> None:
         super().__init__(scope, _ID)
@@ -105,9 +105,9 @@ class Alarms(Construct):
     def watch_functions(self) -> list[cloudwatch.CfnAlarm]:
         sweep = self._names.function("sweep")
         alarms = [self._add(_SILENT, "sweep", sweep, {metrics.DIMENSION: sweep}, self._tail("sweep"))]
-        for duty in ("triage", "dispatch", "sweep"):
-            name = self._names.function(duty)
-            alarms.append(self._add(_FAILING, duty, name, {"FunctionName": name}, self._tail(duty)))
+        for function in ("triage", "dispatch", "sweep"):
+            name = self._names.function(function)
+            alarms.append(self._add(_FAILING, function, name, {"FunctionName": name}, self._tail(function)))
         return alarms
 
     def watch_queue(self, queue: sqs.IQueue, key: str = "queue") -> None:
@@ -128,45 +128,47 @@ class Alarms(Construct):
 
     def _watch_rule(self, key: str, bus: str, name: str) -> None:
         command = self._aws(f"events list-targets-by-rule --event-bus-name {bus} --rule {name}")
-        for kind in (_LOST, _RETRYING):
-            self._add(kind, key, name, rule_metrics.dimensions(bus, name), command)
+        for alarm_type in (_LOST, _RETRYING):
+            self._add(alarm_type, key, name, rule_metrics.dimensions(bus, name), command)
 
     def _add(
-        self, kind: _Kind, key: str, subject: str, dimensions: Mapping[str, str], command: str
+        self, alarm_type: _AlarmType, key: str, subject: str, dimensions: Mapping[str, str], command: str
     ) -> cloudwatch.CfnAlarm:
         """`key` tells this alarm from others of its kind here. Unlike `subject`, it holds no token."""
         unique = dlq_queue.digest(f"{dlq_queue.stack_label(self._stack)}/{self.node.path}/{key}")
-        if found := self.node.try_find_child(id := f"{kind.name}-{unique}"):
+        if found := self.node.try_find_child(id := f"{alarm_type.name}-{unique}"):
             return cast(cloudwatch.CfnAlarm, found)
         return cloudwatch.CfnAlarm(
             self,
             id,
-            alarm_name=f"{self._names.alarm_prefix}{kind.name}-{subject}-{unique}",
-            alarm_description=f"{kind.meaning.format(subject=subject)}\n\nNext: {command}",
+            alarm_name=f"{self._names.alarm_prefix}{alarm_type.name}-{subject}-{unique}",
+            alarm_description=f"{alarm_type.meaning.format(subject=subject)}\n\nNext: {command}",
             alarm_actions=[self._topic_arn],
-            namespace=kind.namespace,
-            metric_name=kind.metric,
+            namespace=alarm_type.namespace,
+            metric_name=alarm_type.metric,
             dimensions=[
                 cloudwatch.CfnAlarm.DimensionProperty(name=name, value=value)
                 for name, value in dimensions.items()
             ],
-            statistic=kind.statistic,
-            threshold=kind.threshold,
-            period=kind.seconds,
-            datapoints_to_alarm=kind.breaches,
-            evaluation_periods=kind.periods,
-            comparison_operator="LessThanThreshold" if kind.on_silence else "GreaterThanOrEqualToThreshold",
-            treat_missing_data="breaching" if kind.on_silence else "notBreaching",
+            statistic=alarm_type.statistic,
+            threshold=alarm_type.threshold,
+            period=alarm_type.seconds,
+            datapoints_to_alarm=alarm_type.breaches,
+            evaluation_periods=alarm_type.periods,
+            comparison_operator="LessThanThreshold"
+            if alarm_type.on_silence
+            else "GreaterThanOrEqualToThreshold",
+            treat_missing_data="breaching" if alarm_type.on_silence else "notBreaching",
         )
 
-    def _tail(self, duty: FunctionName) -> str:
-        return self._aws(f"logs tail /aws/lambda/{self._names.function(duty)} --since 1h")
+    def _tail(self, function: FunctionName) -> str:
+        return self._aws(f"logs tail /aws/lambda/{self._names.function(function)} --since 1h")
 
     def _aws(self, words: str) -> str:
         return f"aws {words} --region {self._stack.region}"
 
 
-def admit_alarms(topic: sns.Topic, key: kms.IKey | None, names: Names) -> None:
+def allow_alarms_to_publish(topic: sns.Topic, key: kms.IKey | None, names: Names) -> None:
     """Demanding TLS gives a topic a policy of its own, without the default one's grant to CloudWatch."""
     stack = Stack.of(topic)
     ours = f"arn:{stack.partition}:cloudwatch:{stack.region}:{stack.account}:alarm:{names.alarm_prefix}*"

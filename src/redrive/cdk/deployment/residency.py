@@ -65,8 +65,9 @@ def publish(scope: Construct, names: Names, config: Config, functions: Functions
         value=value,
         description="Where this deployment may store and deliver payloads",
     )
-    for function in (functions.triage, functions.dispatch, functions.sweep) if policy["residency"] else ():
-        function.add_environment("REDRIVE_RESIDENCY", json.dumps(policy["residency"]))
+    if policy["residency"]:
+        for function in (functions.triage, functions.dispatch, functions.sweep):
+            function.add_environment("REDRIVE_RESIDENCY", json.dumps(policy["residency"]))
 
 
 def provide_buckets(scope: Construct, names: Names, config: Config, *, customer_key: bool) -> None:
@@ -106,8 +107,10 @@ def _require_current(scope: Construct, name: str, value: str) -> None:
 
 
 def _check_region(construct: Construct, config: Config) -> None:
+    if not config.residency.enforce_in_transit:
+        return
     region = Stack.of(construct).region
-    for allowed in config.region_lists if config.residency.enforce_in_transit else ():
+    for allowed in config.region_lists:
         if region not in allowed:
             raise InputError(
                 f"{construct.node.path} is in {tokens.readable(region)}, "
@@ -117,6 +120,8 @@ def _check_region(construct: Construct, config: Config) -> None:
 
 @jsii.implements(IValidation)
 class _FifoTargets:
+    """The validation that no FIFO target of a rule is in a region that [residency] excludes."""
+
     def __init__(self, rule: events.CfnRule, config: Config) -> None:
         self._rule, self._config = rule, config
 

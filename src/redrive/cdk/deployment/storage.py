@@ -16,6 +16,8 @@ KEEP = RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE
 
 
 class Storage(Construct):
+    """The DynamoDB tables and the payload bucket of a new ledger."""
+
     def __init__(self, scope: Construct, id: str, *, names: Names, key: kms.IKey | None) -> None:
         super().__init__(scope, id)
         stack = Stack.of(self)

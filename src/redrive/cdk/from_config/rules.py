@@ -16,6 +16,7 @@ from redrive.core import arn as arns
 from redrive.core.config.rule import RuleSection, RuleTarget
 from redrive.core.errors import InputError
 from redrive.core.target_types import TargetType, target_type_of
+from redrive.presentation.policy_statements import EVENTBRIDGE
 
 
 class ConfiguredRule(Construct):
@@ -46,7 +47,7 @@ class ConfiguredRule(Construct):
             self,
             "Role",
             description=f"EventBridge calls the targets of the rule {section.name} under this role",
-            assumed_by=iam.ServicePrincipal(sources.EVENTBRIDGE).with_conditions(
+            assumed_by=iam.ServicePrincipal(EVENTBRIDGE).with_conditions(
                 {"ArnEquals": {"aws:SourceArn": sources.of_rule(self.rule).arn}}
             ),
             inline_policies={"Targets": iam.PolicyDocument(statements=policy.statements())},

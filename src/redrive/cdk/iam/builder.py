@@ -1,4 +1,4 @@
-"""A role's rights, gathered one by one and written as few statements."""
+"""A role's permissions, gathered one by one and written as few statements."""
 
 from collections import defaultdict
 
@@ -10,10 +10,13 @@ from redrive.cdk.iam.grants import Actions, Condition, Right
 from redrive.core.errors import InputError
 
 INLINE_LIMIT = 10_240  # For all of a role's inline policies together.
-_MANAGED_LIMIT, _MANAGED_POLICIES = 6_144, 10
+_MANAGED_LIMIT = 6_144
+_MANAGED_POLICIES = 10
 
 
 class Policy:
+    """Collects permissions, and writes those with the same actions and condition as one statement."""
+
     def __init__(self) -> None:
         self._resources: dict[tuple[Actions, Condition | None], list[str]] = defaultdict(list)
 
@@ -38,7 +41,7 @@ class Policy:
         return _size({"Version": "2012-10-17", "Statement": statements})
 
     def attach(self, scope: Construct, id: str, role: iam.IRole) -> list[iam.ManagedPolicy]:
-        """Give a role these rights in as many managed policies as they fill."""
+        """Give a role these permissions in as many managed policies as they fill."""
         parts = self._split()
         if len(parts) > _MANAGED_POLICIES:
             raise InputError(
@@ -58,7 +61,9 @@ class Policy:
             frame = _size([actions, when]) + 100
             room -= frame
             for resource in resources:
-                if (room := room - (needed := _size(resource) + 1)) < 0:
+                needed = _size(resource) + 1
+                room -= needed
+                if room < 0:
                     parts.append(Policy())
                     room = _MANAGED_LIMIT - frame - needed
                 parts[-1].add(Right(actions, resource, when))

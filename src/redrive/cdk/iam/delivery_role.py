@@ -29,8 +29,9 @@ def announce(scope: Construct, names: Names, queue: sqs.IQueue, role_arn: str) -
 
 
 class Delivery(Construct):
-    """Reaches what writes to one DLQ and the targets of that, so a forged letter can reach no others.
+    """The IAM role that dispatch assumes for one DLQ, and the parameter that names it.
 
+    It reaches only that DLQ's sources and their targets, so a forged letter can reach no others.
     An ARN may be plain text or hold tokens.
     """
 
@@ -87,7 +88,7 @@ class Delivery(Construct):
     def write(self, *, may_spill: bool = False) -> None:
         """Write the policies, once every source and target is known.
 
-        `may_spill` lets rights that are too many for an inline policy go into managed ones.
+        `may_spill` lets permissions that are too many for an inline policy go into managed ones.
         """
         if may_spill and self._policy.size() > INLINE_LIMIT:
             self._policy.attach(self, "Policy", self.role)

@@ -1,4 +1,4 @@
-"""What the three functions may do. A delivery role's rights are in grants.py."""
+"""What the three functions may do. A delivery role's permissions are in grants.py."""
 
 from collections.abc import Mapping
 from enum import Enum, auto
@@ -9,15 +9,15 @@ from aws_cdk import aws_iam as iam
 from redrive.core.deployment.names import FunctionName, Names
 
 
-class On(Enum):
-    """What a right applies to."""
+class OwnResource(Enum):
+    """A resource of the deployment that a statement can name. `Functions.arns` has each one's ARN."""
 
     QUEUES = auto()
     LETTERS = auto()
     LETTERS_BY_INCIDENT = auto()
     LETTERS_BY_EXPIRY = auto()
-    BOOKS = auto()
-    ORDERS = auto()
+    BOOKS_TABLE = auto()  # Counters, and the records that the functions write.
+    ORDERS_TABLE = auto()  # Jobs, pauses and mutes: what operators write.
     PAYLOADS = auto()
     ATTACHMENTS = auto()
     BUCKET = auto()
@@ -35,43 +35,48 @@ class On(Enum):
 CONSUME = ("sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes")
 USE_KEY = ("kms:Decrypt", "kms:GenerateDataKey")
 
-# No function has a right on a target. Dispatch borrows those from the delivery role of one DLQ.
-FUNCTIONS: dict[FunctionName, dict[On, tuple[str, ...]]] = {
+# No function has a permission on a target. Dispatch borrows those from the delivery role of one DLQ.
+FUNCTIONS: dict[FunctionName, dict[OwnResource, tuple[str, ...]]] = {
     "triage": {
-        On.QUEUES: CONSUME,
-        On.LETTERS: ("dynamodb:PutItem",),
-        On.BOOKS: ("dynamodb:Query", "dynamodb:UpdateItem"),
-        On.PAYLOADS: ("s3:PutObject",),
-        On.DISPATCH: ("lambda:InvokeFunction",),
-        On.SWEEP: ("lambda:InvokeFunction",),
+        OwnResource.QUEUES: CONSUME,
+        OwnResource.LETTERS: ("dynamodb:PutItem",),
+        OwnResource.BOOKS_TABLE: ("dynamodb:Query", "dynamodb:UpdateItem"),
+        OwnResource.PAYLOADS: ("s3:PutObject",),
+        OwnResource.DISPATCH: ("lambda:InvokeFunction",),
+        OwnResource.SWEEP: ("lambda:InvokeFunction",),
     },
     "dispatch": {
-        On.LETTERS: ("dynamodb:BatchGetItem", "dynamodb:PutItem", "dynamodb:UpdateItem"),
-        On.LETTERS_BY_INCIDENT: ("dynamodb:Query",),
-        On.BOOKS: ("dynamodb:Query", "dynamodb:PutItem", "dynamodb:UpdateItem"),
-        On.ORDERS: ("dynamodb:Query", "dynamodb:DeleteItem"),
-        On.PAYLOADS: ("s3:GetObject", "s3:PutObject", "s3:DeleteObjectVersion"),
-        On.ATTACHMENTS: ("s3:GetObject", "s3:DeleteObjectVersion"),
+        OwnResource.LETTERS: ("dynamodb:BatchGetItem", "dynamodb:PutItem", "dynamodb:UpdateItem"),
+        OwnResource.LETTERS_BY_INCIDENT: ("dynamodb:Query",),
+        OwnResource.BOOKS_TABLE: ("dynamodb:Query", "dynamodb:PutItem", "dynamodb:UpdateItem"),
+        OwnResource.ORDERS_TABLE: ("dynamodb:Query", "dynamodb:DeleteItem"),
+        OwnResource.PAYLOADS: ("s3:GetObject", "s3:PutObject", "s3:DeleteObjectVersion"),
+        OwnResource.ATTACHMENTS: ("s3:GetObject", "s3:DeleteObjectVersion"),
         # Without ListBucket, S3 reports a missing payload as a denial.
-        On.BUCKET: ("s3:ListBucket", "s3:ListBucketVersions"),
-        On.PARAMETERS: ("ssm:GetParameter",),
-        On.DELIVERY_ROLES: ("sts:AssumeRole",),
-        On.SWEEP: ("lambda:InvokeFunction",),
+        OwnResource.BUCKET: ("s3:ListBucket", "s3:ListBucketVersions"),
+        OwnResource.PARAMETERS: ("ssm:GetParameter",),
+        OwnResource.DELIVERY_ROLES: ("sts:AssumeRole",),
+        OwnResource.SWEEP: ("lambda:InvokeFunction",),
     },
     "sweep": {
-        On.BOOKS: ("dynamodb:Query", "dynamodb:PutItem", "dynamodb:UpdateItem", "dynamodb:DeleteItem"),
-        On.ORDERS: ("dynamodb:Query", "dynamodb:PutItem"),  # auto_release starts a job.
-        On.LETTERS_BY_INCIDENT: ("dynamodb:Query",),
-        On.DISPATCH: ("lambda:InvokeFunction",),
-        On.ALERTS: ("sns:Publish",),
+        OwnResource.BOOKS_TABLE: (
+            "dynamodb:Query",
+            "dynamodb:PutItem",
+            "dynamodb:UpdateItem",
+            "dynamodb:DeleteItem",
+        ),
+        OwnResource.ORDERS_TABLE: ("dynamodb:Query", "dynamodb:PutItem"),  # auto_release starts a job.
+        OwnResource.LETTERS_BY_INCIDENT: ("dynamodb:Query",),
+        OwnResource.DISPATCH: ("lambda:InvokeFunction",),
+        OwnResource.ALERTS: ("sns:Publish",),
         # To see whether a rule looks mended.
-        On.RULES: ("events:ListTargetsByRule",),
-        On.METRICS: ("cloudwatch:GetMetricData",),
+        OwnResource.RULES: ("events:ListTargetsByRule",),
+        OwnResource.METRICS: ("cloudwatch:GetMetricData",),
         # To remove finished letters.
-        On.LETTERS_BY_EXPIRY: ("dynamodb:Query",),
-        On.LETTERS: ("dynamodb:UpdateItem", "dynamodb:DeleteItem"),
-        On.PAYLOADS: ("s3:DeleteObjectVersion",),
-        On.BUCKET: ("s3:ListBucketVersions",),
+        OwnResource.LETTERS_BY_EXPIRY: ("dynamodb:Query",),
+        OwnResource.LETTERS: ("dynamodb:UpdateItem", "dynamodb:DeleteItem"),
+        OwnResource.PAYLOADS: ("s3:DeleteObjectVersion",),
+        OwnResource.BUCKET: ("s3:ListBucketVersions",),
     },
 }
 
@@ -83,8 +88,8 @@ KEY_SERVICES: dict[FunctionName, tuple[str, ...]] = {
 }
 
 
-def function_role_arn(stack: Stack, names: Names, duty: FunctionName) -> str:
-    role = names.function_role(duty, stack.region)
+def function_role_arn(stack: Stack, names: Names, function: FunctionName) -> str:
+    role = names.function_role(function, stack.region)
     return f"arn:{stack.partition}:iam::{stack.account}:role/{role}"
 
 
@@ -92,10 +97,16 @@ def allow(actions: tuple[str, ...], *arns: str) -> iam.PolicyStatement:
     return iam.PolicyStatement(actions=list(actions), resources=list(arns))
 
 
-def elsewhere(stack: Stack, names: Names, granted: Mapping[On, tuple[str, ...]]) -> list[iam.PolicyStatement]:
-    """The same rights on the buckets in other regions: also those of past policies, whose letters remain."""
+def in_other_regions(
+    stack: Stack, names: Names, granted: Mapping[OwnResource, tuple[str, ...]]
+) -> list[iam.PolicyStatement]:
+    """The same permissions on the buckets in other regions, also those of a past residency policy."""
     buckets = f"arn:{stack.partition}:s3:::{names.bucket(stack.account, stack.region)}-*"
-    paths = {On.BUCKET: "", On.PAYLOADS: "/letters/*", On.ATTACHMENTS: "/orders/*"}
+    paths = {
+        OwnResource.BUCKET: "",
+        OwnResource.PAYLOADS: "/letters/*",
+        OwnResource.ATTACHMENTS: "/orders/*",
+    }
     return [
         iam.PolicyStatement(
             actions=list(granted[resource]),
@@ -119,7 +130,9 @@ def demand_tls(service: str, *arns: str) -> iam.PolicyStatement:
     )
 
 
-def through(stack: Stack, *services: str, actions: tuple[str, ...], key_arn: str = "") -> iam.PolicyStatement:
+def use_key_through(
+    stack: Stack, *services: str, actions: tuple[str, ...], key_arn: str = ""
+) -> iam.PolicyStatement:
     """Use of a key (by default, any in the region) only by way of services that the caller may call."""
     return iam.PolicyStatement(
         actions=list(actions),

@@ -9,41 +9,49 @@ from constructs import Construct
 
 from redrive.aws.ledger.records import RECORD_TYPES
 from redrive.cdk.iam import function_roles
-from redrive.cdk.iam.function_roles import On
+from redrive.cdk.iam.function_roles import OwnResource
 from redrive.core.deployment.names import Names
 from redrive.core.jobs.controls import Pause
 
-_Rights = Mapping[On, tuple[str, ...]]
+_Permissions = Mapping[OwnResource, tuple[str, ...]]
 
 # The index projects only keys, so nothing that a viewer can read holds a payload.
-_VIEWER: _Rights = {
-    On.BOOKS: ("dynamodb:Query",),
-    On.ORDERS: ("dynamodb:Query",),
-    On.LETTERS_BY_INCIDENT: ("dynamodb:Query",),
-    On.RESIDENCY_PARAMETER: ("ssm:GetParameter",),
+_VIEWER: _Permissions = {
+    OwnResource.BOOKS_TABLE: ("dynamodb:Query",),
+    OwnResource.ORDERS_TABLE: ("dynamodb:Query",),
+    OwnResource.LETTERS_BY_INCIDENT: ("dynamodb:Query",),
+    OwnResource.RESIDENCY_PARAMETER: ("ssm:GetParameter",),
 }
-_PAYLOAD_READER: _Rights = {
+_PAYLOAD_READER: _Permissions = {
     **_VIEWER,
-    On.LETTERS: ("dynamodb:BatchGetItem", "dynamodb:Query"),
-    On.PAYLOADS: ("s3:GetObject",),
-    On.BUCKET: ("s3:ListBucket",),  # Or S3 would report a payload that has just been erased as a denial.
+    OwnResource.LETTERS: ("dynamodb:BatchGetItem", "dynamodb:Query"),
+    OwnResource.PAYLOADS: ("s3:GetObject",),
+    OwnResource.BUCKET: (
+        "s3:ListBucket",
+    ),  # Or S3 would report a payload that has just been erased as a denial.
 }
-# An operator only writes orders. Dispatch carries them out, so it alone reaches letters and targets.
-_OPERATOR: _Rights = {
+# An operator only writes jobs. Dispatch carries them out, so it alone reaches letters and targets.
+_OPERATOR: _Permissions = {
     **_PAYLOAD_READER,
-    On.ORDERS: ("dynamodb:Query", "dynamodb:PutItem"),
-    On.ATTACHMENTS: ("s3:PutObject",),
-    On.DISPATCH: ("lambda:InvokeFunction",),
-    On.QUEUE_PARAMETERS: ("ssm:GetParametersByPath",),
-    On.RULES: ("events:ListTargetsByRule",),  # For a diagnosis to name a lost target's successor.
+    OwnResource.ORDERS_TABLE: ("dynamodb:Query", "dynamodb:PutItem"),
+    OwnResource.ATTACHMENTS: ("s3:PutObject",),
+    OwnResource.DISPATCH: ("lambda:InvokeFunction",),
+    OwnResource.QUEUE_PARAMETERS: ("ssm:GetParametersByPath",),
+    OwnResource.RULES: ("events:ListTargetsByRule",),  # For a diagnosis to name a lost target's successor.
 }
 
 
-class Operators(Construct):
-    """`viewer` sees no payload, `payload_reader` changes nothing, and `operator` gives orders."""
+class PeoplePolicies(Construct):
+    """Three managed policies. `viewer` sees no payload, `payload_reader` does, `operator` also acts."""
 
     def __init__(
-        self, scope: Construct, id: str, *, names: Names, arns: Mapping[On, str], key: kms.IKey | None
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        names: Names,
+        arns: Mapping[OwnResource, str],
+        key: kms.IKey | None,
     ) -> None:
         super().__init__(scope, id)
         self._names, self._arns, self._key = names, arns, key
@@ -54,23 +62,25 @@ class Operators(Construct):
         self.operator = self._policy("operator", _OPERATOR, function_roles.USE_KEY, "dynamodb", "s3")
 
         # `resume` deletes a pause. The same table holds the jobs, which are the audit trail.
-        resume = function_roles.allow(("dynamodb:DeleteItem",), arns[On.ORDERS])
+        resume = function_roles.allow(("dynamodb:DeleteItem",), arns[OwnResource.ORDERS_TABLE])
         resume.add_condition(
             "ForAllValues:StringEquals", {"dynamodb:LeadingKeys": [RECORD_TYPES[Pause].partition]}
         )
         self.operator.add_statements(resume)
 
     def _policy(
-        self, name: str, granted: _Rights, key_actions: tuple[str, ...], *key_services: str
+        self, name: str, granted: _Permissions, key_actions: tuple[str, ...], *key_services: str
     ) -> iam.ManagedPolicy:
         stack = Stack.of(self)
         statements = [
             function_roles.allow(actions, self._arns[resource]) for resource, actions in granted.items()
         ]
-        statements += function_roles.elsewhere(stack, self._names, granted)
+        statements += function_roles.in_other_regions(stack, self._names, granted)
         if self._key:
             statements.append(
-                function_roles.through(stack, *key_services, actions=key_actions, key_arn=self._key.key_arn)
+                function_roles.use_key_through(
+                    stack, *key_services, actions=key_actions, key_arn=self._key.key_arn
+                )
             )
         # No description: changing one replaces the policy, which its fixed name would not allow.
         return iam.ManagedPolicy(

@@ -48,21 +48,21 @@ class Destinations:
             return
         if invocable:
             self._settled.add(invocable.path)
-        obstacle = self._obstacle(invocable, scope, queue) if invocable else _IMPORTED
-        if obstacle:
+        reason = self._reason_to_skip(invocable, scope, queue) if invocable else _IMPORTED
+        if reason:
             Annotations.of(source).add_warning_v2(
                 "redrive:functionDestination",
-                f"The function {invocable.path if invocable else tokens.readable(arn)} {obstacle}, so "
+                f"The function {invocable.path if invocable else tokens.readable(arn)} {reason}, so "
                 "Redrive will not see the errors that its handler throws. To send them to Redrive, make "
                 f"{queue.node.path} its on-failure destination.",
             )
         elif invocable:
             self._connect(invocable, Construct(scope, f"Failures{dlq_queue.digest(invocable.path)}"), queue)
 
-    def _obstacle(self, invocable: _Invocable, scope: Construct, queue: sqs.IQueue) -> str | None:
+    def _reason_to_skip(self, invocable: _Invocable, scope: Construct, queue: sqs.IQueue) -> str | None:
         function, stack = invocable.function, Stack.of(scope)
         config = self._configs.get(invocable.path)
-        obstacles = {
+        reasons = {
             "keeps its own dead-letter queue": field(function.node.default_child, "deadLetterConfig"),
             "keeps its own on-failure destination": config and field(config.destination_config, "onFailure"),
             "has its asynchronous settings in another stack": config and Stack.of(config) is not stack,
@@ -70,7 +70,7 @@ class Destinations:
             "is not in the queue's account": tokens.differ(function.env.account, queue.env.account)
             or tokens.differ(function.env.account, stack.account),
         }
-        return next((obstacle for obstacle, applies in obstacles.items() if applies), None)
+        return next((reason for reason, applies in reasons.items() if applies), None)
 
     def _connect(self, invocable: _Invocable, scope: Construct, queue: sqs.IQueue) -> None:
         # Both resources go in the source's stack, which is the function's or already depends on it.
@@ -87,7 +87,7 @@ class Destinations:
             scope, "Config", function_name=function.function_name, qualifier=invocable.qualifier
         )
         config.add_property_override("DestinationConfig.OnFailure.Destination", queue.queue_arn)
-        # Lambda checks the right as it accepts the destination.
+        # Lambda checks the permission as it accepts the destination.
         config.node.add_dependency(policy)
 
 

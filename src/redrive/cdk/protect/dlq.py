@@ -36,22 +36,26 @@ def connect(scope: Construct, names: Names, queue: sqs.IQueue) -> lambda_.CfnEve
 
 @jsii.implements(IValidation)
 class Dlq(Construct):
+    """A dead-letter queue with its resource policy, its delivery role and its mapping to triage."""
+
     remedy = (
         "Give the newest sources a second queue, with protect(source, dead_letter_queue=...), "
         "or move them to another stack."
     )
 
-    def __init__(self, stack: Stack, id: str, *, names: Names, queue: sqs.IQueue | dlq_queue.Own) -> None:
+    def __init__(
+        self, stack: Stack, id: str, *, names: Names, queue: sqs.IQueue | dlq_queue.OwnQueue
+    ) -> None:
         super().__init__(stack, id)
         self.names = names
-        self.queue = queue.build(self, names) if isinstance(queue, dlq_queue.Own) else queue
-        ours = isinstance(queue, dlq_queue.Own)
-        self.admission = DlqPolicy(self, "Admission", names=names, queue=self.queue, ours=ours)
-        self.delivery = Delivery(self, "Delivery", names=names, queue=self.queue)
+        self.queue = queue.build(self, names) if isinstance(queue, dlq_queue.OwnQueue) else queue
+        ours = isinstance(queue, dlq_queue.OwnQueue)
+        self.policy = DlqPolicy(self, "Admission", names=names, queue=self.queue, ours=ours)
+        self.delivery_role = Delivery(self, "Delivery", names=names, queue=self.queue)
         mapping = connect(self, names, self.queue)
         self._naming_triage: list[Construct] = [mapping]
         # Dispatch may look for the role as soon as triage has read the first letter.
-        mapping.node.add_dependency(self.delivery.parameter)
+        mapping.node.add_dependency(self.delivery_role.parameter)
         if not ours:
             consume = self._let_triage_consume(names)
             mapping.node.add_dependency(consume)
@@ -59,21 +63,21 @@ class Dlq(Construct):
         self.node.add_validation(self)
 
     def depend_on(self, triage: Construct) -> None:
-        """Wait for the triage function and its role, which the inbox names without referring to them."""
+        """Wait for the triage function and its role, which this names without referring to them."""
         for resource in self._naming_triage:
             resource.node.add_dependency(triage)
 
     def write(self) -> None:
         """Write the policies, once every source and target is known."""
-        self.admission.write()
-        self.delivery.write()
+        self.policy.write()
+        self.delivery_role.write()
 
     def validate(self) -> list[str]:
         # Spilling into a second queue would be unsound. Which sources moved would depend on their
         # order, and one that moves leaves its stored letters with a role that cannot deliver them.
         policies = {
-            "queue's policy": (self.admission.size(), _QUEUE_POLICY_LIMIT),
-            **{policy: (size, INLINE_LIMIT) for policy, size in self.delivery.sizes().items()},
+            "queue's policy": (self.policy.size(), _QUEUE_POLICY_LIMIT),
+            **{policy: (size, INLINE_LIMIT) for policy, size in self.delivery_role.sizes().items()},
         }
         return [
             f"The {policy} may reach {size:,} bytes, and AWS allows {limit:,}. {self.remedy}"

@@ -11,9 +11,10 @@ from constructs import Construct, IDependable
 
 from redrive.cdk import tokens
 from redrive.cdk.iam import function_roles
-from redrive.cdk.protect.sources import EVENTBRIDGE, SNS, Source
+from redrive.cdk.protect.sources import SNS, Source
 from redrive.core.deployment.names import FunctionName, Names
 from redrive.core.errors import InputError
+from redrive.presentation.policy_statements import EVENTBRIDGE
 
 _SIDS = {EVENTBRIDGE: "RedriveDeadLetters", SNS: "RedriveSubscriptions"}
 # For the document around the statements, and the statement that demands TLS.
@@ -21,7 +22,10 @@ _REST_OF_POLICY = 512
 
 
 class DlqPolicy(Construct):
-    """One statement for each service's sources. SQS allows 20, and CDK would spend one on each rule."""
+    """A DLQ's resource policy, and the statements that its key needs.
+
+    It has one statement for each service's sources. SQS allows 20, and CDK would spend one on each rule.
+    """
 
     def __init__(self, scope: Construct, id: str, *, names: Names, queue: sqs.IQueue, ours: bool) -> None:
         super().__init__(scope, id)
@@ -147,12 +151,12 @@ def letting_triage_consume(stack: Stack, names: Names, queue_arn: str) -> dict[s
     }
 
 
-def only(stack: Stack, names: Names, duty: FunctionName) -> dict[str, Any]:
+def only(stack: Stack, names: Names, function: FunctionName) -> dict[str, Any]:
     # A role named as the principal must exist first, and would lose the grant on being recreated.
     return {
         "Principal": {"AWS": f"arn:{stack.partition}:iam::{stack.account}:root"},
         "Condition": {
-            "ArnEquals": {"aws:PrincipalArn": function_roles.function_role_arn(stack, names, duty)}
+            "ArnEquals": {"aws:PrincipalArn": function_roles.function_role_arn(stack, names, function)}
         },
     }
 

@@ -23,8 +23,8 @@ _AWS_MANAGED_KEY = "alias/aws/sqs"
 
 
 @dataclass(frozen=True)
-class Own:
-    """A DLQ of Redrive's own."""
+class OwnQueue:
+    """The settings of a queue that Redrive makes, as opposed to one that the user passes in."""
 
     key: kms.IKey | None
     kept: Container[str]  # The names of those that a destroyed deployment has left behind.
@@ -63,7 +63,7 @@ def sending(queue: sqs.IQueue, stack: Stack) -> list[iam.PolicyStatement]:
     """What a role needs in order to write to a DLQ."""
     statements = [function_roles.allow(("sqs:SendMessage",), queue.queue_arn)]
     if queue.encryption_master_key:
-        statements.append(function_roles.through(stack, "sqs", actions=function_roles.USE_KEY))
+        statements.append(function_roles.use_key_through(stack, "sqs", actions=function_roles.USE_KEY))
     return statements
 
 

@@ -20,8 +20,8 @@ _ID = "RedriveRegister"
 
 
 @jsii.implements(IAspect)
-class Register(Construct):
-    """Holds no resources. It is also the aspect that finishes each inbox at synthesis."""
+class Registry(Construct):
+    """The protected sources and DLQs of one stage, and the aspect that finishes each DLQ at synthesis."""
 
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage, _ID)
@@ -37,52 +37,52 @@ class Register(Construct):
         stage = cast(Stage, Stage.of(construct))
         return cast(Self, stage.node.try_find_child(_ID)) or cls(stage)
 
-    def add(self, protection: Protection[Any], inbox: Dlq) -> None:
+    def add(self, protection: Protection[Any], dlq: Dlq) -> None:
         path = protection.resource.node.path
         if path in self._protected:
             raise InputError(
                 f"{path.removesuffix('/Resource')} is already protected. Call protect() once for it."
             )
-        protection.begin(inbox)
+        protection.begin(dlq)
         self._protected.add(path)
-        self._protections[inbox.node.path].append(protection)
+        self._protections[dlq.node.path].append(protection)
 
-    def shared_inbox(self, stack: Stack, names: Names, queue: dlq_queue.Own) -> Dlq:
+    def shared_dlq(self, stack: Stack, names: Names, queue: dlq_queue.OwnQueue) -> Dlq:
         """The stack's own DLQ of this kind, made on first use."""
         kind = "fifo" if queue.fifo else queue.label
         id = names.queue_prefix + kind if kind else names.prefix
         found = stack.node.try_find_child(id)
         if isinstance(found, Dlq):
             return found
-        return self._enrol(Dlq(stack, id, names=names, queue=queue))
+        return self._add_dlq(Dlq(stack, id, names=names, queue=queue))
 
     def find(self, queue: sqs.IQueue) -> Dlq | None:
         return self._by_queue.get(_identity(queue))
 
-    def inbox_for(self, queue: sqs.IQueue, stack: Stack, names: Names) -> Dlq:
-        """The inbox around a queue of the user's, however many times it has been imported."""
-        if (inbox := self.find(queue)) is None:
+    def dlq_for(self, queue: sqs.IQueue, stack: Stack, names: Names) -> Dlq:
+        """The Dlq around a queue of the user's, however many times it has been imported."""
+        if (dlq := self.find(queue)) is None:
             id = f"{names.prefix}-{dlq_queue.digest(_identity(queue))}"
-            return self._enrol(Dlq(stack, id, names=names, queue=queue))
-        if Stack.of(inbox) is not stack or inbox.names != names:
+            return self._add_dlq(Dlq(stack, id, names=names, queue=queue))
+        if Stack.of(dlq) is not stack or dlq.names != names:
             raise InputError(
-                f"The dead-letter queue {queue.node.path} already serves {inbox.node.path}, and a queue has "
+                f"The dead-letter queue {queue.node.path} already serves {dlq.node.path}, and a queue has "
                 "one reader and one delivery role. Use a queue for each stack and deployment, "
                 "or leave dead_letter_queue out."
             )
-        return inbox
+        return dlq
 
     def visit(self, node: IConstruct) -> None:
-        if inbox := self._unfinished.pop(node.node.path, None):
+        if dlq := self._unfinished.pop(node.node.path, None):
             self._destinations = self._destinations or Destinations(self._stage, self._protected)
-            for protection in self._protections[inbox.node.path]:
-                protection.finish(inbox, self._destinations)
-            inbox.write()
+            for protection in self._protections[dlq.node.path]:
+                protection.finish(dlq, self._destinations)
+            dlq.write()
 
-    def _enrol(self, inbox: Dlq) -> Dlq:
-        self._by_queue[_identity(inbox.queue)] = self._unfinished[inbox.node.path] = inbox
-        Aspects.of(inbox).add(self, priority=AspectPriority.MUTATING)
-        return inbox
+    def _add_dlq(self, dlq: Dlq) -> Dlq:
+        self._by_queue[_identity(dlq.queue)] = self._unfinished[dlq.node.path] = dlq
+        Aspects.of(dlq).add(self, priority=AspectPriority.MUTATING)
+        return dlq
 
 
 def _identity(queue: sqs.IQueue) -> str:

@@ -38,7 +38,7 @@ def _call(**body: str) -> dict[str, Any]:
     }
 
 
-# Its input is built in aws/targets/api_destination.py.
+# Its input is built in aws/delivery/targets/api_destination.py.
 DEFINITION = {
     "Comment": "Redrive sends one letter to an API destination",
     "StartAt": "Has a body?",
@@ -55,7 +55,7 @@ DEFINITION = {
 
 
 class Relay(Construct):
-    """Can use only the connections and call only the endpoints of one DLQ's destinations."""
+    """The state machine for one DLQ's API destinations. Its role reaches only those."""
 
     def __init__(self, scope: Construct, id: str) -> None:
         super().__init__(scope, id)

@@ -9,8 +9,8 @@ from aws_cdk import aws_events as events
 from constructs import Construct
 
 from redrive.cdk import tokens
+from redrive.presentation.policy_statements import EVENTBRIDGE
 
-EVENTBRIDGE = "events.amazonaws.com"
 SNS = "sns.amazonaws.com"
 
 
@@ -26,7 +26,9 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Target:
+class DefinedTarget:
+    """One target of a rule or schedule, as the app defines it. Its ARNs may hold tokens."""
+
     position: int
     id: str
     arn: str
@@ -50,7 +52,7 @@ def of_bus(bus: events.CfnEventBus) -> Source:
     return _spelt_out(bus, f"event-bus/{bus.name}")
 
 
-def targets_of(rule: events.CfnRule) -> list[Target]:
+def targets_of(rule: events.CfnRule) -> list[DefinedTarget]:
     """The targets that the rule has now, with the tokens in their ARNs intact."""
     entries: Any = rule.targets
     if entries is not None and not isinstance(entries, list):
@@ -59,10 +61,10 @@ def targets_of(rule: events.CfnRule) -> list[Target]:
     return [target_of(entry, position) for position, entry in enumerate(entries or [])]
 
 
-def target_of(entry: Any, position: int = 0) -> Target:
+def target_of(entry: Any, position: int = 0) -> DefinedTarget:
     task = field(field(entry, "ecsParameters"), "taskDefinitionArn")
     job = field(field(entry, "batchParameters"), "jobDefinition")
-    return Target(
+    return DefinedTarget(
         position,
         id=field(entry, "id"),
         arn=field(entry, "arn"),
@@ -80,6 +82,8 @@ def field(struct: Any, name: str) -> Any:
 
 @jsii.implements(IResolveContext)
 class _Context:
+    """The least that a lazy value needs in order to be resolved."""
+
     def __init__(self, scope: Construct) -> None:
         self._scope = scope
 

@@ -74,7 +74,7 @@ def mute(
     as_json: bool,
 ) -> None:
     """Send no alert about an incident for a while. What is due when that ends is sent then."""
-    if off == bool(seconds):
+    if (off and seconds) or not (off or seconds):
         raise InputError("Say for how long, as in --for 2h, or pass --off.")
     found = search.incident(deployment.ledger.incidents(), incident)
     what = f"{found.id} ({found.cause}, {arns.short(found.target)})"
@@ -82,5 +82,5 @@ def mute(
     until = units.iso(
         controls.mute(deployment.services, found, seconds or 0, deployment.caller, reason).until
     )
-    said = f"{found.id} is {f'muted until {until}' if seconds else 'no longer muted'}."
+    said = f"{found.id} is muted until {until}." if seconds else f"{found.id} is no longer muted."
     output.result({"id": found.id, "muted_until": until if seconds else None}, said, as_json)

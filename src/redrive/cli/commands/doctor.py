@@ -47,7 +47,7 @@ def doctor(
         for (severity, _), alike in grouped(findings, lambda each: (each.severity, each.check)).items():
             _print_check(alike, every_fix=fixes or severity is Severity.ERROR)
         _print_totals(snapshot, findings)
-    if snapshot.blind or any(strict or each.severity is Severity.ERROR for each in findings):
+    if snapshot.gaps_hiding_every_rule or any(strict or each.severity is Severity.ERROR for each in findings):
         raise click.exceptions.Exit(1)
 
 
@@ -59,8 +59,8 @@ def _print_check(findings: list[Finding], *, every_fix: bool) -> None:
     by_fix = grouped(findings, lambda each: each.fix)
     for n, (fix, sharing) in enumerate(by_fix.items()):
         for finding in sharing:
-            name = label(finding.resource)
-            paragraph(finding.problem if name in finding.problem else f"{name}: {finding.problem}", 2)
+            subject = "" if finding.problem_names_resource else f"{label(finding.resource)}: "
+            paragraph(subject + finding.problem, 2)
         if every_fix or n == 0:
             _print_fix(fix)
     if len(by_fix) > 1 and not every_fix:
@@ -89,6 +89,7 @@ def paragraph(text: str, indent: int, style: str = "") -> None:
 
 def _print_totals(snapshot: Snapshot, findings: list[Finding]) -> None:
     counts = Counter(each.severity for each in findings)
-    errors, warnings, doubts = (counts[severity] for severity in Severity)
-    totals = f"{units.count(errors, 'error')}, {units.count(warnings, 'warning')}, {doubts} cannot tell."
+    errors = units.count(counts[Severity.ERROR], "error")
+    warnings = units.count(counts[Severity.WARNING], "warning")
+    totals = f"{errors}, {warnings}, {counts[Severity.CANNOT_TELL]} cannot tell."
     output.say(f"Checked {scope(snapshot)}.\n", (totals if findings else "No findings.", "bold"))

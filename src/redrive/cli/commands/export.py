@@ -62,7 +62,8 @@ def export(
 
 
 def _write(letters: Iterable[Letter], out: IO[str], as_csv: bool) -> int:
-    rows, written = csv.writer(out, quoting=csv.QUOTE_ALL), 0
+    rows = csv.writer(out, quoting=csv.QUOTE_ALL)
+    written = 0
     if as_csv:
         rows.writerow(exports.COLUMNS)
     for letter in letters:

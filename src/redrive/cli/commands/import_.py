@@ -24,7 +24,7 @@ _PROBLEMS_SHOWN = 20
 @click.option("--queue", metavar="DLQ", help="File them under this DLQ, whose delivery role will send them.")
 @deployment_options.one_deployment
 @job_runner.job_options
-def import_(deployment: Deployment, file: IO[bytes], queue: str | None, **how: Any) -> None:
+def import_(deployment: Deployment, file: IO[bytes], queue: str | None, **job_options: Any) -> None:
     """Bring in letters, which then wait for `retry`. Importing a file twice adds nothing.
 
     FILE holds what `export` or `drain --park-to` wrote, SQS messages as `explain` reads them, or a
@@ -44,5 +44,7 @@ def import_(deployment: Deployment, file: IO[bytes], queue: str | None, **how: A
         )
     job = Job("", Verb.IMPORT, selection=Path(name).name)
     proposal = Proposal(deployment.services, job, found.selection(), attachments=found.pages())
-    went_well = job_runner.run(deployment, proposal, **how)
-    raise click.exceptions.Exit(2 if found.problems else not went_well)
+    went_well = job_runner.run(deployment, proposal, **job_options)
+    if found.problems:
+        raise click.exceptions.Exit(2)
+    raise click.exceptions.Exit(0 if went_well else 1)

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import click
 
+from redrive import config_file
 from redrive.audit import adoption, snippets
 from redrive.audit.adoption import Candidate
 from redrive.audit.checks import examine
+from redrive.audit.checks.gaps import findings_for
 from redrive.audit.findings import Finding, label, listing
 from redrive.audit.snippets import NewQueue
 from redrive.cli import options, output
@@ -45,10 +47,11 @@ def init(
     snapshot = snapshot_of(profile, region)
     findings = examine(snapshot)
     gaps = [each for each in findings if each.check == "unreadable"]
-    if snapshot.blind:
-        gap = next(each for each in gaps if each.problem.startswith("events:List"))
+    if hiding := snapshot.gaps_hiding_every_rule:
+        gap = min(findings_for(hiding), key=lambda each: each.resource)
         raise RedriveError(f"No rules could be read: {gap.problem} {gap.fix.words}")
-    found, wanted = adoption.candidates(snapshot, findings), snippets.new_queues(snapshot)
+    found = adoption.candidates(snapshot, findings)
+    wanted = snippets.new_queues(snapshot)
     if path:
         _create(path, adoption.toml(snapshot, found))
     texts = ["\n".join(snippets.lines(queue, snippets.FORMATS[language])) for queue in wanted]
@@ -61,8 +64,8 @@ def init(
                 "left_out": [{"arn": each.arn, "why": each.left_out} for each in found if each.left_out],
                 "without_dlq": [
                     {"rule": each.rule, "id": each.id, "target": each.arn}
-                    for q in wanted
-                    for each in q.targets
+                    for queue in wanted
+                    for each in queue.targets
                 ],
                 "snippet": "\n\n".join(texts) or None,
                 "unreadable": [each.problem for each in gaps],
@@ -81,7 +84,7 @@ def _destination(file: Path | None, config: Path | None, no_file: bool) -> Path 
         raise InputError("Give only one of FILE, --config and --no-file.")
     if no_file:
         return None
-    path = file or config or options.DEFAULT_CONFIG
+    path = file or config or config_file.DEFAULT_PATH
     if os.path.lexists(path):
         raise _exists(path)
     if not os.access(path.parent, os.W_OK):
@@ -123,7 +126,7 @@ def _print_next(path: Path | None, found: list[Candidate], wanted: list[NewQueue
             "Deploy them, and run init again to adopt it."
         )
     if path:
-        adopted = units.count(sum(not each.left_out for each in found), "DLQ")
+        adopted = units.count(len([each for each in found if not each.left_out]), "DLQ")
         output.say(
             (f"Wrote {path}, which adopts {adopted}.", "bold"),
             " Next: set [alerts], run `redrive doctor`, and deploy.",

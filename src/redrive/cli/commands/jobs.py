@@ -25,7 +25,7 @@ _selecting = options.together(
     options.selectors,
     click.option("--all", "everything", is_flag=True, help="Every letter that it can act on."),
 )
-_acting = options.together(deployment_options.one_deployment, job_runner.job_options)
+_running_a_job = options.together(deployment_options.one_deployment, job_runner.job_options)
 
 
 def _select(
@@ -55,7 +55,7 @@ def _select(
 )
 @click.option("--patch", type=click.File("rb"), metavar="FILE", help="Apply this JSON Patch to each payload.")
 @click.option("--edit", is_flag=True, help="Change one letter's payload in $EDITOR first.")
-@_acting
+@_running_a_job
 def retry(
     deployment: Deployment,
     ids: tuple[str, ...],
@@ -65,7 +65,7 @@ def retry(
     to: str | None,
     patch: IO[bytes] | None,
     edit: bool,
-    **how: Any,
+    **job_options: Any,
 ) -> None:
     """Send held, parked or waiting letters, canary first. The job stops by itself if failures mount."""
     if patch and edit:
@@ -78,11 +78,12 @@ def retry(
         repair = _edit(proposal)
     if repair:
         proposal = proposal.repaired(repair)
-    raise click.exceptions.Exit(not job_runner.run(deployment, proposal.at_rate(rate), **how))
+    job_runner.run_and_exit(deployment, proposal.at_rate(rate), **job_options)
 
 
 def _patch(file: IO[bytes]) -> Repair:
-    name, data = getattr(file, "name", "<stdin>"), file.read(_MAX_PATCH + 1)
+    name = getattr(file, "name", "<stdin>")
+    data = file.read(_MAX_PATCH + 1)
     try:
         if len(data) > _MAX_PATCH:
             raise ValueError("over 1 MiB, which is more than a payload may hold")
@@ -103,22 +104,26 @@ def _edit(proposal: Proposal) -> Repair:
         raise InputError(f"Nothing was sent: {error}.") from None
 
 
-def _plain(verb: Verb, summary: str) -> click.Command:
+def _command_for(verb: Verb, summary: str) -> click.Command:
     @click.command(verb, help=summary)
     @_selecting
-    @_acting
+    @_running_a_job
     def command(
-        deployment: Deployment, ids: tuple[str, ...], selectors: Selectors, everything: bool, **how: Any
+        deployment: Deployment,
+        ids: tuple[str, ...],
+        selectors: Selectors,
+        everything: bool,
+        **job_options: Any,
     ) -> None:
         proposal = _select(deployment, verb, ids, selectors, everything)
-        raise click.exceptions.Exit(not job_runner.run(deployment, proposal, **how))
+        job_runner.run_and_exit(deployment, proposal, **job_options)
 
     return command
 
 
-discard = _plain(Verb.DISCARD, "Give up on letters. They can be restored until `retain` runs out.")
-restore = _plain(Verb.RESTORE, "Bring discarded letters back, as parked.")
-erase = _plain(Verb.ERASE, "Remove the payloads and error text of letters, in any state, for good.")
+discard = _command_for(Verb.DISCARD, "Give up on letters. They can be restored until `retain` runs out.")
+restore = _command_for(Verb.RESTORE, "Bring discarded letters back, as parked.")
+erase = _command_for(Verb.ERASE, "Remove the payloads and error text of letters, in any state, for good.")
 
 
 @click.command()

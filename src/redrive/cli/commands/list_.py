@@ -28,13 +28,13 @@ def list_(deployments: list[Deployment], selectors: Selectors, of_jobs: bool, as
         _list_jobs(deployments, selectors, as_json)
         return
     found, width = False, shutil.get_terminal_size().columns
-    for deployment, hit in deployment_options.across(deployments, selectors, search.results):
+    for deployment, result in deployment_options.across(deployments, selectors, search.results):
         if as_json:
-            output.emit(_record(hit) | deployment.region_and_profile)
+            output.emit(_record(result) | deployment.region_and_profile)
         else:
             if not found:
                 print(f"{'LETTER':12}  {'STATE':9}  {'CAUSE':9}  {'EVENT TIME (UTC)':19}  TARGET")
-            print(_row(hit, width))
+            print(_row(result, width))
         found = True
     if not found:
         output.say(
@@ -66,8 +66,8 @@ def _list_jobs(deployments: list[Deployment], selectors: Selectors, as_json: boo
         output.say("No jobs.", stderr=True)
 
 
-def _record(hit: SearchResult) -> dict[str, object]:
-    incident, state, entry = hit
+def _record(result: SearchResult) -> dict[str, object]:
+    incident, state, entry = result
     return {
         "id": entry.id,
         "state": state,
@@ -79,8 +79,8 @@ def _record(hit: SearchResult) -> dict[str, object]:
     }
 
 
-def _row(hit: SearchResult, width: int) -> str:
-    incident, state, entry = hit
+def _row(result: SearchResult, width: int) -> str:
+    incident, state, entry = result
     time = units.iso(entry.since).replace("T", " ").rstrip("Z")
     target = output.clip(arns.short(incident.target), max(22, width - 58))
     return f"{entry.id[:12]}  {state:9}  {incident.cause:9}  {time}  {target}"

@@ -33,14 +33,14 @@ def local(config: Path | None, port: int, as_json: bool) -> None:
     from redrive.local.isolation import REGION, shell_lines
 
     with _supervised(status=0), deployed(config, port, _progress) as deployment:
-        endpoint, routes = deployment.emulator.endpoint, deployment.routes
+        endpoint, targets = deployment.emulator.endpoint, deployment.targets
         shell = shell_lines(endpoint, deployment.names.deployment)
         if as_json:
             _emit(
                 endpoint=endpoint,
                 region=REGION,
                 alerts_queue_url=deployment.alerts.url,
-                routes=[vars(route) for route in routes],
+                routes=[vars(target) for target in targets],
                 deployment=deployment.names.deployment,
                 bus_name=deployment.bus_name,
                 receipts_queue_url=deployment.receipts.url,
@@ -49,10 +49,10 @@ def local(config: Path | None, port: int, as_json: bool) -> None:
             )
         else:
             click.secho(f"\nRedrive is running at {endpoint}\n", bold=True)
-            for dlq in dict.fromkeys(route.dlq_url for route in routes):
+            for dlq in dict.fromkeys(target.dlq_url for target in targets):
                 click.echo(f"DLQ     {dlq}")
-                for route in (each for each in routes if each.dlq_url == dlq):
-                    click.echo(f"          {short(route.rule_arn)} -> {short(route.target_arn)}")
+                for target in (each for each in targets if each.dlq_url == dlq):
+                    click.echo(f"          {short(target.rule_arn)} -> {short(target.target_arn)}")
             click.echo(f"Alerts  {deployment.alerts.url}")
             click.echo(f"Log     {deployment.emulator.server.stderr}")
             click.echo("\nTo point the CLI at it, paste this into another terminal:\n")
@@ -84,7 +84,7 @@ def demo(ui: bool, as_json: bool) -> None:
     with _supervised(status=1), deployed(None, 0, _progress) as deployment:
         for step in play(deployment, announce):
             if as_json:
-                _emit(step=step.name, claims=step.claims, exhibit=step.exhibit, **step.facts)
+                _emit(step=step.name, claims=step.claims, exhibit=step.exhibit, **step.fields)
                 continue
             for claim in step.claims:
                 click.echo(f"   {click.style('ok', fg='green')}  {claim}")

@@ -1,12 +1,13 @@
 """`redrive policy`."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import click
 
+from redrive import config_file
 from redrive.cli import options, output
 from redrive.cli.commands.explain import decision_on, messages_in
 from redrive.core import arn as arns
@@ -31,17 +32,9 @@ def policy() -> None:
 @options.as_json
 def check(file: Path | None, path: Path | None, as_json: bool) -> None:
     """Validate the settings, as synthesis would. FILE is ./redrive.toml unless given."""
-    path = file or path or options.DEFAULT_CONFIG
+    path = file or path or config_file.DEFAULT_PATH
     config = options.read_config(path)
-    findings = [
-        f"[[policy]] {number} never applies, since [[policy]] {first} matches all that it does. Move it up."
-        for number, section in enumerate(config.policy, 1)
-        if (
-            first := next(
-                (n for n, each in enumerate(config.policy[: number - 1], 1) if each.covers(section)), 0
-            )
-        )
-    ]
+    findings = list(_unreachable_sections(config))
     if as_json:
         output.emit({"file": str(path), "valid": True, "findings": findings})
     else:
@@ -50,7 +43,18 @@ def check(file: Path | None, path: Path | None, as_json: bool) -> None:
             units.count(len(config.target), "target line"),
         )
         output.say("\n".join(findings) or f"{path} is valid: {' and '.join(sections)}.")
-    raise click.exceptions.Exit(bool(findings))
+    raise click.exceptions.Exit(1 if findings else 0)
+
+
+def _unreachable_sections(config: Config) -> Iterator[str]:
+    for number, section in enumerate(config.policy, 1):
+        for earlier_number, earlier in enumerate(config.policy[: number - 1], 1):
+            if earlier.covers(section):
+                yield (
+                    f"[[policy]] {number} never applies, since [[policy]] {earlier_number} matches all that "
+                    "it does. Move it up."
+                )
+                break
 
 
 @policy.command()
@@ -59,10 +63,11 @@ def check(file: Path | None, path: Path | None, as_json: bool) -> None:
 @options.as_json
 def budget(targets: tuple[str, ...], config: Config, as_json: bool) -> None:
     """Show the retry schedule and worst-case time of each [[target]] line, or of these TARGETS."""
-    retries = [(target, config.for_target(target).retry) for target in targets] or [
-        *((", ".join(section.match), config.retry_of(section)) for section in config.target),
-        ("any other target" if config.target else "every target", config.retry),
-    ]
+    if targets:
+        retries = [(target, config.for_target(target).retry) for target in targets]
+    else:
+        retries = [(", ".join(section.match), config.retry_of(section)) for section in config.target]
+        retries.append(("any other target" if config.target else "every target", config.retry))
     for name, retry in retries:
         if as_json:
             output.emit({"target": name, **_budget(retry)})
@@ -87,7 +92,7 @@ def _print_budget(name: str, retry: Retry) -> None:
     schedule = ", ".join(units.span(wait) for wait in waits[:16]) + (", …" if waits[16:] else "")
     trying = retry.max_attempts * retry.attempt_timeout
     output.say((name, "bold"))
-    output.facts(
+    output.labelled(
         [
             ("  Waits", f"{schedule} (±{retry.jitter:.0%})" if waits else "none"),
             (

@@ -8,6 +8,7 @@ from typing import Any
 import click
 import tomlkit
 
+from redrive import config_file
 from redrive.aws.operator import residency as policies
 from redrive.aws.operator.deployment import Deployment
 from redrive.aws.operator.explain_errors import explained
@@ -23,7 +24,7 @@ from redrive.flows.residency import inventory
 
 
 class _Group(click.Group):
-    """With no subcommand it is `show`, options and all."""
+    """A command group that runs `show`, with any options, when no subcommand is named."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         named = args and (args[0] in self.commands or args[0] in ctx.help_option_names)
@@ -43,7 +44,7 @@ def residency() -> None:
 @options.as_json
 def show(deployments: list[Deployment], allow_narrower: bool, as_json: bool) -> None:
     """Show each deployed policy beside the organisation's, and the letters in each region. The default."""
-    findings = False
+    has_findings = False
     for deployment in deployments:
         with explained(deployment):
             report, drifts = _report(deployment)
@@ -53,24 +54,25 @@ def show(deployments: list[Deployment], allow_narrower: bool, as_json: bool) -> 
             _print(deployment, report)
         if allow_narrower:
             drifts.discard(Drift.OMITS_ALLOWED)
-        findings |= bool(drifts or report["enforcement_drift"] or report["outside"])
-    raise click.exceptions.Exit(findings)
+        if drifts or report["enforcement_drift"] or report["outside"]:
+            has_findings = True
+    raise click.exceptions.Exit(1 if has_findings else 0)
 
 
 def _report(deployment: Deployment) -> tuple[dict[str, Any], set[Drift]]:
     """The report as JSON, and each way in which any of its lists has drifted."""
     config, ledger, now = deployment.residency, deployment.ledger, time.time()
     parameter = config.residency.organisation_parameter or deployment.config.residency.organisation_parameter
-    above = policies.organisation(deployment.clients, parameter) if parameter else Residency()
+    organisation = policies.organisation(deployment.clients, parameter) if parameter else Residency()
     lists = {"deployment": config.residency.allowed_regions}
     lists |= {f"target {', '.join(section.match)}": section.allowed_regions for section in config.target}
     inventories = inventory.by_region(ledger, ledger.incidents(), config, deployment.region, now)
     drifts = {
-        name: drift(own, above.allowed_regions) if above.allowed_regions else []
+        name: drift(own, organisation.allowed_regions) if organisation.allowed_regions else []
         for name, own in lists.items()
     }
     report = {
-        "organisation": vars(above) | {"organisation_parameter": parameter} if parameter else None,
+        "organisation": vars(organisation) | {"organisation_parameter": parameter} if parameter else None,
         "policies": [
             {
                 "of": name,
@@ -80,7 +82,9 @@ def _report(deployment: Deployment) -> tuple[dict[str, Any], set[Drift]]:
             for name, own in lists.items()
         ],
         "enforce_in_transit": bool(config.residency.enforce_in_transit),
-        "enforcement_drift": bool(above.enforce_in_transit and not config.residency.enforce_in_transit),
+        "enforcement_drift": bool(
+            organisation.enforce_in_transit and not config.residency.enforce_in_transit
+        ),
         "regions": [
             {
                 "region": region,
@@ -98,9 +102,9 @@ def _report(deployment: Deployment) -> tuple[dict[str, Any], set[Drift]]:
 
 
 def _print(deployment: Deployment, report: dict[str, Any]) -> None:
-    above = report["organisation"]
+    organisation = report["organisation"]
     rows: list[tuple[str, str | tuple[str, str]]] = [
-        ("organisation", ", ".join(above["allowed_regions"]) if above else "")
+        ("organisation", ", ".join(organisation["allowed_regions"]) if organisation else "")
     ]
     for policy in report["policies"]:
         listed = ", ".join(policy["allowed_regions"] or ["every region"])
@@ -120,7 +124,7 @@ def _print(deployment: Deployment, report: dict[str, Any]) -> None:
         )
     )
     output.say((f"Redrive {deployment.names.deployment!r} in {deployment.region}\n", "bold"))
-    output.facts(rows)
+    output.labelled(rows)
     if report["regions"]:
         output.say(
             (
@@ -144,7 +148,7 @@ def _print(deployment: Deployment, report: dict[str, Any]) -> None:
 
 @residency.command()
 @click.option(
-    "--config", "path", type=click.Path(path_type=Path), default=options.DEFAULT_CONFIG, metavar="FILE"
+    "--config", "path", type=click.Path(path_type=Path), default=config_file.DEFAULT_PATH, metavar="FILE"
 )
 @options.profile()
 @options.region()
@@ -155,10 +159,10 @@ def sync(path: Path, profile: str | None, region: str | None, yes: bool, as_json
     if not (parameter := options.read_config(path).residency.organisation_parameter):
         raise InputError(f"{path} names no list to follow. Set organisation_parameter under [residency].")
     with explained():
-        above = policies.organisation(deployment_options.connect(profile, region), parameter)
+        organisation = policies.organisation(deployment_options.connect(profile, region), parameter)
     before = path.read_bytes().decode()
-    after = _synced(before, above)
-    load.parse(after.encode(), str(path)).under(above)
+    after = _synced(before, organisation)
+    load.parse(after.encode(), str(path)).under(organisation)
     if diff := list(difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm=""))[2:]:
         output.diff(diff)
         options.confirm(f"Write this to {path}?", yes)
@@ -171,10 +175,10 @@ def sync(path: Path, profile: str | None, region: str | None, yes: bool, as_json
     )
 
 
-def _synced(text: str, above: Residency) -> str:
+def _synced(text: str, organisation: Residency) -> str:
     """A deployment's list becomes the organisation's. A target's is narrow on purpose, and never widened."""
-    mark = "\ufeff" if text.startswith("\ufeff") else ""
-    document, allowed = tomlkit.parse(text.removeprefix(mark)), above.allowed_regions or ()
+    byte_order_mark = "\ufeff" if text.startswith("\ufeff") else ""
+    document, allowed = tomlkit.parse(text.removeprefix(byte_order_mark)), organisation.allowed_regions or ()
 
     def key(table: Any, name: str) -> str | None:
         return next((each for each in table if each.lower() == name), None)
@@ -191,20 +195,18 @@ def _synced(text: str, above: Residency) -> str:
 
     table: Any = document[key(document, "residency") or ""]
     set_list(table, lambda own: [*(each for each in own if each in allowed), *outside(allowed, own)])
-    if above.enforce_in_transit and (name := key(table, "enforce_in_transit")):
+    if organisation.enforce_in_transit and (name := key(table, "enforce_in_transit")):
         table[name] = True
     for section in document.get(key(document, "target") or "target", ()):
         set_list(section, lambda own: [each for each in own if each in allowed])
-    return mark + tomlkit.dumps(document)
+    return byte_order_mark + tomlkit.dumps(document)
 
 
 @residency.command()
 @deployment_options.one_deployment
 @job_runner.job_options
-def move(deployment: Deployment, **how: Any) -> None:
+def move(deployment: Deployment, **job_options: Any) -> None:
     """Move the payloads that are outside today's list into it: copy, verify, then delete."""
     selection = inventory.misplaced(deployment.ledger, deployment.residency, deployment.region)
     job = Job("", Verb.MOVE, selection="outside today's list")
-    raise click.exceptions.Exit(
-        not job_runner.run(deployment, Proposal(deployment.services, job, selection), **how)
-    )
+    job_runner.run_and_exit(deployment, Proposal(deployment.services, job, selection), **job_options)

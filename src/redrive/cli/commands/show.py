@@ -1,8 +1,6 @@
 """`redrive show`."""
 
 import time
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import click
@@ -28,12 +26,17 @@ from redrive.presentation.views import manual_steps_for, next_step, of_incident,
 def show(id_: str, wait: bool | None, deployments: list[Deployment], as_json: bool) -> None:
     """Show one letter, incident or job. The start of an id will do."""
     id_ = id_.strip().lower()
-    job = partial(_job, wait=not as_json if wait is None else wait)
-    showers: dict[str, Callable[[Deployment, str, bool], None]] = {"i-": _incident, "j-": job}
+    if wait is None:
+        wait = not as_json
     for deployment in deployments:
         try:
             with explained(deployment):
-                showers.get(id_[:2], _letter)(deployment, id_, as_json)
+                if id_.startswith("i-"):
+                    _incident(deployment, id_, as_json)
+                elif id_.startswith("j-"):
+                    _job(deployment, id_, as_json, wait=wait)
+                else:
+                    _letter(deployment, id_, as_json)
                 return
         except InputError:
             if deployment is deployments[-1]:
@@ -49,7 +52,8 @@ def _incident(deployment: Deployment, prefix: str, as_json: bool) -> None:
     incident = search.incident(overview.incidents, prefix)
     found = evidence.gather(deployment, incident)
     diagnosis = diagnose(incident, found)
-    facts, timeline = of_incident(overview, incident, time.time()), overview.alert_state(incident).timeline
+    view = of_incident(overview, incident, time.time())
+    timeline = overview.alert_state(incident).timeline
     words = next_step(overview, incident, diagnosis)
     command = words and deployment.command(words)
     if as_json:
@@ -62,21 +66,21 @@ def _incident(deployment: Deployment, prefix: str, as_json: bool) -> None:
             "alerts": alerts,
             "recovery": manual_steps_for(found.sample, "LETTER"),
         }
-        output.emit(facts | {"diagnosis": answer, **more})
+        output.emit(view | {"diagnosis": answer, **more})
         return
-    output.facts(
+    output.labelled(
         [
-            ("Incident", f"{incident.id}, {facts['phase']}"),
+            ("Incident", f"{incident.id}, {view['phase']}"),
             ("Letters", (incident.breakdown, output.STYLES[incident.state])),
             ("Because", incident.reason if incident.unfinished else ""),
             ("Cause", f"{incident.cause}: {incident.signature}"),
             ("Target", incident.target),
             ("Sender", incident.sender),
             ("DLQ", incident.queue),
-            ("Since", facts["since"]),
-            ("Latest", facts["last_seen"]),
-            ("Lane", facts["lane"]),
-            ("Muted", facts["muted_until"] and f"until {facts['muted_until']}"),
+            ("Since", view["since"]),
+            ("Latest", view["last_seen"]),
+            ("Lane", view["lane"]),
+            ("Muted", view["muted_until"] and f"until {view['muted_until']}"),
             (
                 "Alerts",
                 "\n".join(f"{units.iso(at)}  {alert_type} ({count:,})" for at, alert_type, count in timeline),
@@ -86,7 +90,7 @@ def _incident(deployment: Deployment, prefix: str, as_json: bool) -> None:
     if not incident.unfinished:
         return
     output.say(("\nLikely reason\n", "bold"), diagnosis.reason)
-    if facts["looks_mended"]:
+    if view["looks_mended"]:
         output.say(
             ("\nLooks mended\n", "bold green"), "For five minutes every attempt of the rule succeeded."
         )
@@ -111,7 +115,7 @@ def _letter(deployment: Deployment, prefix: str, as_json: bool) -> None:
     if as_json:
         output.emit(record)
         return
-    output.facts(
+    output.labelled(
         [
             ("Letter", letter.id),
             ("State", output.word(letter.state)),
@@ -129,7 +133,7 @@ def _letter(deployment: Deployment, prefix: str, as_json: bool) -> None:
     )
     _print_advice(record["recovery"])
     output.say(("\nHistory", "bold"))
-    output.facts(
+    output.labelled(
         (f"{units.iso(at)}  {state}", f"{note} ({times} times)" if times > 1 else note)
         for at, state, note, times in letter.history
     )
@@ -137,7 +141,7 @@ def _letter(deployment: Deployment, prefix: str, as_json: bool) -> None:
         (name, value) for name, value in record["attributes"].items() if value and value != record["error"]
     ]:
         output.say(("\nAttributes", "bold"))
-        output.facts(attributes)
+        output.labelled(attributes)
     output.say((f"\nPayload ({letter.size:,} bytes)", "bold"))
     output.verbatim("(erased)" if record["payload"] is None else record["payload"])
     if record["original_payload"] is not None:

@@ -1,5 +1,6 @@
 """`redrive status`."""
 
+import math
 import time
 
 import click
@@ -11,10 +12,9 @@ from redrive.core import arn as arns
 from redrive.core.incidents.alert_state import AlertType
 from redrive.core.incidents.incident import Incident, totals
 from redrive.core.jobs.controls import EVERYTHING
-from redrive.core.jobs.records import LaneJob
 from redrive.core.letters.enums import State
 from redrive.core.util import units
-from redrive.flows.queries.overview import Overview
+from redrive.flows.queries.overview import Overview, running_jobs
 from redrive.presentation.views import of_incident
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -30,8 +30,8 @@ def status(deployments: list[Deployment], everything: bool, as_json: bool) -> No
     for deployment in deployments:
         with explained(deployment):
             overview = Overview.read(deployment.ledger)
-            jobs = sorted({order.job for order in deployment.ledger.read(LaneJob)})
-        shown = [each for each in overview.incidents if each.unfinished or (everything and each.received)]
+            jobs = running_jobs(deployment.ledger)
+        shown = overview.listed(resolved_too=everything)
         if as_json:
             incidents = [of_incident(overview, each, time.time()) for each in shown]
             more = {"paused": list(overview.pauses), "jobs": jobs, **deployment.region_and_profile}
@@ -44,10 +44,8 @@ def status(deployments: list[Deployment], everything: bool, as_json: bool) -> No
 
 
 def _print_totals(deployment: Deployment, overview: Overview, jobs: list[str]) -> None:
-    sums, profile = (
-        totals(overview.incidents),
-        f", profile {deployment.profile}" if deployment.profile else "",
-    )
+    sums = totals(overview.incidents)
+    profile = f", profile {deployment.profile}" if deployment.profile else ""
     output.say((f"Redrive {deployment.names.deployment!r} in {deployment.region}{profile}\n", "bold"))
     output.say(("".join(f"{name:>12}" for name in sums), "dim"))
     output.say(
@@ -78,9 +76,10 @@ def _print_incidents(
 
 
 def _print_incident(overview: Overview, incident: Incident) -> None:
-    facts, width = of_incident(overview, incident, time.time()), max(80, output.console().width)
-    state, peak = incident.state, max(facts["trend"])
-    trend = "".join(_BARS[(n * len(_BARS) - 1) // peak] if n else "·" for n in facts["trend"])
+    view = of_incident(overview, incident, time.time())
+    width = max(80, output.console().width)
+    state = incident.state
+    trend = _sparkline(view["trend"])
     age = units.span(time.time() - overview.activity(incident).open_since(incident))
     output.verbatim(
         f"{incident.id}  ",
@@ -90,11 +89,17 @@ def _print_incident(overview: Overview, incident: Incident) -> None:
     )
     notes = [
         incident.breakdown if incident.counts[state] < incident.unfinished else "",
-        facts["phase"] if facts["phase"] in (AlertType.ESCALATING, AlertType.REGRESSED) else "",
-        AlertType.MENDED if facts["looks_mended"] else "",
-        f"muted until {facts['muted_until']}" if facts["muted_until"] else "",
-        facts["lane"] if incident.counts[State.WAITING] or incident.signature_parts.forbidden_region else "",
+        view["phase"] if view["phase"] in (AlertType.ESCALATING, AlertType.REGRESSED) else "",
+        AlertType.MENDED if view["looks_mended"] else "",
+        f"muted until {view['muted_until']}" if view["muted_until"] else "",
+        view["lane"] if incident.counts[State.WAITING] or incident.signature_parts.forbidden_region else "",
     ]
     output.verbatim((output.indented(incident.signature, width), "dim"))
     if any(notes):
         output.verbatim((output.indented("; ".join(filter(None, notes)), width), "cyan"))
+
+
+def _sparkline(counts: list[int]) -> str:
+    """A bar for each count, the tallest for the largest, and a dot for zero."""
+    peak = max(counts)
+    return "".join(_BARS[math.ceil(count * len(_BARS) / peak) - 1] if count else "·" for count in counts)

@@ -39,7 +39,8 @@ def ui(deployment: Deployment, port: int, read_only: bool, as_json: bool) -> Non
             output.emit({"url": server.url, "read_only": read_only, **deployment.region_and_profile})
         else:
             where = f"{deployment.names.deployment!r} in {deployment.region}"
-            output.verbatim(f"The {'read-only ' * read_only}console for {where}, as {deployment.caller}:\n")
+            console = "read-only console" if read_only else "console"
+            output.verbatim(f"The {console} for {where}, as {deployment.caller}:\n")
             output.verbatim((f"  {server.url}\n", "bold"))
             output.say("Whoever has this address can use it. Ctrl-C stops it; jobs go on.")
         sys.stdout.flush()

@@ -171,6 +171,6 @@ def warn_of_undeleted(count: int) -> None:
 def _print_reasons(title: str, reasons: ByTargetAndReason, style: str) -> None:
     if reasons:
         output.say((f"{units.count(reasons.total())} {title}:", style))
-        output.facts(
+        output.labelled(
             (f"{n:>9,}", f"{arns.short(target)}: {why}") for (target, why), n in reasons.most_common(_ROWS)
         )

@@ -81,8 +81,10 @@ def mute(prefix: str) -> ResponseReturnValue:
     deployment = context.deployment()
     with context.or_not_found():
         incident = search.incident(deployment.ledger.incidents(), prefix)
-    seconds, reason = forms.one("for", operator_input.mute_length), forms.one("reason", operator_input.reason)
-    if ("off" in request.form) == bool(seconds):
+    seconds = forms.one("for", operator_input.mute_length)
+    reason = forms.one("reason", operator_input.reason)
+    off = "off" in request.form
+    if (off and seconds) or not (off or seconds):
         raise InputError("Say for how long to mute it, such as 2h.")
     controls.mute(deployment.services, incident, seconds or 0, deployment.caller, reason or "")
     return redirect(url_for("incidents.show", prefix=incident.id), _SEE_OTHER)
@@ -90,8 +92,10 @@ def mute(prefix: str) -> ResponseReturnValue:
 
 def _proposal(verb: Verb, letter: str | None) -> Proposal:
     # A copy has nothing cached, and so obeys today's residency policy, not that of the launch.
-    deployment, selectors = replace(context.deployment()), forms.selectors()
-    rate, to = forms.one("rate", validators.rate), forms.one("to", validators.arn())
+    deployment = replace(context.deployment())
+    selectors = forms.selectors()
+    rate = forms.one("rate", validators.rate)
+    to = forms.one("to", validators.arn())
     repair = forms.one("patch", Repair.of_patch)
     if verb != Verb.RETRY and (rate or to or repair or "payload" in request.form):
         raise InputError(

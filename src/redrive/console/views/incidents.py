@@ -19,12 +19,13 @@ pages = Blueprint("incidents", __name__)
 
 @pages.get("/incidents/<prefix>")
 def show(prefix: str) -> str:
-    (overview, incident), now = _find(prefix), time.time()
+    overview, incident = _find(prefix)
+    now = time.time()
     window = forms.one("window", validators.one_of(charts.WINDOWS)) or "1h"
     return render_template(
         "incident.html",
         incident=incident,
-        facts=views.of_incident(overview, incident, now),
+        view=views.of_incident(overview, incident, now),
         chart=charts.chart(overview, [incident], window, now),
         timeline=_timeline(overview, incident),
         mute=overview.mutes[incident.id] if overview.muted_until(incident, now) else None,
@@ -33,7 +34,8 @@ def show(prefix: str) -> str:
 
 @pages.get("/parts/incidents/<prefix>/diagnosis")
 def diagnosis(prefix: str) -> str:
-    deployment, (overview, incident) = context.deployment(), _find(prefix)
+    deployment = context.deployment()
+    overview, incident = _find(prefix)
     found = evidence.gather(deployment, incident)
     answer = diagnose(incident, found)
     words = views.next_step(overview, incident, answer)

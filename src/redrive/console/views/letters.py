@@ -19,7 +19,7 @@ from redrive.presentation.commands import error_text
 pages = Blueprint("letters", __name__)
 
 PAGE_SIZE = 25
-PATIENCE = 1.0  # Seconds of searching before the browser is given what there is, and asks for more.
+SEARCH_SECONDS = 1.0  # Then the browser is given what there is, and asks for more.
 _EXCERPT = 160
 
 
@@ -42,27 +42,32 @@ def rows() -> str:
     shown, read = (forms.one(name, forms.number) or 0 for name in ("shown", "read"))
     after = forms.one("after", forms.load_bookmark)
     found: list[SearchResult] = []
-    deadline, full, more = None, False, False
-    for hit, matches in search.resumed(ledger, selectors, after):
+    deadline = None
+    page_is_full = out_of_time = False
+    for result, matches in search.resumed(ledger, selectors, after):
         # From the first letter, so that a slow index cannot keep a search from advancing.
-        deadline = deadline or time.monotonic() + PATIENCE
-        full = matches and shown + len(found) >= PAGE_SIZE
-        if more := full:
+        deadline = deadline or time.monotonic() + SEARCH_SECONDS
+        if matches:
+            page_is_full = shown + len(found) >= PAGE_SIZE
+            if page_is_full:
+                break
+            found.append(result)
+        read += 1
+        after = Bookmark(result.state, result.incident.id, result.entry)
+        out_of_time = time.monotonic() > deadline
+        if out_of_time:
             break
-        found += [hit] if matches else []
-        read, after = read + 1, Bookmark(hit.state, hit.incident.id, hit.entry)
-        if more := time.monotonic() > deadline:
-            break
+    has_more = page_is_full or out_of_time
     return render_template(
         "parts/letters.html",
-        hits=found,
+        results=found,
         excerpts=_excerpts(found),
         selecting=forms.selecting(),
         searching=selectors.reads_payloads,
         shown=shown + len(found),
         read=read,
-        full=full,
-        after=forms.dump_bookmark(after) if more and after else None,
+        full=page_is_full,
+        after=forms.dump_bookmark(after) if has_more and after else None,
     )
 
 
@@ -70,12 +75,12 @@ def rows() -> str:
 def show(prefix: str) -> str:
     with context.or_not_found():
         letter = search.letter(context.deployment().ledger, prefix)
-    return render_template("letter.html", letter=letter, facts=views.of_letter(letter))
+    return render_template("letter.html", letter=letter, view=views.of_letter(letter))
 
 
-def _excerpts(hits: list[SearchResult]) -> dict[str, str]:
+def _excerpts(results: list[SearchResult]) -> dict[str, str]:
     with suppress(ClientError):  # The viewer's policy lists letters, but does not open them.
-        letters = context.deployment().ledger.get([hit.entry.id for hit in hits], payloads=False)
+        letters = context.deployment().ledger.get([each.entry.id for each in results], payloads=False)
         return {letter.id: _excerpt(letter) for letter in letters}
     return {}
 

@@ -1,4 +1,4 @@
-"""The first page. It reads the books and no letter, so its cost does not grow with them."""
+"""The first page. It reads the counters and no letter, so its cost does not grow with them."""
 
 import math
 import time
@@ -10,9 +10,8 @@ from redrive.console import charts, context, forms
 from redrive.core.config import validators
 from redrive.core.incidents.incident import Incident, totals
 from redrive.core.jobs.controls import EVERYTHING
-from redrive.core.jobs.records import LaneJob
 from redrive.core.letters.enums import State
-from redrive.flows.queries.overview import LaneStatus, Overview
+from redrive.flows.queries.overview import LaneStatus, Overview, running_jobs
 
 pages = Blueprint("overview", __name__)
 
@@ -21,10 +20,12 @@ _SHOWN = 30
 
 @dataclass(frozen=True)
 class LaneRow:
+    """One row of the overview's table of lanes."""
+
     target: str
     queue: str
     waiting: int
-    status: str
+    status: LaneStatus
     note: str
     breaker_open: bool
     rate: float | None  # None while nothing limits it.
@@ -33,10 +34,13 @@ class LaneRow:
 
 @pages.get("/")
 def show() -> str:
-    ledger, now, everything = context.deployment().ledger, time.time(), "all" in request.args
+    ledger = context.deployment().ledger
+    now = time.time()
+    everything = "all" in request.args
     overview = Overview.read(ledger)
-    listed = [each for each in overview.incidents if each.unfinished or (everything and each.received)]
-    lanes, most = _lanes(overview, now), None if everything else _SHOWN
+    listed = overview.listed(resolved_too=everything)
+    lanes = _lanes(overview, now)
+    most = None if everything else _SHOWN
     window = forms.one("window", validators.one_of(charts.WINDOWS)) or "1h"
     return render_template(
         "overview.html",
@@ -48,7 +52,7 @@ def show() -> str:
         lanes=lanes[:most],
         more_incidents=len(listed) - len(listed[:most]),
         more_lanes=len(lanes) - len(lanes[:most]),
-        running=sorted({order.job for order in ledger.read(LaneJob)}),
+        running=running_jobs(ledger),
         EVERYTHING=EVERYTHING,
     )
 
@@ -64,8 +68,10 @@ def _lanes(overview: Overview, now: float) -> list[LaneRow]:
 
 def _lane(overview: Overview, incidents: list[Incident], now: float) -> LaneRow:
     busiest = max(incidents, key=lambda each: each.counts[State.WAITING])
-    lane, waiting = overview.lane(busiest.lane), sum(each.counts[State.WAITING] for each in incidents)
-    rate, breaker_open = min(lane.pace.rate, lane.rate_limit or math.inf), lane.pace.backoff_step > 0
+    lane = overview.lane(busiest.lane)
+    waiting = sum(each.counts[State.WAITING] for each in incidents)
+    rate = min(lane.pace.rate, lane.rate_limit or math.inf)
+    breaker_open = lane.pace.backoff_step > 0
     health = overview.lane_health(busiest, now)
     return LaneRow(
         busiest.target,

@@ -10,6 +10,7 @@ from redrive.core.incidents.activity import IncidentActivity
 from redrive.core.incidents.alert_state import AlertState, AlertType
 from redrive.core.incidents.incident import Incident, by_urgency
 from redrive.core.jobs.controls import Mute, Pause, pause_of
+from redrive.core.jobs.records import LaneJob
 from redrive.core.letters.enums import State
 from redrive.core.util import units
 from redrive.flows.ports import Ledger
@@ -63,6 +64,10 @@ class Overview:
             {each.id: each for each in ledger.read(Pause)},
         )
 
+    def listed(self, *, resolved_too: bool) -> list[Incident]:
+        """The incidents to show."""
+        return [each for each in self.incidents if each.unfinished or (resolved_too and each.received)]
+
     def lane(self, lane_id: str) -> Lane:
         return self.lanes.setdefault(lane_id, Lane(lane_id))
 
@@ -107,3 +112,8 @@ class Overview:
 
     def pause(self, target: str) -> Pause | None:
         return pause_of(self.pauses, target)
+
+
+def running_jobs(ledger: Ledger) -> list[str]:
+    """The ids of the jobs that have work left in any lane."""
+    return sorted({lane_job.job for lane_job in ledger.read(LaneJob)})

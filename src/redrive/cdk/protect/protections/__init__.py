@@ -6,22 +6,22 @@ from aws_cdk import CfnResource
 from constructs import IConstruct
 
 from redrive.cdk.protect.protections.base import Protection
-from redrive.cdk.protect.protections.eventbridge import Bus, Rule
-from redrive.cdk.protect.protections.function import Function
-from redrive.cdk.protect.protections.queue import Queue
-from redrive.cdk.protect.protections.schedule import Schedule
-from redrive.cdk.protect.protections.subscription import Subscription
+from redrive.cdk.protect.protections.eventbridge import BusProtection, RuleProtection
+from redrive.cdk.protect.protections.function import FunctionProtection
+from redrive.cdk.protect.protections.queue import QueueProtection
+from redrive.cdk.protect.protections.schedule import ScheduleProtection
+from redrive.cdk.protect.protections.subscription import SubscriptionProtection
 from redrive.core.errors import InputError
 
 _PROTECTIONS: dict[str, type[Protection[Any]]] = {
-    "AWS::Events::Rule": Rule,
-    "AWS::Events::EventBus": Bus,
-    "AWS::Lambda::Function": Function,
-    "AWS::Lambda::Alias": Function,
-    "AWS::Lambda::Version": Function,
-    "AWS::Scheduler::Schedule": Schedule,
-    "AWS::SQS::Queue": Queue,
-    "AWS::SNS::Subscription": Subscription,
+    "AWS::Events::Rule": RuleProtection,
+    "AWS::Events::EventBus": BusProtection,
+    "AWS::Lambda::Function": FunctionProtection,
+    "AWS::Lambda::Alias": FunctionProtection,
+    "AWS::Lambda::Version": FunctionProtection,
+    "AWS::Scheduler::Schedule": ScheduleProtection,
+    "AWS::SQS::Queue": QueueProtection,
+    "AWS::SNS::Subscription": SubscriptionProtection,
 }
 
 

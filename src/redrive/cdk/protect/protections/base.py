@@ -37,17 +37,17 @@ class Protection(ABC, Generic[R]):
         """Whether the source can write only to a FIFO queue. Any other needs a standard one."""
         return False
 
-    def begin(self, inbox: Dlq) -> None:
+    def begin(self, dlq: Dlq) -> None:
         """Do what can be refused, while the user's call is still in the traceback."""
 
     @abstractmethod
-    def finish(self, inbox: Dlq, destinations: Destinations) -> None:
+    def finish(self, dlq: Dlq, destinations: Destinations) -> None:
         """Do the rest. This waits for synthesis, so that no later change to the source is missed."""
 
-    def point(self, inbox: Dlq, path: str, present: str | None, subject: str = "") -> bool:
+    def point(self, dlq: Dlq, path: str, present: str | None, subject: str = "") -> bool:
         """Set a property to the DLQ's ARN, unless it names another queue. Returns whether it did."""
-        if present is None or present == inbox.queue.queue_arn:
-            self.resource.add_property_override(path, inbox.queue.queue_arn)
+        if present is None or present == dlq.queue.queue_arn:
+            self.resource.add_property_override(path, dlq.queue.queue_arn)
             return True
         self.warn(
             "ownDeadLetterQueue",

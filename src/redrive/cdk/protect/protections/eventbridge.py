@@ -18,24 +18,26 @@ from redrive.core.target_types import TargetType
 
 
 @jsii.implements(IValidation)
-class Rule(Protection[events.CfnRule]):
+class RuleProtection(Protection[events.CfnRule]):
+    """Gives every target of a rule the DLQ."""
+
     noun, service = "rule", "EventBridge"
     takes: ClassVar = {"retry_attempts": range(186)}
 
     _targets_covered = 0
 
-    def begin(self, inbox: Dlq) -> None:
+    def begin(self, dlq: Dlq) -> None:
         source = sources.of_rule(self.resource)
-        inbox.admission.admit(source)
-        inbox.delivery.allow_rule(source.arn, unseen=source.unseen)
+        dlq.policy.admit(source)
+        dlq.delivery_role.allow_rule(source.arn, unseen=source.unseen)
         self.resource.node.add_validation(self)
 
-    def finish(self, inbox: Dlq, destinations: Destinations) -> None:
+    def finish(self, dlq: Dlq, destinations: Destinations) -> None:
         # A bus's key also encrypts its rules, which EventBridge decrypts as whoever reads them.
         if field(tokens.defined(self.resource.event_bus_name or ""), "kmsKeyIdentifier"):
-            inbox.delivery.allow(grants.to_use_keys(grants.DECRYPT, "events", Stack.of(inbox).region))
+            dlq.delivery_role.allow(grants.to_use_keys(grants.DECRYPT, "events", Stack.of(dlq).region))
         for target in sources.targets_of(self.resource):
-            self._cover(target, inbox, destinations)
+            self._cover(target, dlq, destinations)
             self._targets_covered += 1
 
     def validate(self) -> list[str]:
@@ -46,23 +48,25 @@ class Rule(Protection[events.CfnRule]):
             "Add the target before synthesis."
         ]
 
-    def _cover(self, target: sources.Target, inbox: Dlq, destinations: Destinations) -> None:
+    def _cover(self, target: sources.DefinedTarget, dlq: Dlq, destinations: Destinations) -> None:
         # Overrides also reach the targets whose CDK class has no option for a DLQ.
         path, target_types = f"Targets.{target.position}", grants.target_types_of(target.arn)
-        self.point(inbox, f"{path}.DeadLetterConfig.Arn", target.dead_letter_arn, f"target {target.id}")
+        self.point(dlq, f"{path}.DeadLetterConfig.Arn", target.dead_letter_arn, f"target {target.id}")
         # EventBridge refuses a retry policy on a bus.
         if (attempts := self.options.get("retry_attempts")) is not None and target_types != [TargetType.BUS]:
             self.resource.add_property_override(f"{path}.RetryPolicy.MaximumRetryAttempts", attempts)
-        inbox.delivery.allow_target(target.arn, target.definition)
+        dlq.delivery_role.allow_target(target.arn, target.definition)
         if target_types == [TargetType.LAMBDA]:
-            destinations.add(target.arn, source=self.resource, scope=inbox, queue=inbox.queue)
+            destinations.add(target.arn, source=self.resource, scope=dlq, queue=dlq.queue)
 
 
-class Bus(Protection[events.CfnEventBus]):
+class BusProtection(Protection[events.CfnEventBus]):
+    """Gives a bus the DLQ, for the events that it cannot decrypt."""
+
     noun, service = "bus", "EventBridge"
 
-    def begin(self, inbox: Dlq) -> None:
-        inbox.admission.admit(sources.of_bus(self.resource))
+    def begin(self, dlq: Dlq) -> None:
+        dlq.policy.admit(sources.of_bus(self.resource))
 
-    def finish(self, inbox: Dlq, destinations: Destinations) -> None:
-        self.point(inbox, "DeadLetterConfig.Arn", field(self.resource.dead_letter_config, "arn"))
+    def finish(self, dlq: Dlq, destinations: Destinations) -> None:
+        self.point(dlq, "DeadLetterConfig.Arn", field(self.resource.dead_letter_config, "arn"))

@@ -7,11 +7,13 @@ from redrive.cdk.protect.dlq import Dlq
 from redrive.cdk.protect.protections.base import Protection
 
 
-class Function(Protection[lambda_.CfnFunction | lambda_.CfnAlias | lambda_.CfnVersion]):
+class FunctionProtection(Protection[lambda_.CfnFunction | lambda_.CfnAlias | lambda_.CfnVersion]):
+    """Makes the DLQ the on-failure destination of a function, alias or version."""
+
     noun, service = "function", "Lambda"
 
-    def finish(self, inbox: Dlq, destinations: Destinations) -> None:
+    def finish(self, dlq: Dlq, destinations: Destinations) -> None:
         resource = self.resource
         arn = resource.attr_arn if isinstance(resource, lambda_.CfnFunction) else resource.ref
-        destinations.add(arn, source=resource, scope=inbox, queue=inbox.queue)
-        inbox.delivery.allow_target(arn)
+        destinations.add(arn, source=resource, scope=dlq, queue=dlq.queue)
+        dlq.delivery_role.allow_target(arn)

@@ -16,7 +16,9 @@ from redrive.core.errors import InputError
 _DEFAULT_RECEIVES = 5
 
 
-class Queue(Protection[sqs.CfnQueue]):
+class QueueProtection(Protection[sqs.CfnQueue]):
+    """Names the DLQ in a queue's redrive policy."""
+
     noun, service = "queue", "SQS"
     takes: ClassVar = {"max_receive_count": range(1, 1001)}
 
@@ -24,16 +26,16 @@ class Queue(Protection[sqs.CfnQueue]):
     def fifo(self) -> bool:
         return dlq_queue.is_fifo(self.resource.attr_arn)
 
-    def begin(self, inbox: Dlq) -> None:
-        if tokens.refers_to(inbox.queue.queue_arn, self.resource):
+    def begin(self, dlq: Dlq) -> None:
+        if tokens.refers_to(dlq.queue.queue_arn, self.resource):
             raise InputError(
-                f"{inbox.queue.node.path} cannot be its own dead-letter queue. Protect the sources that "
+                f"{dlq.queue.node.path} cannot be its own dead-letter queue. Protect the sources that "
                 "write to it instead."
             )
 
-    def finish(self, inbox: Dlq, destinations: Destinations) -> None:
+    def finish(self, dlq: Dlq, destinations: Destinations) -> None:
         policy = self.resource.redrive_policy
-        if self.point(inbox, "RedrivePolicy.deadLetterTargetArn", field(policy, "deadLetterTargetArn")):
+        if self.point(dlq, "RedrivePolicy.deadLetterTargetArn", field(policy, "deadLetterTargetArn")):
             count = self.options.get("max_receive_count") or field(policy, "maxReceiveCount")
             self.resource.add_property_override("RedrivePolicy.maxReceiveCount", count or _DEFAULT_RECEIVES)
-            inbox.delivery.allow_target(self.resource.attr_arn)
+            dlq.delivery_role.allow_target(self.resource.attr_arn)

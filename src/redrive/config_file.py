@@ -1,0 +1,17 @@
+"""Reads redrive.toml from disk, for the CLI, the CDK app and the emulator alike."""
+
+from pathlib import Path
+
+from redrive.core.config import load
+from redrive.core.errors import InputError
+
+DEFAULT_PATH = Path("redrive.toml")
+
+
+def read(path: str | Path, remedy: str = "Check the path.") -> bytes:
+    """The file's bytes or, of one that is too long, just enough for `load.parse` to refuse it."""
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(load.MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. {remedy}") from None
