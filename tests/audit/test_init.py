@@ -8,7 +8,7 @@ import yaml
 
 from redrive.audit import adoption, snippets
 from redrive.audit.iam import access, policies
-from redrive.audit.snapshot import Snapshot, Target
+from redrive.audit.snapshot import ScannedTarget, Snapshot
 from redrive.core.config import load
 from tests.audit.estate import ACCOUNT, REGION, arn, rule_arn
 
@@ -79,13 +79,15 @@ def test_a_buss_dlq_is_adopted_with_no_rules(estate, terminal):
 def test_names_stay_text_in_the_settings():
     odd, dlq = arn("execute-api", 'a/prod/POST/"]\\#${x}'), arn("sqs", "dlq")
     wild, broken = arn("sqs", "any*"), 'x\nname = "taken"\x7f'
-    snapshot = region_of(*(Target(rule_arn("a"), "t", each, dlq=dlq) for each in (odd, wild, broken, dlq)))
+    snapshot = region_of(
+        *(ScannedTarget(rule_arn("a"), "t", each, dlq=dlq) for each in (odd, wild, broken, dlq))
+    )
     parsed = load.parse(adoption.toml(snapshot, adoption.candidates(snapshot, [])).encode())
     assert (parsed.name, parsed.adopted[dlq].targets) == ("default", (odd,))
 
 
 def printed(language, rule):
-    [queue] = snippets.new_queues(region_of(Target(rule, "id\nboom()", arn("sqs", "orders"))))
+    [queue] = snippets.new_queues(region_of(ScannedTarget(rule, "id\nboom()", arn("sqs", "orders"))))
     text = "\n".join(snippets.lines(queue, snippets.FORMATS[language]))
     assert "\nboom()" not in text
     return text
@@ -104,8 +106,8 @@ def test_names_stay_text_in_each_language():
 
 def test_many_rules_are_shared_among_policies_that_fit_and_queues_that_are_new():
     rules = [rule_arn(f"{n:064}") for n in range(150)]
-    taken = Target(rule_arn("done"), "t", arn("sqs", "orders"), dlq=arn("sqs", "eventbridge-dlq"))
-    queues = snippets.new_queues(region_of(taken, *(Target(each, "t", taken.arn) for each in rules)))
+    taken = ScannedTarget(rule_arn("done"), "t", arn("sqs", "orders"), dlq=arn("sqs", "eventbridge-dlq"))
+    queues = snippets.new_queues(region_of(taken, *(ScannedTarget(each, "t", taken.arn) for each in rules)))
     assert [each.name for each in queues] == [f"eventbridge-dlq-{n}" for n in (2, 3, 4)]
     assert [target.rule for queue in queues for target in queue.targets] == rules
     for queue in queues:

@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from redrive.audit.client import Calls
-from redrive.audit.snapshot import Bus, Function, Key, Queue, Resource, Role, Traffic
+from redrive.audit.snapshot import Key, Resource, Role, ScannedBus, ScannedFunction, ScannedQueue, Traffic
 from redrive.aws.operator import probes
 from redrive.core import arn as arns
 from redrive.core.target_types import TargetType, target_type_of
@@ -38,7 +38,7 @@ def resource(calls: Calls, arn: str) -> Resource | None:
     return Resource() if exists else None
 
 
-def _queue(calls: Calls, queue: str) -> Queue:
+def _queue(calls: Calls, queue: str) -> ScannedQueue:
     arn = arns.of(queue)
     where = {"QueueName": arn.resource, "QueueOwnerAWSAccountId": arn.account}
     url = calls.one("sqs:GetQueueUrl", arn.region, **where)["QueueUrl"]
@@ -46,7 +46,7 @@ def _queue(calls: Calls, queue: str) -> Queue:
     found = reply["Attributes"]
     visible = int(found["ApproximateNumberOfMessages"])
     in_flight = int(found["ApproximateNumberOfMessagesNotVisible"])
-    return Queue(
+    return ScannedQueue(
         (found.get("Policy", ""),),
         _key_arn(found, arn),
         url=url,
@@ -63,7 +63,7 @@ def _topic(calls: Calls, topic: str) -> Resource:
     return Resource((found.get("Policy", ""),), _key_arn(found, arn))
 
 
-def _function(calls: Calls, function: str) -> Function:
+def _function(calls: Calls, function: str) -> ScannedFunction:
     # An alias or version has a policy and destinations of its own.
     name, _, qualifier = arns.of(function).name.partition(":")
     which = {"FunctionName": name, **({"Qualifier": qualifier} if qualifier else {})}
@@ -74,7 +74,7 @@ def _function(calls: Calls, function: str) -> Function:
         for when, to in asynchronous.get("DestinationConfig", {}).items()
         if to.get("Destination")
     }
-    return Function(
+    return ScannedFunction(
         (calls.optional("lambda:GetPolicy", **which).get("Policy", ""),),
         has_dlq=bool(exact_json.text_at(settings, "DeadLetterConfig", "TargetArn")),
         destinations=destinations if asynchronous else None,
@@ -133,14 +133,14 @@ def role(calls: Calls, arn: str) -> Role:
     )
 
 
-def bus(calls: Calls, arn: str) -> Bus:
+def bus(calls: Calls, arn: str) -> ScannedBus:
     found = calls.one("events:DescribeEventBus", Name=arns.of(arn).name)
     kept = {
         name: found[name]
         for name in ("Name", "KmsKeyIdentifier", "Description", "LogConfig")
         if found.get(name)
     }
-    return Bus(arn, exact_json.text_at(found, "DeadLetterConfig", "Arn"), kept)
+    return ScannedBus(arn, exact_json.text_at(found, "DeadLetterConfig", "Arn"), kept)
 
 
 def traffic(calls: Calls, queue: str) -> Traffic:

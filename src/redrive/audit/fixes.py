@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from redrive.audit.findings import Fix
-from redrive.audit.snapshot import Queue, Snapshot, Target
+from redrive.audit.snapshot import ScannedQueue, ScannedTarget, Snapshot
 from redrive.core import arn as arns
 
 
@@ -29,12 +29,12 @@ def aws(snapshot: Snapshot, words: str, /, **options: object) -> str:
     return " \\\n  ".join(lines)
 
 
-def set_attributes(snapshot: Snapshot, queue: Queue, **attributes: object) -> str:
+def set_attributes(snapshot: Snapshot, queue: ScannedQueue, **attributes: object) -> str:
     texts = {name: str(value) for name, value in attributes.items()}
     return aws(snapshot, "sqs set-queue-attributes", queue_url=queue.url, attributes=texts)
 
 
-def amend_targets(snapshot: Snapshot, targets: Sequence[Target], change: dict[str, Any]) -> str:
+def amend_targets(snapshot: Snapshot, targets: Sequence[ScannedTarget], change: dict[str, Any]) -> str:
     """PutTargets replaces a target whole, so the command reads each as it is then, and adds to that."""
     bus, name = arns.bus_and_rule(targets[0].rule)
     chosen = " || ".join(f"Id == {_literal(target.id)}" for target in targets)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from redrive.audit.snapshot import Target
+from redrive.audit.snapshot import ScannedTarget
 from redrive.core.deployment import drills
 from redrive.core.deployment.names import FunctionName
 
@@ -16,7 +16,7 @@ def is_function(arn: str, function_name: FunctionName) -> bool:
     return bool(re.search(rf":function:redrive-{_DEPLOYMENT}-{function_name}(:|$)", arn))
 
 
-def is_rule(targets: Iterable[Target]) -> bool:
+def is_rule(targets: Iterable[ScannedTarget]) -> bool:
     """A sweep that is missed is made up for a minute later, and a drill's target fails on purpose."""
     return any(
         is_function(each.arn, "sweep") or drills.is_drill(each.dlq) or each.arn.endswith(f":{drills.TAP}")

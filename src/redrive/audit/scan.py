@@ -6,7 +6,7 @@ from typing import Any
 
 from redrive.audit import describe, own_resources
 from redrive.audit.client import Calls
-from redrive.audit.snapshot import Snapshot, Target
+from redrive.audit.snapshot import ScannedTarget, Snapshot
 from redrive.aws.clients import Clients
 from redrive.core import arn as arns
 from redrive.core.util import exact_json
@@ -70,10 +70,10 @@ def _rules(calls: Calls, bus: str) -> list[dict[str, Any]]:
     return calls.pages("events:ListRules", "Rules", EventBusName=arns.of(bus).name)
 
 
-def _targets(calls: Calls, rule: str) -> list[Target]:
+def _targets(calls: Calls, rule: str) -> list[ScannedTarget]:
     bus, name = arns.bus_and_rule(rule)
     return [
-        Target(
+        ScannedTarget(
             rule,
             each["Id"],
             each["Arn"],

@@ -17,7 +17,7 @@ _LISTING_RULES = ("events:ListEventBuses", "events:ListRules", "events:ListTarge
 
 
 @dataclass(frozen=True)
-class Target:
+class ScannedTarget:
     """One target of one rule."""
 
     rule: str
@@ -34,7 +34,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Bus:
+class ScannedBus:
     """An event bus, with its own DLQ if it has one."""
 
     arn: str
@@ -51,7 +51,7 @@ class Resource:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Queue(Resource):
+class ScannedQueue(Resource):
     """An SQS queue: a DLQ or a target."""
 
     url: str
@@ -62,7 +62,7 @@ class Queue(Resource):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Function(Resource):
+class ScannedFunction(Resource):
     """A Lambda function, alias or version that is a target."""
 
     has_dlq: bool
@@ -115,8 +115,8 @@ class Snapshot:
     account: str
     region: str
     rules: int = 0
-    buses: tuple[Bus, ...] = ()
-    targets: tuple[Target, ...] = ()
+    buses: tuple[ScannedBus, ...] = ()
+    targets: tuple[ScannedTarget, ...] = ()
     resources: Mapping[str, Resource] = field(default_factory=dict)
     keys: Mapping[str, Key] = field(default_factory=dict)  # By `Resource.key`.
     roles: Mapping[str, Role] = field(default_factory=dict)
@@ -139,10 +139,10 @@ class Snapshot:
         return senders
 
     @cached_property
-    def queues(self) -> dict[str, Queue]:
+    def queues(self) -> dict[str, ScannedQueue]:
         """The DLQs that could work, and were read."""
         found = {dlq: self.resources.get(dlq) for dlq in self.dlqs if not self.unfit(dlq)}
-        return {dlq: queue for dlq, queue in found.items() if isinstance(queue, Queue)}
+        return {dlq: queue for dlq, queue in found.items() if isinstance(queue, ScannedQueue)}
 
     @property
     def gaps_hiding_every_rule(self) -> list[Gap]:
@@ -162,7 +162,7 @@ class Snapshot:
         parsed = arns.parse(arn)
         return parsed is not None and parsed.account == self.account
 
-    def writing_to(self, dlq: str) -> list[Target]:
+    def writing_to(self, dlq: str) -> list[ScannedTarget]:
         return [target for target in self.targets if target.dlq == dlq]
 
     def arn(self, service: str, resource: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from redrive.audit.adoption import comment
 from redrive.audit.findings import label
-from redrive.audit.snapshot import Snapshot, Target, grouped
+from redrive.audit.snapshot import ScannedTarget, Snapshot, grouped
 from redrive.core import arn as arns
 from redrive.core.deployment import limits
 from redrive.presentation import policy_statements
@@ -24,7 +24,7 @@ class NewQueue:
     """A DLQ that `init` proposes, and the targets that would use it."""
 
     arn: str
-    targets: tuple[Target, ...]
+    targets: tuple[ScannedTarget, ...]
 
     @property
     def name(self) -> str:
@@ -51,7 +51,7 @@ class NewQueue:
 def new_queues(snapshot: Snapshot) -> list[NewQueue]:
     """As few as can admit every target whose DLQ is absent, or can never work."""
     wanting = [each for each in snapshot.targets if not each.dlq or snapshot.unfit(each.dlq)]
-    targets_by_queue: list[list[Target]] = []
+    targets_by_queue: list[list[ScannedTarget]] = []
     room = 0
     for rule, targets in grouped(wanting, lambda each: each.rule).items():
         size = len(rule) + 16  # With quotes, and perhaps an indent.
@@ -126,7 +126,7 @@ queue.add_to_resource_policy(iam.PolicyStatement.from_json({_json(queue.statemen
 )"""
 
 
-class Format(NamedTuple):
+class SnippetFormat(NamedTuple):
     """How one language defines a queue, and gives it to a target."""
 
     queue: Callable[[NewQueue], str]
@@ -135,17 +135,17 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    "terraform": Format(
+    "terraform": SnippetFormat(
         _terraform,
         "aws_cloudwatch_event_target",
         lambda queue: f"dead_letter_config {{ arn = aws_sqs_queue.{queue.snake}.arn }}",
     ),
-    "sam": Format(_sam, "target or event", lambda queue: f'DeadLetterConfig: {{Arn: "{queue.arn}"}}'),
-    "cdk": Format(_cdk, "target", lambda queue: f"dead_letter_queue={queue.snake},"),
+    "sam": SnippetFormat(_sam, "target or event", lambda queue: f'DeadLetterConfig: {{Arn: "{queue.arn}"}}'),
+    "cdk": SnippetFormat(_cdk, "target", lambda queue: f"dead_letter_queue={queue.snake},"),
 }
 
 
-def lines(queue: NewQueue, format: Format) -> Iterator[str]:
+def lines(queue: NewQueue, format: SnippetFormat) -> Iterator[str]:
     yield from (format.queue(queue), "")
     yield from comment(f"Then add to each {format.place}:")
     for target in queue.targets:

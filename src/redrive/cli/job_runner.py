@@ -97,7 +97,7 @@ def _print_report(deployment: Deployment, report: Report) -> None:
             ("Reason", job.reason),
             ("Selection", job.selection),
             ("Cancelled by", job.cancelled_by),
-            ("Follow", "" if report.ended else output.Unwrapped(deployment.command(f"show {job.id}"))),
-            ("Cancel", "" if report.ended else output.Unwrapped(deployment.command(f"cancel {job.id}"))),
+            ("Follow", "" if report.ended else output.OneLine(deployment.command(f"show {job.id}"))),
+            ("Cancel", "" if report.ended else output.OneLine(deployment.command(f"cancel {job.id}"))),
         ]
     )

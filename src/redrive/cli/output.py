@@ -66,7 +66,7 @@ def verbatim(*parts: str | tuple[str, str], stderr: bool = False) -> None:
     console(stderr=stderr).print(styled(*parts), soft_wrap=True)
 
 
-class Unwrapped(str):
+class OneLine(str):
     """A value, such as a command, that `labelled` keeps on one line so that it can be copied."""
 
 
@@ -78,7 +78,7 @@ def labelled(rows: Iterable[tuple[str, str | tuple[str, str]]], *, stderr: bool 
     for label, value in rows:
         text = styled(value)
         is_one_word = not re.search(r"\s", text.plain)  # Such as an ARN, which is for copying too.
-        if is_one_word or isinstance(value, Unwrapped):
+        if is_one_word or isinstance(value, OneLine):
             lines = [text]
         else:
             lines = list(text.wrap(out, max(20, out.width - width)))

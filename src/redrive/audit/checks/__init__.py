@@ -21,7 +21,7 @@ _FINDERS: tuple[Callable[[Snapshot], Iterator[Finding]], ...] = (
     targets.missing,
     targets.policy,
     targets.role_trust,
-    targets.role_rights,
+    targets.role_permissions,
     targets.destinations,
     alerts.unheard,
     gaps.unchecked_targets,

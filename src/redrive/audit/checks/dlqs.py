@@ -8,7 +8,7 @@ from functools import partial
 from redrive.audit import fixes
 from redrive.audit.findings import Finding, Fix, Severity, listing
 from redrive.audit.iam import access, policies
-from redrive.audit.snapshot import Queue, Snapshot
+from redrive.audit.snapshot import ScannedQueue, Snapshot
 from redrive.core import arn as arns
 from redrive.core.deployment import limits
 from redrive.core.util import units
@@ -39,7 +39,7 @@ def policy(snapshot: Snapshot) -> Iterator[Finding]:
             yield finding
 
 
-def _ruling(queue: Queue, dlq: str, sender: str) -> policies.Ruling:
+def _ruling(queue: ScannedQueue, dlq: str, sender: str) -> policies.Ruling:
     return policies.read(queue.policies, access.as_service(sender, _SEND, dlq))
 
 
@@ -66,7 +66,7 @@ def settings(snapshot: Snapshot) -> Iterator[Finding]:
             yield Finding("dlq-visibility", dlq, problem, Fix("Raise it:", command))
 
 
-def _keep_longer(snapshot: Snapshot, queue: Queue) -> str:
+def _keep_longer(snapshot: Snapshot, queue: ScannedQueue) -> str:
     return fixes.set_attributes(snapshot, queue, MessageRetentionPeriod=limits.RETENTION)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from redrive.audit import fixes
 from redrive.audit.findings import Finding, Fix, listing
 from redrive.audit.iam import access, policies
-from redrive.audit.snapshot import Key, Queue, Snapshot, grouped
+from redrive.audit.snapshot import Key, ScannedQueue, Snapshot, grouped
 from redrive.core import arn as arns
 from redrive.presentation import policy_statements
 from redrive.presentation.policy_statements import EVENTBRIDGE
@@ -15,7 +15,7 @@ from redrive.presentation.policy_statements import EVENTBRIDGE
 _ACTIONS = ("kms:Decrypt", "kms:GenerateDataKey")
 
 
-class _Write(NamedTuple):
+class _EncryptedWrite(NamedTuple):
     """A rule or bus that writes to an encrypted queue or topic, through a role or as EventBridge itself."""
 
     sender: str
@@ -24,16 +24,18 @@ class _Write(NamedTuple):
     key: str
 
 
-def _writes(snapshot: Snapshot) -> list[_Write]:
+def _writes(snapshot: Snapshot) -> list[_EncryptedWrite]:
     # A DLQ is written by the service itself, even where its target is reached through a role.
     found = [(sender, "", dlq) for dlq in snapshot.queues for sender in snapshot.dlqs[dlq]]
     found += [(each.rule, each.role, each.arn) for each in snapshot.targets if each.arn in snapshot.resources]
     return [
-        _Write(sender, role, to, key) for sender, role, to in found if (key := snapshot.resources[to].key)
+        _EncryptedWrite(sender, role, to, key)
+        for sender, role, to in found
+        if (key := snapshot.resources[to].key)
     ]
 
 
-def _senders(writes: list[_Write]) -> tuple[str, ...]:
+def _senders(writes: list[_EncryptedWrite]) -> tuple[str, ...]:
     return tuple(sorted({each.sender for each in writes}))
 
 
@@ -41,7 +43,7 @@ def aws_managed(snapshot: Snapshot) -> Iterator[Finding]:
     managed = {name for name, key in snapshot.keys.items() if key.aws_managed}
     refused = [each for each in _writes(snapshot) if each.key in managed and not each.role]
     for arn, writes in grouped(refused, lambda each: each.to).items():
-        if isinstance(queue := snapshot.resources[arn], Queue):
+        if isinstance(queue := snapshot.resources[arn], ScannedQueue):
             command = fixes.set_attributes(snapshot, queue, KmsMasterKeyId="", SqsManagedSseEnabled="true")
             fix = Fix("Use SQS's own encryption, or a customer managed key:", command)
         else:
@@ -74,7 +76,7 @@ def customer_managed(snapshot: Snapshot) -> Iterator[Finding]:
             yield from access.judge("key-policy", key.arn, what, rulings, partial(_admit, key, role))
 
 
-def _ruling(snapshot: Snapshot, key: Key, write: _Write, action: str) -> policies.Ruling:
+def _ruling(snapshot: Snapshot, key: Key, write: _EncryptedWrite, action: str) -> policies.Ruling:
     via = arns.of(write.to).service
     if write.role:
         return access.through_role(snapshot.roles[write.role], (key.policy,), action, key.arn, via)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from redrive.audit import fixes
 from redrive.audit.findings import Finding, Fix, listing
-from redrive.audit.snapshot import Snapshot, Target, grouped
+from redrive.audit.snapshot import ScannedTarget, Snapshot, grouped
 from redrive.core.target_types import TargetType
 
 _DEFAULT_RETRY = {"MaximumRetryAttempts": 185, "MaximumEventAgeInSeconds": 86400}
@@ -32,7 +32,7 @@ def default_retry(snapshot: Snapshot) -> Iterator[Finding]:
         )
 
 
-def _hides_outage(target: Target) -> bool:
+def _hides_outage(target: ScannedTarget) -> bool:
     # With no DLQ, a day of retries is all that a target has. A bus takes no retry policy.
     return (
         bool(target.dlq)

@@ -7,7 +7,7 @@ from functools import partial
 from redrive.audit import fixes
 from redrive.audit.findings import Finding, Fix, label, listing
 from redrive.audit.iam import access, policies
-from redrive.audit.snapshot import Function, Resource, Snapshot, Target, grouped
+from redrive.audit.snapshot import Resource, ScannedFunction, ScannedTarget, Snapshot, grouped
 from redrive.core import arn as arns
 from redrive.core.target_types import TargetType
 from redrive.presentation import policy_statements
@@ -16,15 +16,15 @@ from redrive.presentation.policy_statements import EVENTBRIDGE
 _ASSUME = "sts:AssumeRole"
 
 
-def _actions(target: Target) -> tuple[str, ...]:
+def _actions(target: ScannedTarget) -> tuple[str, ...]:
     return target.target_type.spec.eventbridge_actions
 
 
-def _rules_by_target(targets: list[Target]) -> dict[str, list[str]]:
+def _rules_by_target(targets: list[ScannedTarget]) -> dict[str, list[str]]:
     return {arn: _rules(found) for arn, found in grouped(targets, lambda each: each.arn).items()}
 
 
-def _rules(targets: list[Target]) -> list[str]:
+def _rules(targets: list[ScannedTarget]) -> list[str]:
     return sorted({each.rule for each in targets})
 
 
@@ -52,14 +52,14 @@ def policy(snapshot: Snapshot) -> Iterator[Finding]:
         yield from access.judge("target-policy", arn, f"call {action}", rulings, fix)
 
 
-def _resource(target: Target) -> str:
+def _resource(target: ScannedTarget) -> str:
     """What IAM checks EventBridge's call against."""
     if target.target_type is TargetType.LOGS:
         return f"{target.arn.removesuffix(':*')}:log-stream:*"
     return target.arn
 
 
-def _fix_resource_policy(snapshot: Snapshot, target: Target, rules: list[str]) -> Fix:
+def _fix_resource_policy(snapshot: Snapshot, target: ScannedTarget, rules: list[str]) -> Fix:
     action = _actions(target)[0]
     if target.target_type is TargetType.LAMBDA:
         commands = (
@@ -104,7 +104,7 @@ def _fix_trust_policy(role: str, rules: list[str]) -> Fix:
     )
 
 
-def role_rights(snapshot: Snapshot) -> Iterator[Finding]:
+def role_permissions(snapshot: Snapshot) -> Iterator[Finding]:
     # A target of our own that could not be read may have a policy that admits the role.
     unread = snapshot.missing | {gap.resource for gap in snapshot.gaps}
     with_role = [
@@ -125,7 +125,7 @@ def role_rights(snapshot: Snapshot) -> Iterator[Finding]:
         yield from access.judge("target-role", role, what, rulings, partial(_fix_role_policy, targets[0]))
 
 
-def _fix_role_policy(target: Target, rules: list[str]) -> Fix:
+def _fix_role_policy(target: ScannedTarget, rules: list[str]) -> Fix:
     actions = _actions(target)
     statement = policy_statements.for_role(actions[0], _resource(target))
     return fixes.add("the role's policy", statement | {"Action": list(actions)})
@@ -135,7 +135,7 @@ def destinations(snapshot: Snapshot) -> Iterator[Finding]:
     for arn, rules in _rules_by_target(list(snapshot.targets)).items():
         function = snapshot.resources.get(arn)
         if (
-            not isinstance(function, Function)
+            not isinstance(function, ScannedFunction)
             or function.has_dlq
             or "OnFailure" in (function.destinations or ())
         ):

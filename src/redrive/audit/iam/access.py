@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from redrive.audit.findings import Finding, Fix, Severity, listing
 from redrive.audit.iam import policies
-from redrive.audit.iam.policies import Doubt, Request, Ruling
+from redrive.audit.iam.policies import Doubt, IamRequest, Ruling
 from redrive.audit.snapshot import Role, grouped
 from redrive.core import arn as arns
 from redrive.presentation.policy_statements import EVENTBRIDGE
@@ -22,7 +22,7 @@ class _Refusal(Enum):
     NO_ALLOW = auto()
 
 
-def as_service(sender: str, action: str, resource: str, via: str = "") -> Request:
+def as_service(sender: str, action: str, resource: str, via: str = "") -> IamRequest:
     """`via` is the service that makes the call on EventBridge's behalf."""
     arn, service = arns.of(sender), action.partition(":")[0]
     context: dict[str, str | None] = {
@@ -37,7 +37,7 @@ def as_service(sender: str, action: str, resource: str, via: str = "") -> Reques
         context["aws:sourceowner"] = None  # Which is why a topic's default policy does not admit a rule.
     elif via != "sns":
         context["aws:sourceaccount"] = arn.account
-    return Request((EVENTBRIDGE,), action, resource, context | _through(via, arn.region))
+    return IamRequest((EVENTBRIDGE,), action, resource, context | _through(via, arn.region))
 
 
 def through_role(
@@ -52,7 +52,7 @@ def through_role(
         "aws:principalisawsservice": "false",
         **_through(via, arns.of(resource).region),
     }
-    by_name = Request((role.arn,), action, resource, context)
+    by_name = IamRequest((role.arn,), action, resource, context)
     by_account = replace(by_name, principals=(role.arn, arn.account, str(arn._replace(resource="root"))))
     own = policies.read(role.policies, by_account)
     trusted = policies.read(resource_policies, by_account)

@@ -35,7 +35,7 @@ def opposite(truth: Truth) -> Truth:
 
 
 @dataclass(frozen=True)
-class Request:
+class IamRequest:
     """One call, as IAM would see it."""
 
     principals: tuple[str, ...]  # Each name by which a policy may mean the caller.
@@ -58,7 +58,7 @@ class Ruling:
         return every((self.allowed, opposite(self.denied), self.bounds))
 
 
-def read(policies: Iterable[str], request: Request) -> Ruling:
+def read(policies: Iterable[str], request: IamRequest) -> Ruling:
     """What the policies say together. Empty text stands for no policy."""
     found: dict[str, list[Truth]] = {"Allow": [], "Deny": []}
     for policy in filter(None, policies):
@@ -81,7 +81,7 @@ def jointly(rulings: Iterable[Ruling]) -> Ruling:
     )
 
 
-def _applies(statement: dict[str, Any], request: Request) -> Truth:
+def _applies(statement: dict[str, Any], request: IamRequest) -> Truth:
     actions = _element(statement, "Action", lambda each: globs.matches(request.action.lower(), each.lower()))
     resources = not request.resource or _element(
         statement, "Resource", lambda each: _variable(each) or globs.matches(request.resource, each)
@@ -102,7 +102,7 @@ def _element(statement: dict[str, Any], name: str, matches: Callable[[str], Trut
     return Doubt(f"a statement with no {name}")
 
 
-def _names_principal(statement: dict[str, Any], request: Request) -> Truth:
+def _names_principal(statement: dict[str, Any], request: IamRequest) -> Truth:
     if "NotPrincipal" in statement:
         return Doubt("NotPrincipal")
     principal = statement.get("Principal", "*")  # A role's own policy has none.
@@ -143,7 +143,7 @@ _COMPARISONS: dict[str, Callable[[str, str], Truth]] = {
 _OF_NO_VALUES = {"ForAllValues": True, "ForAnyValue": False}
 
 
-def _condition_holds(name: str, key: str, values: object, request: Request) -> Truth:
+def _condition_holds(name: str, key: str, values: object, request: IamRequest) -> Truth:
     if key.lower() not in request.context:
         return Doubt(f"the condition key {key}")
     value = request.context[key.lower()]

@@ -11,9 +11,9 @@ from redrive.cdk import tokens
 from redrive.cdk.deployment.functions import Functions
 from redrive.cdk.deployment.monitoring import Alarms
 from redrive.cdk.iam import delivery_role, function_roles, grants
-from redrive.cdk.iam.builder import Policy
-from redrive.cdk.iam.delivery_role import Delivery
-from redrive.cdk.iam.grants import Right
+from redrive.cdk.iam.builder import PolicyBuilder
+from redrive.cdk.iam.delivery_role import DeliveryRole
+from redrive.cdk.iam.grants import Permission
 from redrive.cdk.protect import dlq, dlq_policy, dlq_queue
 from redrive.core import arn as arns
 from redrive.core.config.queue import QueueSection
@@ -41,9 +41,9 @@ class Adopted(Construct):
         self._names, self._fallbacks, self._stack = names, fallbacks, Stack.of(self)
 
         # In managed policies, since the functions' inline ones would be full after some 30 queues.
-        consume, assume = Policy(), Policy()
-        consume.add(*(Right(function_roles.CONSUME, section.arn) for section in sections))
-        assume.add(*(Right(("sts:AssumeRole",), section.role) for section in sections if section.role))
+        consume, assume = PolicyBuilder(), PolicyBuilder()
+        consume.add(*(Permission(function_roles.CONSUME, section.arn) for section in sections))
+        assume.add(*(Permission(("sts:AssumeRole",), section.role) for section in sections if section.role))
         ready: list[IDependable] = [
             functions.triage,
             *consume.attach(self, "Consume", functions.roles["triage"]),
@@ -73,14 +73,14 @@ class Adopted(Construct):
             # With the same logical id either way: CloudFormation would make a second parameter of
             # this name before it deleted the first, and fail.
             return delivery_role.announce(Construct(scope, "Delivery"), self._names, queue, section.role)
-        role = Delivery(scope, "Delivery", names=self._names, queue=queue)
+        role = DeliveryRole(scope, "Delivery", names=self._names, queue=queue)
         for rule in section.rules:
             role.allow_rule(rule)
         if section.rules:
             # Their buses may have keys, with which EventBridge decrypts a rule as whoever reads it.
             role.allow(grants.to_use_keys(grants.DECRYPT, "events", section.region))
         if section.subscription:
-            role.allow(Right(grants.READ_SUBSCRIPTION, section.subscription.rpartition(":")[0]))
+            role.allow(Permission(grants.READ_SUBSCRIPTION, section.subscription.rpartition(":")[0]))
         for target in filter(None, (*section.targets, section.function, *self._fallbacks)):
             role.allow(*grants.to_deliver(target))
         role.write(may_spill=True)

@@ -9,8 +9,8 @@ from constructs import Construct
 
 from redrive.cdk import tokens
 from redrive.cdk.iam import function_roles, grants
-from redrive.cdk.iam.builder import Policy
-from redrive.cdk.iam.grants import Right
+from redrive.cdk.iam.builder import PolicyBuilder
+from redrive.cdk.iam.grants import Permission
 from redrive.cdk.protect import dlq_queue, sources
 from redrive.core import arn as arns
 from redrive.core.config.rule import RuleSection, RuleTarget
@@ -41,8 +41,8 @@ class ConfiguredRule(Construct):
             # As text: on its way through CDK, an object would lose the nulls that a pattern can match.
             self.rule.add_property_override("EventPattern", section.pattern)
 
-        policy = Policy()
-        policy.add(*(right for target in section.target for right in _to_invoke(target.arn)))
+        policy = PolicyBuilder()
+        policy.add(*(permission for target in section.target for permission in _to_invoke(target.arn)))
         role = iam.Role(
             self,
             "Role",
@@ -55,13 +55,13 @@ class ConfiguredRule(Construct):
         self.rule.targets = [_target(f"target-{n}", each, role) for n, each in enumerate(section.target, 1)]
 
 
-def _to_invoke(target: str) -> Iterator[Right]:
+def _to_invoke(target: str) -> Iterator[Permission]:
     target_type = target_type_of(target)
     spec = target_type.spec
-    yield Right(spec.eventbridge_actions, target)
+    yield Permission(spec.eventbridge_actions, target)
     if target_type is TargetType.API_DESTINATION:
         # EventBridge authorizes the call on the ARN without its final id.
-        yield Right(spec.eventbridge_actions, "/".join(target.split("/")[:2]))
+        yield Permission(spec.eventbridge_actions, "/".join(target.split("/")[:2]))
     if grants.needs_key(target_type, target):
         yield grants.to_use_keys(function_roles.USE_KEY, spec.service, arns.of(target).region)
 

@@ -6,7 +6,7 @@ from aws_cdk import aws_iam as iam
 from constructs import Construct
 
 from redrive.cdk import tokens
-from redrive.cdk.iam.grants import Actions, Condition, Right
+from redrive.cdk.iam.grants import Actions, Condition, Permission
 from redrive.core.errors import InputError
 
 INLINE_LIMIT = 10_240  # For all of a role's inline policies together.
@@ -14,14 +14,14 @@ _MANAGED_LIMIT = 6_144
 _MANAGED_POLICIES = 10
 
 
-class Policy:
+class PolicyBuilder:
     """Collects permissions, and writes those with the same actions and condition as one statement."""
 
     def __init__(self) -> None:
         self._resources: dict[tuple[Actions, Condition | None], list[str]] = defaultdict(list)
 
-    def add(self, *rights: Right) -> None:
-        for actions, resource, condition in rights:
+    def add(self, *permissions: Permission) -> None:
+        for actions, resource, condition in permissions:
             if resource not in (resources := self._resources[actions, condition]):
                 resources.append(resource)
 
@@ -53,8 +53,8 @@ class Policy:
             for number, part in enumerate(parts, 1)
         ]
 
-    def _split(self) -> list["Policy"]:
-        parts: list[Policy] = []
+    def _split(self) -> list["PolicyBuilder"]:
+        parts: list[PolicyBuilder] = []
         room = 0
         for (actions, when), resources in self._resources.items():
             # Its share of the document, and a statement without its resources.
@@ -64,9 +64,9 @@ class Policy:
                 needed = _size(resource) + 1
                 room -= needed
                 if room < 0:
-                    parts.append(Policy())
+                    parts.append(PolicyBuilder())
                     room = _MANAGED_LIMIT - frame - needed
-                parts[-1].add(Right(actions, resource, when))
+                parts[-1].add(Permission(actions, resource, when))
         return parts
 
 

@@ -9,8 +9,8 @@ from constructs import Construct
 
 from redrive.cdk import tokens
 from redrive.cdk.iam import function_roles, grants
-from redrive.cdk.iam.builder import INLINE_LIMIT, Policy
-from redrive.cdk.iam.grants import Right
+from redrive.cdk.iam.builder import INLINE_LIMIT, PolicyBuilder
+from redrive.cdk.iam.grants import Permission
 from redrive.cdk.protect.relay import Relay
 from redrive.core.deployment.names import Names
 from redrive.core.target_types import TargetType
@@ -28,7 +28,7 @@ def announce(scope: Construct, names: Names, queue: sqs.IQueue, role_arn: str) -
     )
 
 
-class Delivery(Construct):
+class DeliveryRole(Construct):
     """The IAM role that dispatch assumes for one DLQ, and the parameter that names it.
 
     It reaches only that DLQ's sources and their targets, so a forged letter can reach no others.
@@ -37,7 +37,7 @@ class Delivery(Construct):
 
     def __init__(self, scope: Construct, id: str, *, names: Names, queue: sqs.IQueue) -> None:
         super().__init__(scope, id)
-        self._policy = Policy()
+        self._policy = PolicyBuilder()
         self._unseen = 0
         self._relay: Relay | None = None
 
@@ -54,12 +54,12 @@ class Delivery(Construct):
         )
         self.parameter = announce(self, names, queue, self.role.role_arn)
 
-    def allow(self, *rights: Right) -> None:
-        self._policy.add(*rights)
+    def allow(self, *permissions: Permission) -> None:
+        self._policy.add(*permissions)
 
     def allow_rule(self, arn: str, *, unseen: int = 0) -> None:
         """`unseen` is how many characters the ARN may have beyond what its tokens suggest."""
-        self.allow(Right(grants.READ_RULE, arn))
+        self.allow(Permission(grants.READ_RULE, arn))
         self._unseen += unseen
 
     def allow_target(self, arn: str, definition: str = "") -> None:

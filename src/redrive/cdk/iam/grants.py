@@ -29,7 +29,7 @@ class Condition(NamedTuple):
     values: tuple[str, ...]
 
 
-class Right(NamedTuple):
+class Permission(NamedTuple):
     """Some IAM actions, allowed on one resource. A policy merges these into statements."""
 
     actions: Actions
@@ -49,7 +49,7 @@ def target_types_of(arn: str) -> list[TargetType]:
     return [] if target_type is TargetType.OTHER else [target_type]
 
 
-def to_deliver(arn: str, definition: str = "") -> Iterator[Right]:
+def to_deliver(arn: str, definition: str = "") -> Iterator[Permission]:
     """`definition` is that of the ECS task or Batch job, without which neither may be started."""
     # The actions of the other types grant nothing on an ARN of unknown type.
     for target_type in target_types_of(arn):
@@ -66,17 +66,17 @@ def needs_key(target_type: TargetType, arn: str) -> bool:
     return spec.assume_key
 
 
-def _to_call(target_type: TargetType, arn: str, definition: str) -> Iterator[Right]:
+def _to_call(target_type: TargetType, arn: str, definition: str) -> Iterator[Permission]:
     """The type's actions, on the target itself unless its service checks them on other resources."""
     actions = target_type.spec.delivery_actions
     if target_type is TargetType.LOGS:
-        yield Right(actions, _log_streams_of(arn))
+        yield Permission(actions, _log_streams_of(arn))
     elif target_type is TargetType.ECS:
         yield from _to_run_task(actions, arn, definition)
     elif target_type is TargetType.BATCH:
         yield from _to_submit_job(actions, arn, definition)
     elif actions:
-        yield Right(actions, arn)
+        yield Permission(actions, arn)
 
 
 def _log_streams_of(group: str) -> str:
@@ -84,30 +84,30 @@ def _log_streams_of(group: str) -> str:
     return group if tokens.referent(group) else f"{group.removesuffix(':*')}:*"
 
 
-def _to_run_task(actions: Actions, cluster: str, definition: str) -> Iterator[Right]:
+def _to_run_task(actions: Actions, cluster: str, definition: str) -> Iterator[Permission]:
     if not definition:
         return
     for arn in _revisions(definition, "ecs", "task-definition", cluster):
-        yield Right(actions, arn, Condition("ArnEquals", "ecs:cluster", (cluster,)))
+        yield Permission(actions, arn, Condition("ArnEquals", "ecs:cluster", (cluster,)))
     tasks = _in_region_of(cluster, "ecs", f"task/{tokens.name_in(cluster)}/*")
-    yield Right(("ecs:TagResource",), tasks, Condition("StringEquals", "ecs:CreateAction", ("RunTask",)))
+    yield Permission(("ecs:TagResource",), tasks, Condition("StringEquals", "ecs:CreateAction", ("RunTask",)))
     only_to_tasks = Condition("StringEquals", "iam:PassedToService", ("ecs-tasks.amazonaws.com",))
     for role in _roles_of(definition):
-        yield Right(("iam:PassRole",), role, only_to_tasks)
+        yield Permission(("iam:PassRole",), role, only_to_tasks)
 
 
-def _to_submit_job(actions: Actions, queue: str, definition: str) -> Iterator[Right]:
+def _to_submit_job(actions: Actions, queue: str, definition: str) -> Iterator[Permission]:
     if not definition:
         return
     for arn in (queue, *_revisions(definition, "batch", "job-definition", queue)):
-        yield Right(actions, arn)
+        yield Permission(actions, arn)
 
 
-def to_use_keys(actions: Actions, service: str, region: str) -> Right:
+def to_use_keys(actions: Actions, service: str, region: str) -> Permission:
     """Use of any key, but only through a service, which uses it only for what the caller may call."""
     # This suffix is the same in every partition.
     via = Condition("StringEquals", "kms:ViaService", (f"{service}.{region}.amazonaws.com",))
-    return Right(actions, f"arn:{Aws.PARTITION}:kms:{region}:*:key/*", via)
+    return Permission(actions, f"arn:{Aws.PARTITION}:kms:{region}:*:key/*", via)
 
 
 def may_have(arn: str, name: str) -> bool:

@@ -9,7 +9,7 @@ from constructs import Construct, IValidation
 
 from redrive.cdk.iam import function_roles
 from redrive.cdk.iam.builder import INLINE_LIMIT
-from redrive.cdk.iam.delivery_role import Delivery
+from redrive.cdk.iam.delivery_role import DeliveryRole
 from redrive.cdk.protect import dlq_queue
 from redrive.cdk.protect.dlq_policy import DlqPolicy
 from redrive.core.deployment.limits import BATCH_WINDOW
@@ -50,8 +50,9 @@ class Dlq(Construct):
         self.names = names
         self.queue = queue.build(self, names) if isinstance(queue, dlq_queue.OwnQueue) else queue
         ours = isinstance(queue, dlq_queue.OwnQueue)
+        # "Admission" and "Delivery" are part of deployed logical ids, so they cannot change.
         self.policy = DlqPolicy(self, "Admission", names=names, queue=self.queue, ours=ours)
-        self.delivery_role = Delivery(self, "Delivery", names=names, queue=self.queue)
+        self.delivery_role = DeliveryRole(self, "Delivery", names=names, queue=self.queue)
         mapping = connect(self, names, self.queue)
         self._naming_triage: list[Construct] = [mapping]
         # Dispatch may look for the role as soon as triage has read the first letter.

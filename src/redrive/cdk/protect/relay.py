@@ -13,8 +13,8 @@ from constructs import Construct
 
 from redrive.cdk import tokens
 from redrive.cdk.iam import grants
-from redrive.cdk.iam.builder import Policy
-from redrive.cdk.iam.grants import Condition, Right
+from redrive.cdk.iam.builder import PolicyBuilder
+from redrive.cdk.iam.grants import Condition, Permission
 
 _READ_SECRET = ("secretsmanager:GetSecretValue", "secretsmanager:DescribeSecret")
 
@@ -59,7 +59,7 @@ class Relay(Construct):
 
     def __init__(self, scope: Construct, id: str) -> None:
         super().__init__(scope, id)
-        self.policy = Policy()
+        self.policy = PolicyBuilder()
         self._endpoints: list[str] = []
         self._role = iam.Role(
             self,
@@ -80,13 +80,14 @@ class Relay(Construct):
         )
         self.arn = self._machine.attr_arn
 
-    def allow(self, destination: str, connection: str, endpoint: str) -> list[Right]:
+    def allow(self, destination: str, connection: str, endpoint: str) -> list[Permission]:
         """Reach one more destination. Returns what a caller needs in order to send to it."""
         stack, name = Stack.of(self), tokens.name_in(connection)
         # By name, since authorizing a connection again gives it a new secret.
         secrets = stack.format_arn(service="secretsmanager", resource=f"secret:events!connection/{name}/*")
         self.policy.add(
-            Right(("events:RetrieveConnectionCredentials",), connection), Right(_READ_SECRET, secrets)
+            Permission(("events:RetrieveConnectionCredentials",), connection),
+            Permission(_READ_SECRET, secrets),
         )
         if grants.may_have(connection, "kmsKeyIdentifier"):
             self.policy.add(grants.to_use_keys(grants.DECRYPT, "secretsmanager", stack.region))
@@ -96,12 +97,12 @@ class Relay(Construct):
         # EventBridge authorizes some calls on the ARN without its final id.
         described = (f"api-destination/{tokens.name_in(destination)}", f"connection/{name}")
         arns = [stack.format_arn(service="events", resource=path) for path in described]
-        reads = [Right(grants.READ_DESTINATION, arn + id) for arn in arns for id in ("", "/*")]
-        return [*reads, Right(grants.RUN_RELAY, self.arn)]
+        reads = [Permission(grants.READ_DESTINATION, arn + id) for arn in arns for id in ("", "/*")]
+        return [*reads, Permission(grants.RUN_RELAY, self.arn)]
 
     def write(self) -> None:
         """Write the role's policy, once every destination is known."""
         endpoints = Condition("StringLike", "states:HTTPEndpoint", tuple(dict.fromkeys(self._endpoints)))
-        self.policy.add(Right(("states:InvokeHTTPEndpoint",), "*", endpoints))
+        self.policy.add(Permission(("states:InvokeHTTPEndpoint",), "*", endpoints))
         policy = iam.Policy(self, "Policy", roles=[self._role], statements=self.policy.statements())
         self._machine.node.add_dependency(policy)

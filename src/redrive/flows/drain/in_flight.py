@@ -34,7 +34,7 @@ class QueueCounts(NamedTuple):
         return self.visible + self.hidden
 
 
-class Dlq(Protocol):
+class DlqClient(Protocol):
     """The calls that peek and drain make on their queue."""
 
     arn: str
@@ -79,7 +79,7 @@ class InFlightMessages:
     each further letter could be sent a second time.
     """
 
-    def __init__(self, dlq: Dlq, clock: Clock) -> None:
+    def __init__(self, dlq: DlqClient, clock: Clock) -> None:
         self.dlq = dlq
         self._now = clock.now
         self._lock = threading.Lock()

@@ -27,7 +27,7 @@ class ScheduleProtection(Protection[scheduler.CfnSchedule]):
             self._let_send(sources.field(schedule.target, "roleArn"), dlq)
         if (attempts := self.options.get("retry_attempts")) is not None:
             schedule.add_property_override("Target.RetryPolicy.MaximumRetryAttempts", attempts)
-        dlq.delivery_role.allow(grants.Right(grants.READ_SCHEDULE, schedule.attr_arn))
+        dlq.delivery_role.allow(grants.Permission(grants.READ_SCHEDULE, schedule.attr_arn))
         if schedule.kms_key_arn:
             dlq.delivery_role.allow(grants.to_use_keys(grants.DECRYPT, "scheduler", Stack.of(dlq).region))
         dlq.delivery_role.allow_target(target.arn, target.definition)

@@ -40,7 +40,7 @@ class SubscriptionProtection(Protection[sns.CfnSubscription]):
         elif subscription.raw_message_delivery:
             self._only_kept("With raw delivery, a letter does not name its subscription")
         else:
-            dlq.delivery_role.allow(grants.Right(grants.READ_SUBSCRIPTION, subscription.topic_arn))
+            dlq.delivery_role.allow(grants.Permission(grants.READ_SUBSCRIPTION, subscription.topic_arn))
             dlq.delivery_role.allow_target(endpoint)
         # SNS, too, invokes a function asynchronously and never sees it throw.
         if subscription.protocol == "lambda":
