@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 import pytest
-from playwright.sync_api import Browser, SelectionPage, expect
+from playwright.sync_api import Browser, Page, expect
 
 from redrive.local import isolation
 from redrive.local.queues import LocalQueue
@@ -58,7 +58,7 @@ def url(local: dict[str, Any], tmp_path_factory: pytest.TempPathFactory) -> Iter
 
 
 @pytest.fixture
-def page(browser: Browser, url: str) -> Iterator[SelectionPage]:
+def page(browser: Browser, url: str) -> Iterator[Page]:
     """Signed in. It fails the test if a script throws, or if a page goes against its own policy."""
     with browser.new_context() as context:
         page, faults = context.new_page(), []
@@ -83,7 +83,7 @@ def dead_letter(
     return LocalQueue.from_arn(sqs, route["target_arn"])
 
 
-def open_letter(page: SelectionPage, text: str) -> None:
+def open_letter(page: Page, text: str) -> None:
     def found() -> int:
         page.goto(urljoin(page.url, f"/letters?text={text}"))
         page.wait_for_selector("[data-part]", state="detached")
@@ -93,7 +93,7 @@ def open_letter(page: SelectionPage, text: str) -> None:
     page.locator("a.row").click()
 
 
-def press(page: SelectionPage, text: str) -> None:
+def press(page: Page, text: str) -> None:
     """Tab to what says this, and press Enter."""
     for _ in range(40):
         page.keyboard.press("Tab")
@@ -118,7 +118,7 @@ def other_site(html: str) -> Iterator[int]:
 
 
 def test_from_overview_to_incident_to_retry_to_delivered_by_keyboard(
-    local: dict[str, Any], page: SelectionPage
+    local: dict[str, Any], page: Page
 ) -> None:
     assert "token" not in page.url
     warehouse = dead_letter(local, "warehouse", DENIED, bodies := [order(number) for number in range(6)])
@@ -180,7 +180,7 @@ def test_without_the_token_it_is_refused_and_a_link_on_another_site_gives_it(
 
 
 def test_a_form_on_another_port_is_refused_though_it_has_the_cookie_and_the_forms_token(
-    page: SelectionPage,
+    page: Page,
 ) -> None:
     page.goto(urljoin(page.url, "/retry"))
     field = f'<input name="form_token" value="{page.input_value("[name=form_token]")}">'
@@ -192,7 +192,7 @@ def test_a_form_on_another_port_is_refused_though_it_has_the_cookie_and_the_form
         assert answer.value.status == 403
 
 
-def test_a_part_that_fails_to_load_can_be_tried_again(page: SelectionPage) -> None:
+def test_a_part_that_fails_to_load_can_be_tried_again(page: Page) -> None:
     page.route("**/parts/**", lambda route: route.abort(), times=1)
     page.goto(urljoin(page.url, "/letters?text=nowhere"))
     expect(page.locator(".failed")).to_contain_text("not answering")
