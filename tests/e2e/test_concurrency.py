@@ -17,6 +17,7 @@ from redrive.flows.sweep import alerts
 from redrive.flows.triage import triage
 from redrive.local.emulator import running
 from redrive.presentation.alert_text import Alert
+from redrive.presentation.commands import describe_selection
 from tests.flows.sweep.test_alerts import five_causes
 from tests.simulation.scheduler import START
 from tests.support.account import NAMES, create_tables
@@ -29,7 +30,9 @@ class Sweeps:
     """Each nudge starts a sweep beside whatever else is running, as Lambda would."""
 
     def __init__(self, ledger: DynamoLedger, pool: ThreadPoolExecutor) -> None:
-        self.services = Services(Config(), ledger, self, lambda event, /, **facts: None, Clock(lambda: START))
+        self.services = Services(
+            Config(), ledger, self, lambda event, /, **fields: None, describe_selection, Clock(lambda: START)
+        )
         self.sent: list[Alert] = []
         self.started: list[Future[None]] = []
         self._pool = pool
