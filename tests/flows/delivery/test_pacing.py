@@ -4,7 +4,7 @@ from random import Random
 import pytest
 from greenlet import getcurrent
 
-from redrive.aws.delivery.targets.lambda_ import Function
+from redrive.aws.delivery.targets.lambda_ import LambdaTarget
 from redrive.core.jobs.verbs import Verb
 from redrive.flows.dispatch.lease import LONGEST_SLEEP
 from tests.simulation.scheduler import START, Faults
@@ -210,7 +210,7 @@ def test_the_fallback_gets_nothing_from_a_target_that_only_rejects_or_was_sick_l
 
 
 def test_a_letter_too_large_for_the_fallback_waits_and_lets_the_others_go(monkeypatch):
-    monkeypatch.setattr(Function, "max_bytes", 1000)
+    monkeypatch.setattr(LambdaTarget, "max_bytes", 1000)
     simulation, target, _ = scene(30, settings=f'fallback = "{FUNCTION}"\nfallback_after = "1m"')
     simulation.dead_letter([dead_letter(body=event({"scan": "x" * 1000}, at=START - 99))])
     target.failing = "InternalError"

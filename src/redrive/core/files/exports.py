@@ -1,4 +1,4 @@
-"""A letter as one JSON object: its SQS message as it lay in the DLQ, and the ledger's fields under `Redrive`."""
+"""A letter as one JSON object: its SQS message, and the ledger's fields under `Redrive`."""
 
 import re
 from typing import Any
