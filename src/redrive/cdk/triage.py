@@ -20,8 +20,8 @@ from redrive.cdk.deployment.drill import DrillInfrastructure
 from redrive.cdk.deployment.functions import Functions
 from redrive.cdk.deployment.monitoring import Alarms, allow_alarms_to_publish
 from redrive.cdk.deployment.storage import KeptStorage, Storage
-from redrive.cdk.from_config.queues import Adopted
-from redrive.cdk.from_config.regions import Placement
+from redrive.cdk.from_config.queues import AdoptedQueues
+from redrive.cdk.from_config.regions import RegionalSections
 from redrive.cdk.from_config.rules import ConfiguredRule
 from redrive.cdk.iam import function_roles
 from redrive.cdk.iam.people import PeoplePolicies
@@ -213,7 +213,7 @@ class Triage(TriageBase):
         self.dashboard = dashboard.create(self, self.names, alarms)
 
         DrillInfrastructure(self, "Drill", dlq=self._named_dlq(drills.LABEL), operator=self.policies.operator)
-        self._add_queues_and_rules(Placement(self, settings))
+        self._add_queues_and_rules(RegionalSections(self, settings))
 
     @staticmethod
     def from_name(
@@ -242,18 +242,18 @@ class Triage(TriageBase):
         together = _outermost(stack) is _outermost(Stack.of(self))
         return self.alarm_topic.topic_arn if together else super()._alarm_topic_arn(stack)
 
-    def _add_queues_and_rules(self, placement: Placement) -> None:
-        Adopted(
+    def _add_queues_and_rules(self, sections: RegionalSections) -> None:
+        AdoptedQueues(
             self,
             "Adopted",
-            sections=placement.queues,
+            sections=sections.queues,
             fallbacks=self._fallbacks,
             names=self.names,
             functions=self.functions,
             alarm_topic_arn=self.alarm_topic.topic_arn,
         )
         rules = Construct(self, "Rules")
-        for section in placement.rules:
+        for section in sections.rules:
             # No stack's label holds an underscore, so this cannot be the name of a stack's DLQ.
             dlq = self._named_dlq(f"rules_{section.group}" if section.group else "rules")
             dlq.remedy = 'Give the newest [[rule]] tables a DLQ of their own, with group = "<any name>".'

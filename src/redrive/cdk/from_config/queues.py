@@ -23,7 +23,7 @@ from redrive.core.target_types import TargetType, target_type_of
 _ONLY_KEPT = "Its letters will be kept, but not delivered: use `redrive retry --to` or `redrive export`."
 
 
-class Adopted(Construct):
+class AdoptedQueues(Construct):
     """For each adopted DLQ: its event source mapping, its delivery role and its alarms."""
 
     def __init__(

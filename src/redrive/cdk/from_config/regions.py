@@ -18,7 +18,7 @@ _MAX_RESOURCES = 500
 
 
 @jsii.implements(IValidation)
-class Placement:
+class RegionalSections:
     """The `[[queue]]` and `[[rule]]` sections in one stack's region, since one file may serve several."""
 
     def __init__(self, scope: Construct, settings: Config) -> None:
