@@ -260,3 +260,13 @@ def test_import_asks_which_dlq_when_a_target_has_letters_from_two(account):
     result = account.redrive("import", "failed.log", "--yes")
     assert result.exit_code == 2
     assert "Say with --queue which DLQ" in result.stderr
+
+
+def test_a_redirected_letter_says_where_it_went(account):
+    account.triage(dead_letter("INVALID_PARAMETER"))
+    act(account, "retry", "--to", SIBLING)
+    (listed,) = account.records("list")
+    assert (listed["target"], listed["delivered_to"]) == (QUEUE, SIBLING)
+    assert "sqs:analytics (instead of sqs:fulfilment)" in account.redrive("list").stdout
+    assert account.records("show", listed["id"])[0]["delivered_to"] == SIBLING
+    assert account.records("export")[0]["Redrive"]["delivered_to"] == SIBLING

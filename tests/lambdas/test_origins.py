@@ -9,6 +9,7 @@ import boto3
 import pytest
 
 from lambdas import runtime
+from redrive.aws.delivery.targets.lambda_ import LambdaTarget
 from redrive.core.jobs.records import Job
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.change import Change
@@ -55,7 +56,11 @@ def function_answers(account, error=None):
         if name != "Invoke" or request["FunctionName"] != FUNCTION:
             return call()
         seen.append((request["InvocationType"], request["Payload"].decode()))
-        reply = {"StatusCode": 200, "Payload": io.BytesIO(json.dumps(error).encode())}
+        reply = {
+            "StatusCode": 200,
+            "ResponseMetadata": {"RequestId": f"sent-{len(seen)}"},
+            "Payload": io.BytesIO(json.dumps(error).encode()),
+        }
         return reply | ({"FunctionError": "Unhandled"} if error else {})
 
     account.intercept = intercept
@@ -81,17 +86,39 @@ def test_a_handler_that_still_throws_parks_its_letter_under_the_new_error(accoun
     assert "4111" not in letter.reason
 
 
-@pytest.mark.parametrize("timeout", [15, 900], ids=["with no time to start", "far too slow"])
-def test_a_function_that_may_outlast_our_wait_is_invoked_without_waiting_and_only_by_order(account, timeout):
-    account.configure(ALWAYS)
+@pytest.mark.parametrize("timeout", [15, 810])
+def test_a_slow_function_is_waited_for_by_a_client_that_allows_its_timeout(account, monkeypatch, timeout):
     account.add_function(Timeout=timeout)
+    seen, read_timeouts, send = function_answers(account), [], LambdaTarget.send
+    monkeypatch.setattr(
+        LambdaTarget,
+        "send",
+        lambda self, bodies: read_timeouts.append(self.client.meta.config.read_timeout) or send(self, bodies),
+    )
+    account.triage(destination_record(PAYLOAD, errorType="KeyError"))
+    retry(account)
+    assert seen == [("RequestResponse", PAYLOAD)]
+    assert read_timeouts == [timeout + 10]
+
+
+def test_a_function_that_cannot_be_waited_for_is_handed_its_letter_and_only_by_a_retry(account):
+    account.configure(ALWAYS)
+    account.add_function(Timeout=811)
     seen = function_answers(account)
     account.triage(destination_record(PAYLOAD, errorType="KeyError"))
     account.sweep()
     assert seen == []
-    assert "attempt_timeout" in account.letters()[0].reason
+    assert "a retry hands it over" in account.letters()[0].reason
     retry(account)
     assert seen == [("Event", PAYLOAD)]
+    (job,) = account.records("list", "--jobs")
+    assert job["outcomes"] == {"handed over, outcome unknown": 1}
+    assert job["delivered"] == 0
+
+    account.triage(destination_record(PAYLOAD, request_id="sent-1", errorType="KeyError"))
+    account.wait(2)
+    assert account.totals() == {"parked": 1, "discarded": 1}
+    assert account.records("list", "--jobs")[0]["status"] == "failed"
 
 
 def test_a_functions_dlq_letter_and_a_rules_letter_share_a_lane_and_are_each_invoked_their_own_way(account):

@@ -13,6 +13,7 @@ from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.selectors import Selectors
 from redrive.flows.jobs import selections
 from redrive.flows.jobs.start import cancel_job, start_job
+from tests.simulation import report_promise
 from tests.simulation.memory import MemoryLedger
 from tests.simulation.promises import Promises
 from tests.simulation.scheduler import Faults
@@ -56,19 +57,23 @@ def _play(seed, ledger):
         )
     for target in targets:
         simulation.targets[target].capacity = random.choice([float("inf"), 5, 50])
+    if FUNCTION in targets and random.random() < 0.5:
+        _crash_in_handler(simulation)
     if random.random() < 0.3:
         simulation.at(0, lambda: _outage(simulation, promises, targets))
 
     for _ in range(STORM // 30):
         simulation.run(30)
         promises.check()
+        report_promise.check(simulation)
     simulation.scheduler.faults = Faults()
     for _ in range(CALM // 600):
         simulation.run(600)
         if "waiting" not in simulation.totals():
             break
-    simulation.run(300)
+    simulation.run(900)
     promises.check_at_rest()
+    report_promise.check(simulation, at_rest=True)
     return simulation.scheduler.injected
 
 
@@ -87,6 +92,19 @@ def _arrive(simulation, promises, targets, wave):
             )
     promises.expect(messages)
     simulation.dead_letter(messages, batch=random.choice([3, 10, 100]))
+
+
+def _crash_in_handler(simulation):
+    """A function that is quick, slow or too slow to wait for has failed on some events, and may still."""
+    random, function = simulation.random, simulation.targets[FUNCTION]
+    function.function = {"Timeout": random.choice([3, 30, 900])}
+    function.runs_for = random.choice([0, 2])
+    still_throws = random.choice([0, 0.3, 1])
+    for number in range(random.choice([1, 10])):
+        payload = event(id=f"crash-{number}", at=simulation.now)
+        if random.random() < still_throws:
+            function.throws.add(payload)
+        simulation.fail_in_handler(payload, after=random.uniform(0, 60))
 
 
 def _outage(simulation, promises, targets):

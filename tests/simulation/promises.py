@@ -6,13 +6,14 @@ from collections import Counter, defaultdict
 from greenlet import getcurrent
 
 from redrive.aws.delivery.target_client import ROUTE_FRESHNESS
+from redrive.core import origins
 from redrive.core.delivery.pacing import MAX_ROUND
 from redrive.core.jobs.records import Job, JobProgress
 from redrive.core.letters.enums import State
 from redrive.core.letters.ids import digest
 from redrive.core.util import units
 from redrive.flows.jobs import reports
-from tests.support.messages import FIFO
+from tests.support.messages import FIFO, FUNCTION
 
 # From the look at the books or the rule to the call that follows, if the calls in between stall.
 IN_BETWEEN = 20.0
@@ -23,20 +24,23 @@ class Promises:
         self.simulation, self.ledger, self.max_age = simulation, simulation.ledger, max_age
         self.messages = {}  # By letter id.
         self.ids = defaultdict(list)  # Letter ids by body: the same event can be dead-lettered twice.
+        self.payloads, self.targets = {}, {}  # By letter id.
         self.ordered = set()  # Letters that an operator asked to retry.
         self.forbidden_since = {}  # When the owner disabled the rule or removed the target, by target.
         self._stopped_since = {}
         self._accepted, self._excused = Counter(), Counter()
         self._refusals = {}
         self.ledger.observe = self._on_commit
-        simulation.on_call = self._on_call
+        simulation.on_call, simulation.on_return = self._on_call, self._on_return
         simulation.scheduler.on_death = self._on_death
 
     def expect(self, messages):
         for message in messages:
             letter_id = digest(message.queue, message.id)
             self.messages[letter_id] = message
-            self.ids[message.body].append(letter_id)
+            parsed = origins.parse(message)
+            self.ids[parsed.payload].append(letter_id)
+            self.payloads[letter_id], self.targets[letter_id] = parsed.payload, parsed.target
 
     def check(self):
         letters = self.ledger.letters
@@ -67,7 +71,7 @@ class Promises:
                 poison = self.simulation.targets[letter.target].poison
                 peers = (each for each in self.ledger.letters.values() if each.target == letter.target)
                 stuck = any(
-                    poison.get(each.content.message.body) and each.state is State.WAITING
+                    poison.get(self.payloads[each.id]) and each.state is State.WAITING
                     for each in (peers if letter.target == FIFO else [letter])
                 )
                 assert stuck or letter.target in self._stopped_since, "1: a letter waits for ever"
@@ -81,7 +85,7 @@ class Promises:
     def _on_call(self, target, call, reply_lost):
         ids, now = self.ids.get(call.body), call.at
         assert ids, "2: a target got bytes that no letter held"
-        assert self.messages[ids[0]].get("TARGET_ARN") == target.arn, "2: another target got it"
+        assert self.targets[ids[0]] == target.arn, "2: another target got it"
         if target.arn == FIFO:
             assert call.token in ids, "3: the token is not the letter's id"
 
@@ -113,6 +117,10 @@ class Promises:
             restarts = 1 + len(self.ordered and [key for key in self.ledger.records if key[0] is Job])
             assert count <= 14 * restarts + (call.at - began) / 96, "4: a sick target is being hammered"
 
+    def _on_return(self, message):
+        self._excused[origins.parse(message).payload] += bool(self.ids.get(origins.parse(message).payload))
+        self.expect([message])
+
     def _on_death(self, invocation):
         self._excused.update(invocation.unrecorded)
         invocation.unrecorded.clear()
@@ -121,7 +129,10 @@ class Promises:
         states = {}
         for change in changes:
             letter, stored = change.after, self.ledger.letters.get(change.after.id)
-            body = letter.content.message.body
+            body = self.payloads[letter.id]
+            if stored and stored.handed_over_as and letter.duplicate_of:
+                assert body in self.simulation.targets[FUNCTION].throws, "9: it never came back"
+                continue
             assert not (stored and stored.state is State.DELIVERED), "3: a delivered letter was reset"
             if letter.state is State.DELIVERED:
                 assert self._accepted[body], "1: recorded as delivered, but its target never accepted it"

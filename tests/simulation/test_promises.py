@@ -3,10 +3,14 @@ from collections import Counter
 
 import pytest
 
+from redrive.aws.delivery.routes import ROUTES
+from redrive.aws.delivery.routes.base import Route
 from redrive.aws.delivery.targets import sqs
 from redrive.core.delivery import pacing
 from redrive.core.delivery.request import ACCEPTED
 from redrive.core.incidents.incident import Incident
+from redrive.core.letters.enums import Origin
+from redrive.flows.dispatch import returns
 from tests.simulation.chaos import play
 from tests.simulation.memory import MemoryLedger
 from tests.simulation.recovery import recover
@@ -52,6 +56,16 @@ def test_it_catches_a_backoff_that_does_not_grow(monkeypatch):
 def test_it_catches_delivery_past_a_refusal(monkeypatch):
     monkeypatch.setattr(Incident, "stops_lane", False)
     assert caught("sent past a refusal") in SEEDS
+
+
+def test_it_catches_an_asynchronous_invocation_that_is_called_delivered(monkeypatch):
+    monkeypatch.setitem(ROUTES, Origin.LAMBDA, lambda clients, parsed, to: Route(parsed.target))
+    assert caught("delivered, and never handled") in SEEDS
+
+
+def test_it_catches_a_letter_that_comes_back_unnoticed(monkeypatch):
+    monkeypatch.setattr(returns, "check", lambda lane: None)
+    assert caught("a letter came back, and still counts") in SEEDS
 
 
 @pytest.mark.slow

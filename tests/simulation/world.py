@@ -1,7 +1,9 @@
 """The real flows, courier and target modules, wired to a simulated DLQ, rule, targets and ledger."""
 
+import io
+import itertools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -27,7 +29,7 @@ from redrive.presentation import alert_text
 from redrive.presentation.commands import describe_selection
 from tests.simulation.memory import MemoryLedger
 from tests.simulation.scheduler import Faults, Outage, Scheduler
-from tests.support.messages import FIFO, FUNCTION, QUEUE, RULE, SIBLING, arn
+from tests.support.messages import FIFO, FUNCTION, QUEUE, RULE, SIBLING, arn, destination_record
 
 _STATUS = {"InternalError": 500, "RequestThrottled": 400, "AccessDenied": 403, "InvalidMessageContents": 400}
 
@@ -48,6 +50,9 @@ class Target:
     retry_after: float = 0
     poison: dict = field(default_factory=dict)
     depth: int = 0
+    function: dict = field(default_factory=lambda: {"Timeout": 3})  # Its configuration, if it is one.
+    runs_for: float = 0
+    throws: set = field(default_factory=set)  # The payloads on which its handler throws.
     calls: list = field(default_factory=list)
     _tokens: float = 0
     _filled_at: float = 0
@@ -62,6 +67,10 @@ class Target:
                 return "RequestThrottled"
             self._tokens -= 1
         return ""
+
+    @property
+    def handled(self):
+        return [body for body in self.accepted if body not in self.throws]
 
     @property
     def accepted(self):
@@ -89,6 +98,8 @@ class Simulation:
         self.alerts = [] if alerts else None  # Off unless asked for, since ten thousand seeds must be quick.
         self.metrics = lambda rule, minutes: None
         self.on_call = lambda target, call, reply_lost: None
+        self.on_return = lambda message: None
+        self.request_ids = (f"request-{n}" for n in itertools.count())
         self._clients = _Clients(self)
         scheduler.spawn(self._every_minute, self.random.uniform(0, 60))
 
@@ -146,19 +157,34 @@ class Simulation:
         for start in range(0, len(messages), batch):
             self.at(0, lambda some=messages[start : start + batch]: offer(some))
 
-    def deliver(self, address, bodies, tokens):
+    def deliver(self, address, bodies, tokens, waits=False):
         """One call to a target. Returns each entry's error."""
         scheduler, target = self.scheduler, self.targets[address]
         scheduler.travel(0)
         lost, errors = scheduler.happens("lost_reply"), []
         for body, token in zip(bodies, tokens, strict=True):
             error = "InternalError" if scheduler.happens("refused_entry") else target.answer(body, self.now)
+            if waits and not error and body in target.throws:
+                error = "Unhandled"
             target.calls.append(Call(self.now, body, error, token))
             self.on_call(target, target.calls[-1], lost)
             errors.append(error)
         if lost:
             raise ReadTimeoutError(endpoint_url=address)
         return errors
+
+    def fail_in_handler(self, payload, request_id=None, after=0):
+        """Lambda gives up on an asynchronous invocation, and writes it to the DLQ."""
+        request_id = request_id or next(self.request_ids)
+        message = replace(
+            destination_record(payload, request_id=request_id, errorType="KeyError"), id=request_id
+        )
+
+        def arrive():
+            self.on_return(message)
+            self.dead_letter([message])
+
+        self.at(after, arrive)
 
     def _sleep(self, seconds):
         self.sleeps.append(seconds)
@@ -199,9 +225,14 @@ class Simulation:
         if not self.scheduler.happens("lost_nudge"):
             self.scheduler.spawn(invoke, self.random.uniform(0.02, 0.3), limits.DISPATCH_TIMEOUT)
 
-    def _parallel_map(self, call, inputs):
+    def _parallel_map(self, call, inputs, while_waiting=None):
         self.scheduler.sleep(0.02)
-        return [call(each) for each in inputs]
+        results = [call(each) for each in inputs]
+        ends_at = self.now + self.targets[FUNCTION].runs_for
+        while while_waiting and self.now < ends_at:
+            self.scheduler.sleep(min(5, ends_at - self.now))
+            while_waiting()
+        return results
 
 
 class _Clients:
@@ -215,6 +246,13 @@ class _Clients:
 
     def __call__(self, service, region=""):
         return self
+
+    def waiting(self, timeout):
+        assert timeout > self._simulation.targets[FUNCTION].runs_for
+        return self
+
+    def get_function_configuration(self, FunctionName):
+        return self._simulation.targets[FunctionName].function
 
     def describe_rule(self, **_):
         self._simulation.scheduler.travel()
@@ -242,11 +280,18 @@ class _Clients:
         }
 
     def invoke(self, FunctionName, InvocationType, Payload):
-        (error,) = self._simulation.deliver(FunctionName, [Payload.decode()], [None])
+        simulation, payload, waits = self._simulation, Payload.decode(), InvocationType == "RequestResponse"
+        request_id = next(simulation.request_ids)
+        (error,) = simulation.deliver(FunctionName, [payload], [None], waits)
+        if error == "Unhandled":
+            return {"FunctionError": error, "Payload": io.BytesIO(b'{"errorType": "KeyError"}')}
         if error:
             headers = {"retry-after": str(self._simulation.targets[FunctionName].retry_after)}
             meta = {"HTTPStatusCode": _STATUS[error], "HTTPHeaders": headers}
             raise ClientError({"Error": {"Code": error}, "ResponseMetadata": meta}, "Invoke")
+        if not waits and payload in simulation.targets[FunctionName].throws:
+            simulation.fail_in_handler(payload, request_id, after=simulation.random.uniform(0, 200))
+        return {"ResponseMetadata": {"RequestId": request_id}, "Payload": io.BytesIO(b"null")}
 
 
 def _queue(url):

@@ -71,8 +71,10 @@ def denial(
     )
 
 
-def destination_record(payload='{"total": 19.90}', condition="RetriesExhausted", function=FUNCTION, **error):
-    context = {"requestId": "r", "functionArn": f"{function}:$LATEST", "condition": condition}
+def destination_record(
+    payload='{"total": 19.90}', condition="RetriesExhausted", function=FUNCTION, request_id="r", **error
+):
+    context = {"requestId": request_id, "functionArn": f"{function}:$LATEST", "condition": condition}
     response = {"statusCode": 200, "functionError": "Unhandled"} if error else {"statusCode": 200}
     return message(
         f'{{"version":"1.0","timestamp":"{units.iso(time.time())}","requestContext":{json.dumps(context)},'

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import boto3
@@ -27,19 +27,26 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 CONNECTIONS = 64
+_WAITING_TICK = 5.0
 
 _pool = ThreadPoolExecutor(CONNECTIONS, thread_name_prefix="redrive")
 _creating = threading.Lock()  # A session is not safe to share between threads; its clients are.
 
 
-def in_parallel(call: Callable[[T], U], inputs: Iterable[T]) -> list[U]:
-    """Every call ends before the first error is raised, so that none is left running."""
+def in_parallel(
+    call: Callable[[T], U], inputs: Iterable[T], while_waiting: Callable[[], None] | None = None
+) -> list[U]:
+    """Every call ends before the first error is raised, so that none is left running.
+
+    `while_waiting` is called every few seconds until then, and must not raise.
+    """
     inputs = list(inputs)
-    if len(inputs) <= 1:
+    if len(inputs) <= 1 and not while_waiting:
         return [call(each) for each in inputs]
     futures = [_pool.submit(call, each) for each in inputs]
-    for future in futures:
-        future.exception()
+    while wait(futures, timeout=_WAITING_TICK).not_done:
+        if while_waiting:
+            while_waiting()
     return [future.result() for future in futures]
 
 
@@ -57,12 +64,14 @@ class Clients:
         self.session: Any = session or boto3.Session()
         self.timeout = timeout
         self.relay = ""  # The state machine through which this identity reaches API destinations.
-        self._credentials = credentials or {}
+        self._attempts, self._credentials = attempts, credentials or {}
+        self._by_timeout: dict[float, Clients] = {}
         self._clients: dict[tuple[str, str], BaseClient] = {}
         self._config = Config(
             retries={"mode": "standard", "total_max_attempts": attempts},
             connect_timeout=min(timeout, 5),
             read_timeout=timeout,
+            tcp_keepalive=True,  # Or a firewall may drop a connection that waits minutes for a function.
             max_pool_connections=CONNECTIONS,
             user_agent="redrive",  # botocore rebuilds its own, twice for every call.
         )
@@ -104,6 +113,17 @@ class Clients:
         )
         transport.install(client, service)
         return client
+
+    def waiting(self, timeout: float) -> "Clients":
+        """The same identity, with at least this long for an answer."""
+        if timeout <= self.timeout:
+            return self
+        if timeout not in self._by_timeout:
+            clients = Clients(
+                self.session, attempts=self._attempts, timeout=timeout, credentials=self._credentials
+            )
+            self._by_timeout[timeout] = clients
+        return self._by_timeout[timeout]
 
     def for_targets(self, timeout: float, credentials: Mapping[str, str] | None = None) -> "Clients":
         """Clients that make one attempt, since botocore's retries would multiply the pacer's."""

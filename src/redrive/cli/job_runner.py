@@ -58,7 +58,7 @@ def watch(deployment: Deployment, job: Job, *, wait: bool, as_json: bool) -> boo
 
 
 def _went_well(report: Report) -> bool:
-    return report.status is JobStatus.DONE and not report.failed
+    return report.status is JobStatus.DONE
 
 
 def _follow(deployment: Deployment, report: Report) -> Report:

@@ -74,8 +74,10 @@ class TargetClient(Protocol):
     def build_request(self, token: str, parsed: ParsedLetter, to: str = "") -> Request:
         """Check the live route and build the request. Raises Unsendable or Refused."""
 
-    def send(self, requests: Sequence[Request]) -> list[SendResult]:
-        """One attempt at each, all for one target."""
+    def send(
+        self, requests: Sequence[Request], while_waiting: Callable[[], None] | None = None
+    ) -> list[SendResult]:
+        """One attempt at each, all for one target. It calls `while_waiting` as it waits for a function."""
 
     def depth(self, target: str) -> int | None:
         """The messages waiting in a queue; None for another type of target. Raises Refused."""

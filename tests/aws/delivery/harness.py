@@ -107,7 +107,7 @@ class Harness:
     def __init__(self, clients):
         self.clients, self.targets = clients, []
         self.target_client = AwsTargetClient(
-            lambda: clients, Clock(), lambda call, inputs: list(map(call, inputs))
+            lambda: clients, Clock(), lambda call, inputs, _: list(map(call, inputs))
         )
 
     def rule(self, *_):

@@ -59,7 +59,7 @@ def test_a_refused_canary_stops_the_job():
 
 
 def test_a_job_stops_when_failures_mount_but_not_for_a_few():
-    for every, status in [(3, "stopped"), (20, "done")]:
+    for every, status in [(3, "stopped"), (20, "partial")]:
         simulation, target, bodies = held(1000)
         target.poison = dict.fromkeys(bodies[2::every], "InvalidMessageContents")
         report = simulation.report(simulation.order(Verb.RETRY, wait=30))
@@ -120,7 +120,7 @@ def test_one_letter_that_always_fails_is_named_and_does_not_stop_its_job():
     simulation, target, bodies = held(3000)
     target.poison = dict.fromkeys([bodies[0], bodies[-1]], "InternalError")
     report = simulation.report(simulation.order(Verb.RETRY, wait=120))
-    assert (report.status, outcomes(report)["delivered"], report.failed) == ("done", 2998, 2)
+    assert (report.status, outcomes(report)["delivered"], report.failed) == ("partial", 2998, 2)
 
 
 @pytest.mark.parametrize(("verb", "to"), [(Verb.DISCARD, ""), (Verb.ERASE, ""), (Verb.RETRY, SIBLING)])

@@ -13,6 +13,7 @@ from redrive.aws.delivery.targets.sqs import SqsTarget
 from redrive.aws.errors import AWS_ERRORS, failure_of, refusing
 from redrive.core import arn as arns
 from redrive.core.delivery.request import Accepted, Refused, Request, SendResult, Unsendable
+from redrive.core.deployment.limits import START_WINDOW
 from redrive.core.letters.signatures import RouteCheck
 from redrive.core.origins import ParsedLetter
 from redrive.core.target_types import TargetType, target_type_of
@@ -65,9 +66,13 @@ class AwsTargetClient:
             owner_refusal=route.owner_refusal,
             whole_event=route.whole_event,
             manual_reason=route.manual_reason,
+            wait=route.wait,
+            outcome_unknown=route.outcome_unknown,
         )
 
-    def send(self, requests: Sequence[Request]) -> list[SendResult]:
+    def send(
+        self, requests: Sequence[Request], while_waiting: Callable[[], None] | None = None
+    ) -> list[SendResult]:
         results: list[SendResult] = [None] * len(requests)
         addresses = {request.target for request in requests}
         try:
@@ -76,7 +81,13 @@ class AwsTargetClient:
             return [refusal.failure, *results[1:]]
         except Unsendable:
             return results  # The target changed since they were built. Building them again will say how.
-        last_start = self._clock.now() + targets[requests[0].target].clients.timeout
+        if wait := max(request.wait for request in requests):
+            targets = {
+                address: type(each)(each.arn, each.clients.waiting(wait)) for address, each in targets.items()
+            }
+            last_start = self._clock.now() + START_WINDOW
+        else:
+            last_start = self._clock.now() + targets[requests[0].target].clients.timeout
 
         def send_batch(positions: list[int]) -> None:
             if self._clock.now() > last_start:
@@ -94,7 +105,9 @@ class AwsTargetClient:
         groups = _fifo_groups(requests)
         while groups:
             heads = [group.popleft() for group in groups]
-            self._parallel(send_batch, _batches(targets, requests, sorted(heads)))
+            self._parallel(
+                send_batch, _batches(targets, requests, sorted(heads)), while_waiting if wait else None
+            )
             groups = [
                 rest
                 for rest, head in zip(groups, heads, strict=True)

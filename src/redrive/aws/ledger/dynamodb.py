@@ -79,7 +79,9 @@ class DynamoLedger:
             values = {":p": {"S": items.index_partition(incident, state, shard)}}
             if after:
                 condition += " AND #s < :s" if newest_first else " AND #s > :s"
-                names["#s"], values[":s"] = BY_INCIDENT.sort_key, {"S": items.dump_entry(after)}
+                # Each sort key of that letter goes on from its prefix with "#", which sorts before "$".
+                bound = items.entry_prefix(after) + ("" if newest_first else "$")
+                names["#s"], values[":s"] = BY_INCIDENT.sort_key, {"S": bound}
             return {
                 "TableName": self._letters_table,
                 "IndexName": BY_INCIDENT.name,

@@ -28,6 +28,7 @@ VERSION: "AttributeValueTypeDef" = {"N": str(FORMAT)}
 SHORTEST_PREFIX = 4
 GONE: "AttributeValueTypeDef" = {"N": "-1"}  # The revision of a letter that retention is removing.
 INDEX_SHARDS = 8  # One index key takes about 1,000 writes a second.
+_LONGEST_SORT_KEY = 1024
 
 
 def _load_history(rows: list[list[Any]]) -> tuple[HistoryStep, ...]:
@@ -61,6 +62,8 @@ STATUS = Format(
     Field("left", "old_location", dump=omit_if_empty),
     Field("erased", "erased", dump=omit_if_empty),
     Field("turn", "fifo_sequence", dump=omit_if_empty),
+    Field("delivered_to", "delivered_to", dump=omit_if_empty),
+    Field("handed_over_as", "handed_over_as", dump=omit_if_empty),
 )
 
 
@@ -88,12 +91,20 @@ def shard_of(letter: Letter) -> int:
 
 def dump_entry(entry: IndexEntry) -> str:
     region = "-" if entry.region is None else entry.region
-    return f"{entry.since:014.3f}#{entry.sent:014.3f}#{entry.id}#{entry.size}#{region}"
+    text = f"{entry_prefix(entry)}#{entry.size}#{region}"
+    return f"{text}#{entry.delivered_to}"[:_LONGEST_SORT_KEY] if entry.delivered_to else text
+
+
+def entry_prefix(entry: IndexEntry) -> str:
+    """The part of a sort key that stays the same through all of a letter's revisions."""
+    return f"{entry.since:014.3f}#{entry.sent:014.3f}#{entry.id}"
 
 
 def load_entry(text: str) -> IndexEntry:
-    since, sent, letter_id, size, region = text.split("#")
-    return IndexEntry(float(since), float(sent), letter_id, int(size), None if region == "-" else region)
+    since, sent, letter_id, size, region, *delivered_to = text.split("#", maxsplit=5)
+    return IndexEntry(
+        float(since), float(sent), letter_id, int(size), None if region == "-" else region, *delivered_to
+    )
 
 
 def dump_status(letter: Letter) -> Item:

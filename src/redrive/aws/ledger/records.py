@@ -5,8 +5,9 @@ import math
 from collections import Counter
 from typing import Any, NamedTuple
 
-from redrive.aws.ledger.fields import OMIT, Field, Format, to_json
+from redrive.aws.ledger.fields import OMIT, Field, Format, omit_if_empty, to_json
 from redrive.aws.ledger.schema import BOOKS, ORDERS
+from redrive.core.delivery.handover import Handover
 from redrive.core.delivery.lane import Lane
 from redrive.core.delivery.pacing import PacerState, RecentRound
 from redrive.core.incidents.activity import IncidentActivity, Sample
@@ -116,7 +117,12 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
         Field("flowed_at", "auto_delivered_at"),
         Field("cursor", "last_canary", _load_entry, _dump_entry),
         Field("refusal", "refusal", _load_refusal, _dump_refusal),
+        Field("handed_over_to", "handed_over_to", dump=omit_if_empty),
+        Field("handed_over_at", "handed_over_at", dump=omit_if_empty),
+        Field("returns_checked_at", "returns_checked_at", dump=omit_if_empty),
+        Field("arrivals_checked", "arrivals_at_returns_check", dump=omit_if_empty),
     ),
+    Handover: _record_type(BOOKS, "handover", Field("job", "job"), Field("letters", "letters")),
     JobProgress: _record_type(
         BOOKS,
         "progress",
@@ -127,6 +133,7 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
         _pace("pace", "pace"),
         Field("ended", "ending", lambda text: Ending.read(text) if text else None, _text_or_empty),
         Field("ended_at", "ended_at"),
+        Field("canary_until", "canary_until", dump=omit_if_empty),
     ),
     IncidentActivity: _record_type(
         BOOKS,

@@ -73,6 +73,7 @@ def _record(result: SearchResult) -> dict[str, object]:
         "state": state,
         "cause": incident.cause,
         "target": incident.target or None,
+        "delivered_to": entry.delivered_to or None,
         "incident": incident.id,
         "time": units.iso(entry.since),
         "bytes": entry.size,
@@ -82,5 +83,7 @@ def _record(result: SearchResult) -> dict[str, object]:
 def _row(result: SearchResult, width: int) -> str:
     incident, state, entry = result
     time = units.iso(entry.since).replace("T", " ").rstrip("Z")
-    target = output.clip(arns.short(incident.target), max(22, width - 58))
+    target = output.clip(arns.short(entry.delivered_to or incident.target), max(22, width - 58))
+    if entry.delivered_to:
+        target += f" (instead of {output.clip(arns.short(incident.target), 40)})"
     return f"{entry.id[:12]}  {state:9}  {incident.cause:9}  {time}  {target}"

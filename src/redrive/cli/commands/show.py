@@ -123,6 +123,7 @@ def _letter(deployment: Deployment, prefix: str, as_json: bool) -> None:
             ("Incident", letter.incident),
             ("Origin", letter.origin),
             ("Target", letter.target),
+            ("Instead to", letter.delivered_to),
             ("Sender", letter.sender),
             ("DLQ", letter.queue),
             ("Time", record["time"]),

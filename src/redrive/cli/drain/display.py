@@ -98,7 +98,7 @@ def progress(dlq: SqsDlq, limit: int | None) -> Iterator[Callable[[DrainCounts],
         def show(counts: DrainCounts) -> None:
             nonlocal logged_at
             passed_over = counts.set_aside + counts.left.total() + counts.failed.total()
-            done = counts.all_delivered + (0 if limit else passed_over)
+            done = counts.all_delivered + counts.handed_over + (0 if limit else passed_over)
             total = min(limit or sys.maxsize, max(counts.received, dlq.first_counts.total))
             rate = bar.tasks[task].speed or 0
             note = _progress_note(counts, rate)
@@ -125,6 +125,7 @@ def report(counts: DrainCounts, in_flight: int, interrupted: bool, as_json: bool
         output.emit(
             {
                 "delivered": counts.all_delivered,
+                "handed_over": counts.handed_over,
                 "parked": counts.set_aside,
                 "left": counts.left.total(),
                 "failed": counts.failed.total(),
@@ -145,6 +146,9 @@ def report(counts: DrainCounts, in_flight: int, interrupted: bool, as_json: bool
     else:
         parked = f", and parked {counts.set_aside:,}" if counts.set_aside else ""
         output.say((f"Delivered {units.count(counts.all_delivered)}{parked}.", "green"))
+        if counts.handed_over:
+            unknown = f"{units.count(counts.handed_over)} handed over, outcome unknown."
+            output.say((f"{unknown} Any that the function fails on again will come back here.", "yellow"))
         _print_reasons("selected, and still in the queue", counts.failed, "bold red")
         _print_reasons("not selected, and left in the queue", counts.left, "yellow")
     if counts.undeleted_by_workers:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from redrive.core.delivery.handover import WATCH_FOR
 from redrive.core.delivery.pacing import PacerState
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.letter import IndexEntry
@@ -26,3 +27,17 @@ class Lane(Record):
     auto_delivered_at: float = 0  # When a waiting letter was last delivered with no job's help.
     last_canary: IndexEntry | None = None
     refusal: Failure | None = None  # Set while the target refuses Redrive's own calls.
+    handed_over_to: list[str] = field(default_factory=list)  # The functions that letters were handed over to.
+    handed_over_at: float = 0  # The last time.
+    returns_checked_at: float = 0
+    arrivals_at_returns_check: int = 0
+
+    def awaits_returns(self, now: float) -> bool:
+        """Whether a letter that was handed over may yet come back."""
+        return bool(self.handed_over_to) and now < self.handed_over_at + WATCH_FOR
+
+    def should_check_returns(self, arrivals: int, now: float) -> bool:
+        """`arrivals` is the number of letters that the functions in `handed_over_to` have ever had."""
+        # Ever less often, since each check reads a key for every letter that was handed over.
+        is_due = now >= self.returns_checked_at + (now - self.handed_over_at) / 20
+        return self.awaits_returns(now) and is_due and arrivals != self.arrivals_at_returns_check

@@ -18,12 +18,15 @@ class Request(NamedTuple):
     owner_refusal: Failure | None = None  # Such as a disabled rule. Only an operator may go past it.
     whole_event: bool = False  # The payload is the event itself, sent to this target once by its rule.
     manual_reason: str = ""  # Why it may not be sent automatically.
+    wait: float = 0  # How long the answer may take, where that is a function's timeout and not ours.
+    outcome_unknown: bool = False  # It can only be handed over. See `handover`.
 
 
 class Accepted(NamedTuple):
     """The target took a request. The note goes into the letter's history, such as `as execution 4f2a`."""
 
     note: str = ""
+    request_id: str = ""  # Of an asynchronous invocation.
 
 
 ACCEPTED = Accepted()

@@ -8,3 +8,6 @@ RETENTION = 14 * 86400  # The most that SQS allows.
 
 DISPATCH_TIMEOUT = 900
 RECORDING_TIME = 30  # Seconds allowed for writing a round's outcomes to the ledger.
+START_WINDOW = 20  # A round that waits for a function starts no call later than this after its first.
+# The longest that a round can wait for a function, and still be recorded by a run that has just begun.
+LONGEST_WAIT = DISPATCH_TIMEOUT - RECORDING_TIME - START_WINDOW - 30

@@ -24,10 +24,19 @@ COLUMNS = (
     "reason",
     "error",
     "payload",
+    "delivered_to",
 )
 
 # A reader defaults these if they are absent, and ignores any key that it does not know.
-_OPTIONAL = {"attempts": 0, "twin": "", "erased": False, "owner": "", "patched": None, "error": ""}
+_OPTIONAL = {
+    "attempts": 0,
+    "twin": "",
+    "delivered_to": "",
+    "erased": False,
+    "owner": "",
+    "patched": None,
+    "error": "",
+}
 
 
 def dump(letter: Letter) -> dict[str, Any]:
@@ -50,6 +59,7 @@ def dump(letter: Letter) -> dict[str, Any]:
             for step in letter.history
         ],
         "twin": letter.duplicate_of,
+        "delivered_to": letter.delivered_to,
         "erased": letter.content is None,
         "owner": content.owner,
         "patched": content.patched,
@@ -92,6 +102,7 @@ def load(record: dict[str, Any]) -> Letter:
             else LetterContent(message, str(ledger_fields["owner"]), patched, str(ledger_fields["error"])),
             attempts=int(ledger_fields["attempts"]),
             duplicate_of=str(ledger_fields["twin"]),
+            delivered_to=str(ledger_fields["delivered_to"]),
             erased=bool(ledger_fields["erased"]),
             fifo_sequence=message.fifo_sequence,
         )
@@ -123,6 +134,7 @@ def row(letter: Letter) -> list[str]:
         "reason": letter.reason,
         "error": error,
         "payload": payload,
+        "delivered_to": letter.delivered_to,
     }
     return [cells[column] for column in COLUMNS]
 
@@ -142,5 +154,5 @@ def _is_sound(letter: Letter) -> bool:
         and all(0 <= time < 1e10 for time in times)
         and 0 <= letter.size < 1e10
         and all(len(text) <= 2000 and text.isprintable() for text in texts)
-        and all(arns.parse(arn) for arn in (letter.target, letter.sender) if arn)
+        and all(arns.parse(arn) for arn in (letter.target, letter.sender, letter.delivered_to) if arn)
     )

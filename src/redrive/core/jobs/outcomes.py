@@ -3,11 +3,14 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from redrive.core.letters.enums import State
+
 
 class OutcomeType(StrEnum):
     """What a job did with one letter."""
 
     DELIVERED = "delivered"
+    HANDED_OVER = "handed over, outcome unknown"
     DISCARDED = "discarded"
     RESTORED = "restored"
     ERASED = "erased"
@@ -16,6 +19,25 @@ class OutcomeType(StrEnum):
     FAILED = "failed"  # It was sent, and the target did not accept it.
     NOT_SENT = "not sent"  # It could not be sent.
     SKIPPED = "skipped"  # It no longer needed the job.
+
+
+class SkipReason(StrEnum):
+    """Why a letter no longer needed a job."""
+
+    DUPLICATE = "a duplicate"
+    ALREADY_IMPORTED = "already in the ledger"
+    ALREADY_ERASED = "already erased"
+    ALREADY_WAITING = "already waiting"
+    ALREADY_HELD = "already held"
+    ALREADY_PARKED = "already parked"
+    ALREADY_DELIVERED = "already delivered"
+    ALREADY_DISCARDED = "already discarded"
+    GONE = "no longer in the ledger"
+    OTHER_RULE = "from another rule"
+
+    @classmethod
+    def already(cls, state: State) -> "SkipReason":
+        return cls[f"ALREADY_{state.name}"]
 
 
 class Outcome(NamedTuple):
@@ -37,12 +59,18 @@ class Outcome(NamedTuple):
         return self.type in (OutcomeType.FAILED, OutcomeType.NOT_SENT)
 
 
+CAME_BACK = Outcome(OutcomeType.FAILED, "it was handed over, and came back as a new letter")
+
+
 class JobStatus(StrEnum):
     """Where a job stands."""
 
     RUNNING = "running"
     CANCELLING = "cancelling"
     DONE = "done"
+    PARTIAL = "partial"  # It came to every letter, and could do only some.
+    FAILED = "failed"  # It came to every letter, and could do none.
+    SKIPPED = "skipped"  # A retry that found nothing left to send.
     CANCELLED = "cancelled"
     STOPPED = "stopped"  # By itself, with letters left.
 

@@ -82,11 +82,17 @@ class JobProgress(Record):
     pace: PacerState = field(default_factory=PacerState)  # Of the target that the job redirects to.
     ending: Ending | None = None
     ended_at: float = 0
+    canary_until: float = 0  # Set once a letter is handed over. No more are until then.
 
     @staticmethod
     def id_of(job: str, lane: str = "") -> str:
         """With no lane, it is the prefix of the job's progress in every lane."""
         return f"{job}#{lane}"
+
+    @staticmethod
+    def id_of_returns(job: str, lane: str) -> str:
+        """A second record, which corrects the outcomes of letters that were handed over and came back."""
+        return f"{job}#{lane}#returns"
 
     @property
     def job(self) -> str:

@@ -5,17 +5,21 @@ from functools import lru_cache
 
 from redrive.core.letters.enums import Cause
 
-TARGET_PREFIX = 12
+_TARGET_PREFIX = 12
 
 
 def digest(*parts: str) -> str:
     return hashlib.sha256("\n".join(parts).encode(errors="surrogatepass")).hexdigest()[:32]
 
 
+def lanes_of_target(target: str) -> str:
+    """The prefix of the ids of a target's lanes, one for each DLQ."""
+    return digest(target)[:_TARGET_PREFIX]
+
+
 @lru_cache(maxsize=4096)
 def lane_id(queue: str, target: str) -> str:
-    # The target comes first, so that the lanes that share its rate can be read by one prefix.
-    return digest(target)[:TARGET_PREFIX] + digest(queue)[:8]
+    return lanes_of_target(target) + digest(queue)[:8]
 
 
 @lru_cache(maxsize=4096)

@@ -36,6 +36,7 @@ class IndexEntry(NamedTuple):
     id: str
     size: int
     region: str | None = ""  # As `Letter.region`.
+    delivered_to: str = ""  # As `Letter.delivered_to`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,13 +84,15 @@ class Letter(NamedTuple):
     crashes: int = 0  # Times that dispatch died with it in flight.
     tried_at: float = 0  # When a send of it last failed.
     due: float = 0  # It is not tried again before this.
-    duplicate_of: str = ""  # The id of the letter that delivered the same event.
+    duplicate_of: str = ""  # The letter that delivered the same event, or that this one came back as.
     job: str = ""  # The last job that dealt with it.
     location: str = ""  # Where the content is in S3, if it is not in the ledger's own item.
     old_location: str = ""  # Where a residency move copied it from, until that copy is deleted.
     erased: bool = False
     revision: int = 0
     fifo_sequence: float = 0  # As `Message.fifo_sequence`.
+    delivered_to: str = ""  # The redirect or fallback that accepted it, if its own target did not.
+    handed_over_as: str = ""  # The request id, if it was handed over and is not known to be handled.
     unknown_fields: Mapping[str, Any] = MappingProxyType({})  # Stored by a later release.
 
     @property
@@ -102,7 +105,9 @@ class Letter(NamedTuple):
 
     @property
     def entry(self) -> IndexEntry:
-        return IndexEntry(self.since, self.fifo_sequence or self.sent, self.id, self.size, self.region)
+        return IndexEntry(
+            self.since, self.fifo_sequence or self.sent, self.id, self.size, self.region, self.delivered_to
+        )
 
     @property
     def region(self) -> str | None:

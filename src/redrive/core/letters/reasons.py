@@ -32,13 +32,15 @@ class Reason(Enum):
         "{origin} letters are sent only by an operator, since their next failure cannot be seen"
     )
     NOT_KNOWN_TO_BE_SAFE = "{origin} letters are sent only by an operator, since nothing says that it is safe"
-    DURABLE_FUNCTION = "a durable function cannot be waited for; retry it yourself"
+    DURABLE_FUNCTION = "a durable function cannot be waited for; a retry hands it over, outcome unknown"
     SLOW_FUNCTION = (
-        "the function may take {time} to answer, which is over attempt_timeout; "
-        "raise that, or retry it yourself to invoke it without waiting"
+        "the function may take {time} to answer, which is longer than Redrive can wait; "
+        "a retry hands it over, outcome unknown"
     )
 
     # What came of a send.
+    HANDED_OVER = "handed over, outcome unknown: invoked {function} as request {request_id}"
+    CAME_BACK = "the function failed on it again, and it came back as {letter}"
     REDELIVERY_FAILED = "redelivery failed with {error}"
     FALLBACK_FAILED = "the fallback failed with {error}"
     TOO_MANY_ATTEMPTS = "it failed {attempts} times while other letters succeeded"

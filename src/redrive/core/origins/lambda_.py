@@ -83,6 +83,7 @@ def parse_destination_record(decoded: DecodedMessage) -> ParsedLetter | None:
         undeliverable=malformed or first_reason((payload is None, Undeliverable.NO_PAYLOAD)),
         review_reason=malformed or first_reason((error is NO_ERROR, "it names no error")),
         succeeded=error is _CONDITIONS["Success"],
+        request_id=text_at(record, "requestContext", "requestId"),
     )
 
 
@@ -110,4 +111,5 @@ def parse_dlq_payload(payload: str, attributes: Mapping[str, Attribute], owner: 
         time_of(document),
         undeliverable=None if function else Undeliverable.NO_FUNCTION,
         review_reason=None if is_count(status) else "ErrorCode is not a number",
+        request_id=attributes["RequestID"].value,
     )

@@ -45,6 +45,7 @@ class ParsedLetter:
     review_reason: str | None = None  # Why a person should look before it is sent.
     succeeded: bool = False  # It is a Lambda destination's record of a success.
     group: str = ""  # The message group that it came in.
+    request_id: str = ""  # Of the asynchronous invocation that failed.
 
     @property
     def deliverable(self) -> bool:

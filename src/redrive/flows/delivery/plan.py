@@ -168,9 +168,10 @@ class Planner:
         if self.policy.config.residency_refusal(letter.target, self.plan.to):
             return None
         try:
-            return self.target_client.build_request(letter.id, parsed, self.plan.to)
+            request = self.target_client.build_request(letter.id, parsed, self.plan.to)
         except Unsendable:
             return None
+        return None if request.outcome_unknown else request
 
     def _check_residency(self, letter: Letter, destination: str) -> None:
         if refusal := self.policy.config.residency_refusal(letter.target, destination):

@@ -1,6 +1,7 @@
 """Sends a source's letters to their target, a round at a time. Dispatch, jobs and drain all use this."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from redrive.core.delivery.pacing import Pacer, RoundResults
@@ -59,11 +60,13 @@ class RoundRunner:
             plan.to_send = []  # Decide on everything first: after the canary comes a long wait.
         return plan
 
-    def send(self, plan: RoundPlan, source: LetterSource) -> list[Change]:
+    def send(
+        self, plan: RoundPlan, source: LetterSource, while_waiting: Callable[[], None] | None = None
+    ) -> list[Change]:
         if not plan.to_send:
             return []
         started = self.clock.now()
-        results = self.target_client.send([planned.request for planned in plan.to_send])
+        results = self.target_client.send([planned.request for planned in plan.to_send], while_waiting)
         now = self.clock.now()
 
         delivered, failed = [], []
@@ -91,12 +94,18 @@ class RoundRunner:
         return changes
 
     def _delivered(self, plan: RoundPlan, planned: PlannedLetter, accepted: Accepted, now: float) -> Change:
-        if plan.pacer is self.fallback_pacer:
-            note = f"delivered to the fallback {plan.to}"
+        letter, request = planned.letter, planned.request
+        elsewhere = plan.to if plan.to != letter.target else ""
+        if request.outcome_unknown:
+            note = Reason.HANDED_OVER.text(function=request.target, request_id=accepted.request_id)
+            letter = letter._replace(handed_over_as=accepted.request_id)
+        elif plan.pacer is self.fallback_pacer:
+            note = f"delivered to the fallback {plan.to} {accepted.note}"
         else:
-            note = f"delivered to {plan.to}" if plan.to else "delivered"
-        after = planned.letter.moved(State.DELIVERED, f"{note} {accepted.note}".strip(), now)
-        return Change(planned.letter, after, tuple(planned.dedupe_keys))
+            note = f"delivered to {plan.to} {accepted.note}" if plan.to else f"delivered {accepted.note}"
+        after = letter.moved(State.DELIVERED, note.strip(), now, delivered_to=elsewhere)
+        # An event that may not have been handled is no reason to discard another with its key.
+        return Change(planned.letter, after, () if request.outcome_unknown else tuple(planned.dedupe_keys))
 
     def _failed(
         self,

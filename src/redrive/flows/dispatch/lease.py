@@ -1,5 +1,7 @@
 """The right to work a lane. While it lasts, rate limit and breaker are plain code in one process."""
 
+from contextlib import suppress
+
 from redrive.core.delivery.lane import Lane
 from redrive.flows.ports import Services
 
@@ -29,6 +31,12 @@ class Lease:
         """Make sure that it outlasts one sleep or one write."""
         if self._lane.lease_until - self._services.clock.now() < 2 * LONGEST_SLEEP:
             self._renew()
+
+    def renew_while_waiting(self) -> None:
+        """For a round that is waiting for a function. Its answers must be recorded whatever happens here."""
+        if self._lane.lease_until - self._services.clock.now() < self._round_time:
+            with suppress(Exception):
+                self._renew()
 
     def release(self, due: float) -> None:
         lane = self._lane

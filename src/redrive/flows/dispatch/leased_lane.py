@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from redrive.core.delivery.lane import Lane
 from redrive.core.delivery.pacing import Pacer, PacerState
+from redrive.core.deployment.limits import RECORDING_TIME, START_WINDOW
 from redrive.core.incidents.incident import Incident, IncidentLimit
 from redrive.core.jobs.controls import Pause, pause_of
 from redrive.core.letters.change import Change
-from redrive.core.letters.ids import TARGET_PREFIX
+from redrive.core.letters.ids import lanes_of_target
 from redrive.core.policy.redelivery import RedeliveryPolicy
 from redrive.flows.delivery.plan import RoundPlan
 from redrive.flows.delivery.send import RoundRunner
@@ -19,16 +20,26 @@ from redrive.flows.transitions import announce
 
 AT_ONCE, NEVER = 0.0, math.inf  # As times at which there may be more work.
 
+_SLOW_ROUND, _BETWEEN_RUNS = 30.0, 150.0
+
 
 class LeasedLane:
     """What the backlog and the jobs of one lane share: its record, lease, counters, pauses and runner."""
 
     def __init__(
-        self, services: Services, record: Lane, queue: str, target: str, target_client: TargetClient
+        self,
+        services: Services,
+        record: Lane,
+        queue: str,
+        target: str,
+        target_client: TargetClient,
+        deadline: float,
     ) -> None:
         self.services, self.record, self.target = services, record, target
         self.config = services.config.for_target(target, queue)
         self.lease = Lease(services, record, self.config.retry.round_time)
+        self.last_start = deadline - self.config.retry.round_time  # Of a round that ends before the function.
+        self._deadline = deadline
         self.incidents: list[Incident] = []  # As they were at the start of the present step.
         self.pauses: dict[str, Pause] = {}
         self.runner = RoundRunner(
@@ -46,7 +57,11 @@ class LeasedLane:
 
     def pacer_for(self, target: str, state: PacerState) -> Pacer:
         config = self.services.config.for_target(target)
-        return Pacer(state, config.retry, config.rate, self.services.random)
+        # One round of a slow function can fill a run. With a canary each time, each run would send one letter.
+        last_round_was_slow = state.succeeded_at - self.record.sending_at > _SLOW_ROUND
+        has_just_succeeded = self.services.clock.now() - state.succeeded_at < _BETWEEN_RUNS
+        proven = bool(self.record.sending_at) and last_round_was_slow and has_just_succeeded
+        return Pacer(state, config.retry, config.rate, self.services.random, proven=proven)
 
     def pause_of(self, target: str) -> Pause | None:
         return pause_of(self.pauses, target)
@@ -54,14 +69,23 @@ class LeasedLane:
     def share_rate(self, pacer: Pacer) -> None:
         """Divide a configured rate among the lanes that are sending to this target from other DLQs."""
         if pacer.ceiling < math.inf:
-            lanes = self.services.ledger.read(Lane, self.record.id[:TARGET_PREFIX])
+            lanes = self.services.ledger.read(Lane, lanes_of_target(self.target))
             pacer.lanes = max(1, sum(each.lease_until > self.services.clock.now() for each in lanes))
 
     def send(self, runner: RoundRunner, plan: RoundPlan, source: LetterSource) -> list[Change]:
         """Send a round, and return every change that comes of its plan. The caller commits them."""
-        if plan.to_send:
-            self.lease.renew_for_round([planned.letter.id for planned in plan.to_send])
-        return plan.decided + runner.send(plan, source)
+        now, requests = self.services.clock.now(), [planned.request for planned in plan.to_send]
+        wait = max((request.wait for request in requests), default=0)
+        if wait and now + START_WINDOW + wait + RECORDING_TIME > self._deadline:
+            # The function could outlast this run. The sweep starts another, which has the time.
+            plan.to_send, plan.again_at, self.last_start = [], AT_ONCE, now
+        if not plan.to_send:
+            return plan.decided
+        for function in {request.target for request in requests if request.outcome_unknown}:
+            self.record.handed_over_to = sorted({*self.record.handed_over_to, function})
+            self.record.handed_over_at = now
+        self.lease.renew_for_round([planned.letter.id for planned in plan.to_send])
+        return plan.decided + runner.send(plan, source, self.lease.renew_while_waiting)
 
     def commit(self, changes: Sequence[Change]) -> list[Change]:
         """Write the changes, and return them as written. Raises LeaseLost if someone else got in first."""

@@ -10,6 +10,7 @@ from redrive.core.jobs.outcomes import Ending, JobStatus
 from redrive.core.jobs.records import Job, LaneJob
 from redrive.core.letters.change import Change
 from redrive.core.letters.enums import State
+from redrive.flows.dispatch import returns
 from redrive.flows.dispatch.backlog import Backlog
 from redrive.flows.dispatch.job_queue import JobQueue
 from redrive.flows.dispatch.lease import LONGEST_SLEEP, LeaseLost
@@ -34,13 +35,14 @@ def dispatch(services: Services, lane_id: str, target_clients: TargetClientFacto
         if record.lease_until > services.clock.now():
             return
         incidents, lane_jobs = ledger.incidents(lane_id), ledger.read(LaneJob, lane_id)
-        if not (lane_jobs or any(each.counts[State.WAITING] for each in incidents)):
+        has_waiting = any(each.counts[State.WAITING] for each in incidents)
+        if not (lane_jobs or has_waiting or record.awaits_returns(services.clock.now())):
             return
         if previous and not previous.missed_work(incidents, lane_jobs):
             return
         first = (incidents or lane_jobs)[0]
         target_client = target_clients(first.queue, first.target)
-        run = LaneRun(LeasedLane(services, record, first.queue, first.target, target_client), deadline)
+        run = LaneRun(LeasedLane(services, record, first.queue, first.target, target_client, deadline))
         try:
             run.work(incidents)
         except LeaseLost:
@@ -53,9 +55,8 @@ def dispatch(services: Services, lane_id: str, target_clients: TargetClientFacto
 class LaneRun:
     """The loop of dispatch, from taking a lane's lease to releasing it. A job goes before the backlog."""
 
-    def __init__(self, lane: LeasedLane, deadline: float) -> None:
+    def __init__(self, lane: LeasedLane) -> None:
         self._lane, self._services, self._now = lane, lane.services, lane.services.clock.now
-        self._last_start = deadline - lane.config.retry.round_time
         self._backlog = Backlog(lane.services.ledger, lane.record)
         self._job_queue = JobQueue(lane.services.ledger, lane.record.id)
         self._handler: JobHandler | None = None  # Of the job that it is working on.
@@ -64,7 +65,7 @@ class LaneRun:
     @property
     def is_out_of_time(self) -> bool:
         """Another round might not end before the function does."""
-        return self._now() >= self._last_start
+        return self._now() >= self._lane.last_start
 
     def work(self, incidents: list[Incident]) -> None:
         self._lane.incidents = incidents
@@ -78,7 +79,7 @@ class LaneRun:
             if due == NEVER and self._backlog.waiting:
                 # The counters know of letters that the index does not show yet.
                 due = self._now() + next(index_lag_waits, NEVER)
-            if due > min(self._now() + LONGEST_SLEEP, self._last_start):
+            if due > min(self._now() + LONGEST_SLEEP, self._lane.last_start):
                 break
             self._sleep_towards(due)
         self._lane.lease.release(AT_ONCE if due == NEVER else due)
@@ -129,6 +130,7 @@ class LaneRun:
         self._lane.incidents = self._services.ledger.incidents(self._lane.record.id)
         if self._now() >= self._controls_read_at + _CONTROLS_FRESHNESS:
             self._read_pauses_and_jobs()
+            returns.check(self._lane)
         return self._step_job(self._handler) if self._handler else self._step_backlog()
 
     def _step_backlog(self) -> float:

@@ -13,6 +13,7 @@ class DrainCounts:
     received: int = 0
     taken: int = 0  # Passed to a sender. This is what a limit applies to.
     delivered: int = 0  # By this process.
+    handed_over: int = 0  # To a function that cannot be waited for, so with an unknown outcome.
     delivered_by_workers: int = 0
     undeleted_by_workers: int = 0  # Delivered by them, and still in the queue.
     set_aside: int = 0

@@ -248,7 +248,7 @@ class Drain:
 
     def _record(self, no_longer_pending: Iterable[Letter]) -> None:
         """Delete the messages of the letters that were delivered, and leave the others in the queue."""
-        delivered = []
+        delivered, handed_over = [], 0
         with self._changed:
             for letter in no_longer_pending:
                 assert letter.content
@@ -256,8 +256,11 @@ class Drain:
                 self._pending_bytes -= letter.size
                 if letter.state is State.DELIVERED:
                     delivered.append(letter.content.message.id)
+                    if letter.handed_over_as:
+                        handed_over += 1
                 else:
                     self._leave(letter.content.message.id, self.counts.failed, letter.target, letter.reason)
-            self.counts.delivered += len(delivered)
+            self.counts.delivered += len(delivered) - handed_over
+            self.counts.handed_over += handed_over
             self._changed.notify(len(delivered) // BATCH + 1)
         self._in_flight.delete(delivered)

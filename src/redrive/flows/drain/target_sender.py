@@ -104,7 +104,8 @@ class TargetSender:
                 round_plan = runner.plan(self._source)
                 has_fifo_group = any(planned.request.group for planned in round_plan.to_send)
                 has_max_backlog = bool(self._target_config.max_backlog)
-                self.is_limited = self._pacer.is_limited or has_max_backlog or has_fifo_group
+                hands_over = any(planned.request.outcome_unknown for planned in round_plan.to_send)
+                self.is_limited = self._pacer.is_limited or has_max_backlog or has_fifo_group or hands_over
                 if self.is_limited and self._full_speed_only:
                     return
                 changes = round_plan.decided + runner.send(round_plan, self._source)

@@ -13,7 +13,8 @@ class ProgressStore:
     def __init__(self, ledger: Ledger, lane_job: LaneJob) -> None:
         self._ledger, self._lane_job = ledger, lane_job
         record_id = JobProgress.id_of(lane_job.job, lane_job.lane)
-        self.record = next(iter(ledger.read(JobProgress, record_id)), None) or JobProgress(record_id)
+        stored = ledger.read(JobProgress, record_id)
+        self.record = next((each for each in stored if each.id == record_id), JobProgress(record_id))
 
     def count(self, outcome: Outcome, number: int = 1) -> None:
         counts = self.record.outcomes

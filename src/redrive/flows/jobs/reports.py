@@ -4,10 +4,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from redrive.core.jobs.outcomes import Ending, JobStatus, Outcome, OutcomeType
+from redrive.core.jobs.outcomes import Ending, JobStatus, Outcome, OutcomeType, SkipReason
 from redrive.core.jobs.records import Job, JobProgress
+from redrive.core.jobs.verbs import Verb
 from redrive.flows.ports import Ledger
 from redrive.flows.queries import search
+
+# Any other skipped letter was already as the job would have left it, or was never the job's to change.
+_MISSED_IF_SKIPPED = {
+    Verb.RETRY: (SkipReason.ALREADY_DISCARDED, SkipReason.ALREADY_ERASED, SkipReason.GONE),
+    Verb.DISCARD: (SkipReason.ALREADY_DELIVERED,),
+    Verb.RESTORE: (SkipReason.ALREADY_ERASED, SkipReason.GONE),
+}
 
 
 @dataclass(frozen=True)
@@ -36,13 +44,36 @@ class Report:
         return sum(count for outcome, count in self.outcomes.items() if outcome.is_failure)
 
     @property
+    def handed_over(self) -> int:
+        return self.outcomes[Outcome(OutcomeType.HANDED_OVER)]
+
+    @property
+    def succeeded(self) -> int:
+        skipped = sum(
+            count for outcome, count in self.outcomes.items() if outcome.type is OutcomeType.SKIPPED
+        )
+        return self.handled - self.failed - skipped
+
+    @property
+    def fell_short(self) -> int:
+        """The letters that are not as the job was meant to leave them."""
+        missed = _MISSED_IF_SKIPPED.get(self.job.verb, ())
+        return self.failed + sum(self.outcomes[Outcome(OutcomeType.SKIPPED, reason)] for reason in missed)
+
+    @property
     def status(self) -> JobStatus:
         if not self.ended:
             return JobStatus.CANCELLING if self.job.cancelled_by else JobStatus.RUNNING
         statuses = {ending.status for ending in self.endings}
         if JobStatus.CANCELLED in statuses:
             return JobStatus.CANCELLED
-        return JobStatus.STOPPED if JobStatus.STOPPED in statuses else JobStatus.DONE
+        if JobStatus.STOPPED in statuses:
+            return JobStatus.STOPPED
+        if self.succeeded:
+            return JobStatus.PARTIAL if self.fell_short else JobStatus.DONE
+        if self.fell_short:
+            return JobStatus.FAILED
+        return JobStatus.SKIPPED if self.job.verb is Verb.RETRY else JobStatus.DONE
 
     @property
     def stops(self) -> list[str]:
@@ -76,4 +107,6 @@ def report(job: Job, progress: Iterable[JobProgress]) -> Report:
             summed.endings.append(lane.ending)
         elif lane.note:
             summed.notes.append(lane.note)
+    for outcome in [each for each, count in summed.outcomes.items() if not count]:
+        del summed.outcomes[outcome]
     return summed

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Route:
-    """How one sender's letters reach one target now. `Request` explains the last four fields."""
+    """How one sender's letters reach one target now. `Request` explains the last six fields."""
 
     address: str  # The ARN that is called.
     parameters: Mapping[str, Any] = field(default_factory=dict)
@@ -27,6 +27,8 @@ class Route:
     owner_refusal: Failure | None = None
     whole_event: bool = False
     manual_reason: str = ""
+    wait: float = 0
+    outcome_unknown: bool = False
 
 
 def look_up_sender(check: RouteCheck, look_up: Callable[[], T], *, redirected: bool) -> T | Failure:

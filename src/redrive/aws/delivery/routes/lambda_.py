@@ -1,12 +1,16 @@
-"""Lambda's letter goes back to its function, and waits for the answer where it can.
+"""Lambda's letter goes back to its function, and Redrive waits for the answer wherever it can.
 
 The answer shows whether a fix works, and a failure cannot come back as a new letter.
 """
+
+from collections.abc import Mapping
+from typing import Any
 
 from redrive.aws.clients import Clients
 from redrive.aws.delivery.routes.base import Route
 from redrive.aws.errors import refusing
 from redrive.core import arn as arns
+from redrive.core.deployment.limits import LONGEST_WAIT
 from redrive.core.letters.reasons import Reason
 from redrive.core.letters.signatures import RouteCheck
 from redrive.core.origins import ParsedLetter
@@ -23,8 +27,16 @@ def find(clients: Clients, parsed: ParsedLetter, to: str) -> Route:
         return Route(address)
     with refusing(RouteCheck.FUNCTION):
         live = clients("lambda", arns.of(address).region).get_function_configuration(FunctionName=address)
+    wait = live["Timeout"] + COLD_START
+    if can_wait_for(live):
+        return Route(address, {"InvocationType": "RequestResponse"}, wait=wait)
     if "DurableConfig" in live:
-        return Route(address, manual_reason=Reason.DURABLE_FUNCTION.text())
-    if (needed := live["Timeout"] + COLD_START) > clients.timeout:
-        return Route(address, manual_reason=Reason.SLOW_FUNCTION.text(time=units.span(needed)))
-    return Route(address, {"InvocationType": "RequestResponse"})
+        reason = Reason.DURABLE_FUNCTION.text()
+    else:
+        reason = Reason.SLOW_FUNCTION.text(time=units.span(wait))
+    return Route(address, manual_reason=reason, outcome_unknown=True)
+
+
+def can_wait_for(live_configuration: Mapping[str, Any]) -> bool:
+    is_durable = "DurableConfig" in live_configuration
+    return not is_durable and live_configuration["Timeout"] + COLD_START <= LONGEST_WAIT

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from redrive.aws.delivery.targets.base import MIB, RequestBody, RequestInput, Result, Target
 from redrive.aws.errors import AWS_ERRORS
-from redrive.core.delivery.request import ACCEPTED, Accepted
+from redrive.core.delivery.request import Accepted
 from redrive.core.origins.lambda_ import crash
 from redrive.core.origins.scheduler_request import SchedulerRequest, Unwrapped
 from redrive.core.target_types import TargetType
@@ -35,7 +35,7 @@ class LambdaTarget(Target):
         (body,) = bodies
         reply = self.client.invoke(FunctionName=str(self.arn), **body)
         if body["InvocationType"] == "Event":
-            return [ACCEPTED]
+            return [Accepted(request_id=reply["ResponseMetadata"].get("RequestId", ""))]
         answer = ""
         # The headers say whether it failed, and losing the rest must not run the handler again.
         with suppress(*AWS_ERRORS):

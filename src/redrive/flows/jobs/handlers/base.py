@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 from redrive.core.delivery.request import Unsendable
-from redrive.core.jobs.outcomes import Ending, Outcome, OutcomeType
+from redrive.core.jobs.outcomes import Ending, Outcome, OutcomeType, SkipReason
 from redrive.core.jobs.records import Job, LaneJob
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.change import Change
@@ -99,9 +99,7 @@ class JobHandler(ABC):
 
     def _load(self, entries: Sequence[IndexEntry]) -> list[LoadedLetter]:
         letters = self.ledger.get([entry.id for entry in entries], payloads=self.needs_payloads)
-        self.progress.count(
-            Outcome(OutcomeType.SKIPPED, "no longer in the ledger"), len(entries) - len(letters)
-        )
+        self.progress.count(Outcome(OutcomeType.SKIPPED, SkipReason.GONE), len(entries) - len(letters))
         loaded = []
         for letter in letters:
             if letter.job == self.job.id:
@@ -116,11 +114,11 @@ class JobHandler(ABC):
                     self.progress.count(Outcome(OutcomeType.NOT_SENT, str(problem)))
         return loaded
 
-    def _reason_to_skip(self, letter: Letter) -> str | None:
+    def _reason_to_skip(self, letter: Letter) -> SkipReason | None:
         if letter.erased and self.job.verb is not Verb.ERASE:
-            return "already erased"
+            return SkipReason.ALREADY_ERASED
         if self.job.auto_release_rule not in ("", letter.sender):
-            return "from another rule"
+            return SkipReason.OTHER_RULE
         if letter.state not in self.job.verb.acts_on:
-            return f"already {letter.state}"
+            return SkipReason.already(letter.state)
         return None

@@ -3,7 +3,7 @@
 import json
 
 from redrive.core.files import exports
-from redrive.core.jobs.outcomes import Outcome, OutcomeType
+from redrive.core.jobs.outcomes import Outcome, OutcomeType, SkipReason
 from redrive.core.letters.change import Change
 from redrive.core.letters.enums import State
 from redrive.core.letters.letter import Letter
@@ -29,7 +29,7 @@ class ImportHandler(JobHandler):
             if known.job == self.job.id:
                 self.progress.count(self.outcome_of(known))  # Dispatch died before saving the count.
             else:
-                self.progress.count(Outcome(OutcomeType.SKIPPED, "already in the ledger"))
+                self.progress.count(Outcome(OutcomeType.SKIPPED, SkipReason.ALREADY_IMPORTED))
         self.commit([Change(None, self._imported(letter, now)) for letter in letters.values()])
         return StepResult()
 

@@ -5,13 +5,16 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from redrive.core.jobs.outcomes import Outcome, OutcomeType
+from redrive.core.delivery.handover import CANARY_WAIT
+from redrive.core.jobs.outcomes import Outcome, OutcomeType, SkipReason
 from redrive.core.jobs.records import Job, LaneJob
 from redrive.core.letters.change import Change
 from redrive.core.letters.enums import State
 from redrive.core.letters.letter import Letter
 from redrive.core.letters.location import beside
+from redrive.flows.delivery.plan import RoundPlan
 from redrive.flows.delivery.source import LoadedLetter
+from redrive.flows.dispatch import returns
 from redrive.flows.dispatch.leased_lane import AT_ONCE, LeasedLane
 from redrive.flows.jobs.handlers.base import JobHandler, StepResult
 
@@ -50,7 +53,7 @@ class RetryHandler(JobHandler):
 
     def prepare(self, letter: Letter) -> LoadedLetter:
         # The operator has seen what went before, so the letter starts afresh.
-        loaded = LoadedLetter.of(letter._replace(attempts=0, tried_at=0, due=0))
+        loaded = LoadedLetter.of(letter._replace(attempts=0, tried_at=0, due=0, handed_over_as=""))
         if self._repair and loaded.parsed and letter.content:
             loaded.parsed = replace(letter.content, patched=self._repair.apply(loaded.parsed.payload)).parse()
         return loaded
@@ -61,20 +64,32 @@ class RetryHandler(JobHandler):
         if pause := self.lane.pause_of(self._destination):
             self.progress.record.note = f"paused by {pause.caller}"
             return StepResult(paused=True)
+        if self.progress.record.canary_until:
+            if returns.count_for(self.lane, self.job.id):
+                return StepResult(
+                    stop_reason="a letter that was handed over came back, so the rest were not sent"
+                )
+            if self.now() < self.progress.record.canary_until:
+                self.progress.record.note = "one letter is handed over; the rest go unless it comes back"
+                return StepResult(self.progress.record.canary_until)
         plan = self._runner.plan(self.source)
         self.progress.record.note = plan.note
+        if not self.progress.record.canary_until:
+            _keep_to_first_handover(plan)
         self._commit_results(self.lane.send(self._runner, plan, self.source))
         if self._backoff_step >= _GIVE_UP_ON_LETTERS and all(each.letter.tried_at for each in self.source):
             self._give_up_on_loaded_letters()
         return StepResult(plan.again_at if plan.is_empty else AT_ONCE, stop_reason=self._reason_to_stop())
 
     def outcome_of(self, letter: Letter) -> Outcome:
+        if letter.handed_over_as:
+            return Outcome(OutcomeType.HANDED_OVER)  # If it comes back, `returns` corrects the count.
         if letter.state is State.DELIVERED:
             return Outcome(OutcomeType.DELIVERED)
         if letter.last_step_was_a_failed_send:
             return Outcome(OutcomeType.FAILED, letter.reason)
         if letter.state.finished:
-            return Outcome(OutcomeType.SKIPPED, "a duplicate")
+            return Outcome(OutcomeType.SKIPPED, SkipReason.DUPLICATE)
         return Outcome(OutcomeType.NOT_SENT, letter.reason)
 
     @cached_property
@@ -98,6 +113,9 @@ class RetryHandler(JobHandler):
                 self.lane.record.refusal = None  # Only a delivery to the target shows that a refusal is over.
             else:
                 self.keep_lane_stopped(change)
+        if any(change.after.handed_over_as for change in changes):
+            returns.watch_for(self.lane, self.job.id, changes)
+            self.progress.record.canary_until = self.progress.record.canary_until or self.now() + CANARY_WAIT
         self.commit([change._replace(after=self._revision_to_store(change)) for change in changes])
 
     def _revision_to_store(self, change: Change) -> Letter:
@@ -127,7 +145,7 @@ class RetryHandler(JobHandler):
     def _reason_to_stop(self) -> str:
         outcomes = self.progress.record.outcomes
         failed = sum(count for outcome, count in outcomes.items() if outcome.type is OutcomeType.FAILED)
-        delivered = outcomes[Outcome(OutcomeType.DELIVERED)]
+        delivered = outcomes[Outcome(OutcomeType.DELIVERED)] + outcomes[Outcome(OutcomeType.HANDED_OVER)]
         if not delivered and (failed >= _FAILED_CANARIES or (failed and self.source.was_refused)):
             return "the canary failed, so the rest were not sent"
         if failed > max(_FAILURES_TOLERATED, _SHARE_TOLERATED * (failed + delivered)):
@@ -135,3 +153,11 @@ class RetryHandler(JobHandler):
         if self._backoff_step >= _GIVE_UP_ON_JOB and self.source.loaded:
             return f"the target is still failing ({self._runner.last_failure})"
         return ""
+
+
+def _keep_to_first_handover(plan: RoundPlan) -> None:
+    """The first letter that can only be handed over is the canary of all such letters."""
+    for position, planned in enumerate(plan.to_send):
+        if planned.request.outcome_unknown:
+            del plan.to_send[position + 1 :]
+            return

@@ -1,0 +1,90 @@
+"""Finds the letters that were handed over and have come back, and corrects what was recorded of them."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from redrive.core.delivery.handover import WATCH_FOR, Handover, request_key
+from redrive.core.incidents.incident import Incident
+from redrive.core.jobs.outcomes import CAME_BACK, Outcome, OutcomeType
+from redrive.core.jobs.records import JobProgress
+from redrive.core.letters.change import Change
+from redrive.core.letters.enums import State
+from redrive.core.letters.ids import lanes_of_target
+from redrive.core.letters.reasons import Reason
+from redrive.flows.dispatch.lease import LeaseLost
+from redrive.flows.dispatch.leased_lane import LeasedLane
+
+
+def watch_for(lane: LeasedLane, job: str, changes: Iterable[Change]) -> None:
+    """Store the request ids of any letters that these changes hand over. Call it before committing them."""
+    delivered = (change.after for change in changes if change.after.state is State.DELIVERED)
+    if letters := {letter.handed_over_as: letter.id for letter in delivered if letter.handed_over_as}:
+        expires = lane.services.clock.now() + WATCH_FOR
+        lane.services.ledger.write(
+            Handover(f"{lane.record.id}#{min(letters)}", job, letters, expires=expires)
+        )
+
+
+def arrivals(incidents: Iterable[Incident], functions: Iterable[str]) -> int:
+    wanted = set(functions)
+    return sum(incident.received for incident in incidents if incident.target in wanted)
+
+
+def check(lane: LeasedLane) -> None:
+    record, ledger, now = lane.record, lane.services.ledger, lane.services.clock.now()
+    if not record.awaits_returns(now):
+        return
+    incidents = [
+        each for function in record.handed_over_to for each in ledger.incidents(lanes_of_target(function))
+    ]
+    arrived = arrivals(incidents, record.handed_over_to)
+    if not record.should_check_returns(arrived, now):
+        return
+    came_back: Counter[str] = Counter()
+    for handover in ledger.read(Handover, record.id):
+        came_back[handover.job] += _correct_letters(lane, handover, now)
+    for job, count in came_back.items():
+        _correct_report(lane, job, count)
+    record.returns_checked_at, record.arrivals_at_returns_check = now, arrived
+
+
+def count_for(lane: LeasedLane, job: str) -> int:
+    """How many of a job's letters are known to have come back."""
+    return _returns_of(lane, job).outcomes[CAME_BACK]
+
+
+def _correct_letters(lane: LeasedLane, handover: Handover, now: float) -> int:
+    """Returns how many of its letters have come back, now or before."""
+    ledger = lane.services.ledger
+    found = ledger.dedupe_records([request_key(request_id) for request_id in handover.letters])
+    new_letters = {
+        request_id: found[key].letter
+        for request_id in handover.letters
+        if (key := request_key(request_id)) in found
+    }
+    sent = ledger.get([handover.letters[request_id] for request_id in new_letters], payloads=False)
+    # If dispatch died before recording a handover, that letter has since been sent under another request id.
+    returned = [letter for letter in sent if letter.handed_over_as in new_letters]
+    changes = []
+    for letter in returned:
+        if letter.state is State.DELIVERED:
+            # The new letter holds the event now. This one was not handled, so it must not count as delivered.
+            new_letter = new_letters[letter.handed_over_as]
+            note = Reason.CAME_BACK.text(letter=new_letter)
+            after = letter.moved(State.DISCARDED, note, now, duplicate_of=new_letter, delivered_to="")
+            changes.append(Change(letter, after))
+    lane.commit(changes)
+    return len(returned)
+
+
+def _correct_report(lane: LeasedLane, job: str, came_back: int) -> None:
+    progress = _returns_of(lane, job)
+    if came_back > progress.outcomes[CAME_BACK]:
+        progress.outcomes = Counter({CAME_BACK: came_back, Outcome(OutcomeType.HANDED_OVER): -came_back})
+        if not lane.services.ledger.write(progress):
+            raise LeaseLost
+
+
+def _returns_of(lane: LeasedLane, job: str) -> JobProgress:
+    record_id = JobProgress.id_of_returns(job, lane.record.id)
+    return next(iter(lane.services.ledger.read(JobProgress, record_id)), None) or JobProgress(record_id)
