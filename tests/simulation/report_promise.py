@@ -1,5 +1,7 @@
 """Promise 9, for what has been done: each letter's state and each job's report, against what targets did."""
 
+import math
+
 from redrive.core.jobs.outcomes import JobStatus
 from redrive.core.jobs.records import Job, JobProgress
 from redrive.core.jobs.verbs import Verb
@@ -23,7 +25,14 @@ def check(simulation, *, at_rest=False):
     progress = ledger.stored(JobProgress)
     for job in (each for each in ledger.stored(Job) if each.verb is Verb.RETRY):
         report = reports.report(job, (each for each in progress if each.job == job.id))
-        sent = [letter for letter in arrived.values() if letter.job == job.id]
+        # A waiting letter that failed in a job keeps that job's id when it is later delivered automatically.
+        ended_at = {each.id: each.ended_at for each in progress if each.ending}
+        sent = [
+            letter
+            for letter in arrived.values()
+            if letter.job == job.id
+            and letter.changed_at <= ended_at.get(JobProgress.id_of(job.id, letter.lane), math.inf)
+        ]
         handled = sum(not letter.handed_over_as for letter in sent)
         assert report.delivered <= handled, "9: a job counts a delivery that did not happen"
         if report.status is JobStatus.DONE:

@@ -72,7 +72,7 @@ CASES = {
     ),
     "lambda": Case(
         *("lambda", "function:charge:live", "Invoke"),
-        accept=lambda r: {"StatusCode": 202},
+        accept=lambda r: {"StatusCode": 202, "ResponseMetadata": {"RequestId": "request-1"}},
         carried=lambda r: sent([r], "Payload"),
         throttled=("TooManyRequestsException", 429),
         max_bytes=MIB,

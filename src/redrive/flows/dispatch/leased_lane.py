@@ -57,7 +57,7 @@ class LeasedLane:
 
     def pacer_for(self, target: str, state: PacerState) -> Pacer:
         config = self.services.config.for_target(target)
-        # One round of a slow function can fill a run. With a canary each time, each run would send one letter.
+        # One round of a slow function can fill a run. Starting with a canary, each run would send one letter.
         last_round_was_slow = state.succeeded_at - self.record.sending_at > _SLOW_ROUND
         has_just_succeeded = self.services.clock.now() - state.succeeded_at < _BETWEEN_RUNS
         proven = bool(self.record.sending_at) and last_round_was_slow and has_just_succeeded

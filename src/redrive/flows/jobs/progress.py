@@ -15,6 +15,11 @@ class ProgressStore:
         record_id = JobProgress.id_of(lane_job.job, lane_job.lane)
         stored = ledger.read(JobProgress, record_id)
         self.record = next((each for each in stored if each.id == record_id), JobProgress(record_id))
+        self._saved_cursor = self.record.cursor
+
+    @property
+    def has_unsaved_cursor(self) -> bool:
+        return self.record.cursor != self._saved_cursor
 
     def count(self, outcome: Outcome, number: int = 1) -> None:
         counts = self.record.outcomes
@@ -25,7 +30,7 @@ class ProgressStore:
 
     def save(self, undecided: list[int]) -> bool:
         """False if another run has written it meanwhile."""
-        self.record.undecided = undecided
+        self.record.undecided, self._saved_cursor = undecided, self.record.cursor
         return self._ledger.write(self.record)
 
     def end(self, ending: Ending, undecided: list[int], now: float) -> None:

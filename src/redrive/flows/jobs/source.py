@@ -47,6 +47,11 @@ class JobSource(LetterSource):
         self._positions = {letter_id: self._positions[letter_id] for letter_id in self.loaded}
         return [*self._positions.values(), *self._left_by_last_run]
 
+    def take_left_by_last_run(self) -> list[IndexEntry]:
+        """The entries that were undecided when an earlier run last saved, and that this one has not read."""
+        positions, self._left_by_last_run = self._left_by_last_run, deque()
+        return [self._entry_at(position) for position in positions]
+
     def _unread_entries(self) -> Iterator[IndexEntry]:
         while self._left_by_last_run:
             yield self._entry_at(self._left_by_last_run.popleft())

@@ -12,6 +12,7 @@ from redrive.core.letters.change import Change
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.letter import IndexEntry, Letter
 from redrive.flows.delivery.source import LoadedLetter
+from redrive.flows.dispatch.lease import LeaseLost
 from redrive.flows.dispatch.leased_lane import AT_ONCE, LeasedLane
 from redrive.flows.jobs.progress import ProgressStore
 from redrive.flows.jobs.source import JobSource
@@ -88,7 +89,17 @@ class JobHandler(ABC):
     def save_progress(self) -> bool:
         return self.progress.save(self.source.undecided_positions())
 
+    def save_cursor(self) -> None:
+        """Call this before changing letters, so that the next run knows which it may have to count."""
+        if self.progress.has_unsaved_cursor and not self.save_progress():
+            raise LeaseLost
+
     def end(self, ending: Ending) -> None:
+        # A run that died may have changed letters, and not saved their count.
+        entries = self.source.take_left_by_last_run()
+        for letter in self.ledger.get([entry.id for entry in entries], payloads=False) if entries else ():
+            if letter.job == self.job.id:
+                self.progress.count(self.outcome_of(letter))
         self.progress.end(ending, self.source.undecided_positions(), self.now())
 
     def _with_job_id(self, change: Change) -> Change:

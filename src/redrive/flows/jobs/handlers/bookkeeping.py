@@ -23,6 +23,7 @@ class BookkeepingHandler(JobHandler):
     def step(self) -> StepResult:
         now = self.now()
         self.source.load_more(MAX_ROUND)
+        self.save_cursor()
         changes = self.changes([each.letter for each in self.source], now)
         for change in changes:
             self.keep_lane_stopped(change)

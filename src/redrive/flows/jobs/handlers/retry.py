@@ -76,6 +76,7 @@ class RetryHandler(JobHandler):
         self.progress.record.note = plan.note
         if not self.progress.record.canary_until:
             _keep_to_first_handover(plan)
+        self.save_cursor()
         self._commit_results(self.lane.send(self._runner, plan, self.source))
         if self._backoff_step >= _GIVE_UP_ON_LETTERS and all(each.letter.tried_at for each in self.source):
             self._give_up_on_loaded_letters()
