@@ -16,7 +16,7 @@ from redrive.flows.queries.overview import MAIN_CHANNEL, Overview
 from redrive.flows.sweep import alerts
 from redrive.flows.triage import triage
 from redrive.local.emulator import running
-from redrive.presentation.alert_text import Alert
+from redrive.presentation.alert_text import Alert, compose
 from redrive.presentation.commands import describe_selection
 from tests.flows.sweep.test_alerts import five_causes
 from tests.simulation.scheduler import START
@@ -44,8 +44,8 @@ class Sweeps:
         self.started.append(self._pool.submit(self.run, early=True))
 
     def run(self, *, early: bool) -> None:
-        channels = {MAIN_CHANNEL: self.sent.append}
-        alerts.send_due(self.services, Overview.read(self.services.ledger), NAMES, channels, early=early)
+        channels = {MAIN_CHANNEL: lambda due: self.sent.append(compose(due, NAMES))}
+        alerts.send_due(self.services, Overview.read(self.services.ledger), channels, early=early)
 
 
 @pytest.fixture
