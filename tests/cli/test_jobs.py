@@ -107,7 +107,7 @@ def test_a_bad_patch_is_refused_before_anything_is_selected(account, patch):
 
 
 @pytest.mark.parametrize(
-    ("typed", "sent"), [("[1, 0,\r\n 2]\n", ["[1,0,2]"]), ("[1,,2]\n", []), ("[1,2", []), ("", [])]
+    ("typed", "sent"), [("[1, 0,\r\n 2]\n", ["[1, 0,\n 2]"]), ("[1,,2]\n", []), ("[1,2", []), ("", [])]
 )
 def test_an_edit_mends_a_broken_rendering(account, monkeypatch, typed, sent):
     account.triage(dead_letter("INVALID_JSON", body="[1,,2]"))

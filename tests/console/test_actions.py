@@ -59,7 +59,7 @@ def test_an_edit_shows_its_diff_and_sends_what_was_typed(account, me):
     me.post(preview)
     account.sweep()
 
-    assert account.bodies(QUEUE) == ['{"currency":"EUR","total":19.90,"note":"a\u00a0\x7fb"}']
+    assert account.bodies(QUEUE) == ['{"currency": "EUR", "total": 19.90, "note": "a\u00a0\x7fb"}']
 
 
 def test_a_retry_can_be_limited_patched_and_redirected(account, me):

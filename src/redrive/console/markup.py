@@ -8,8 +8,8 @@ from typing import Any
 from markupsafe import Markup, escape
 
 from redrive.core import arn as arns
-from redrive.core.jobs.repairs import indented
 from redrive.core.util import exact_json, units
+from redrive.core.util.json_text import indented
 from redrive.core.util.text import printable
 
 _LARGEST_COLOURED = 100_000  # Characters. Beyond this a browser labours over the spans.

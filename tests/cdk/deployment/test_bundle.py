@@ -34,9 +34,6 @@ def test_the_bundle_holds_no_cdk_or_command_line_code(staged):
         "redrive",
         "aws_lambda_powertools",
         "jmespath",
-        "jsonpatch",
-        "jsonpointer",
-        "simplejson",
         "typing_extensions",
     }
     assert children(staged / "redrive") == {"__init__", "core", "aws", "flows", "presentation"}

@@ -17,9 +17,6 @@ _OWN = ("__init__.py", "core", "aws", "flows", "presentation")
 _LIBRARIES = (
     "aws_lambda_powertools",
     "jmespath",
-    "jsonpatch",
-    "jsonpointer",
-    "simplejson",
     "typing_extensions",
 )
 

@@ -10,7 +10,7 @@ from redrive.aws.operator.deployment import Deployment
 from redrive.cli import deployment_options, job_runner, options, output
 from redrive.core.config import operator_input, validators
 from redrive.core.errors import InputError
-from redrive.core.jobs.repairs import Repair, indented
+from redrive.core.jobs.repairs import Repair
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.selectors import Selectors
 from redrive.core.util import units
@@ -95,11 +95,9 @@ def _patch(file: IO[bytes]) -> Repair:
 
 
 def _edit(proposal: Proposal) -> Repair:
-    payload = proposal.payload_to_edit()
+    text = proposal.text_to_edit()
     try:
-        return Repair.of_edit(
-            payload, click.edit(indented(payload), extension=".json", require_save=False) or ""
-        )
+        return proposal.edit_of(click.edit(text, extension=".json", require_save=False) or "")
     except (ValueError, click.ClickException) as error:
         raise InputError(f"Nothing was sent: {error}.") from None
 

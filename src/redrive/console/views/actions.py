@@ -10,7 +10,7 @@ from redrive.console import context, forms
 from redrive.console.pending import PendingProposal
 from redrive.core.config import operator_input, validators
 from redrive.core.errors import InputError, RedriveError
-from redrive.core.jobs.repairs import Repair, indented
+from redrive.core.jobs.repairs import Repair
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.selectors import Selectors
 from redrive.flows import controls
@@ -37,7 +37,7 @@ def edit(letter: str) -> str:
         proposal = Proposal.select(context.deployment().services, Verb.RETRY, Selectors(), [letter])
     if not proposal.selection:
         raise InputError(proposal.nothing_matches)
-    return _form(Verb.RETRY, letter, indented(proposal.payload_to_edit()))
+    return _form(Verb.RETRY, letter, proposal.text_to_edit())
 
 
 @pages.post("/<any(retry, discard, restore):verb>")
@@ -115,7 +115,7 @@ def _proposal(verb: Verb, letter: str | None) -> Proposal:
 
 def _edited(proposal: Proposal) -> Repair:
     try:
-        return Repair.of_edit(proposal.payload_to_edit(), request.form["payload"])
+        return proposal.edit_of(request.form["payload"])
     except ValueError as error:
         raise InputError(f"Nothing was sent: {error}.") from None
 

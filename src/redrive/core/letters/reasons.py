@@ -53,6 +53,7 @@ class Reason(Enum):
     RESTORED_BY_JOB = "restored by {job}"
     ERASED_BY_JOB = "erased by {job}"
     IMPORTED_BY_JOB = "imported by {job}"
+    EDITED_BY_JOB = "edited for {job} by {caller}: {why}"
 
     def text(self, **values: object) -> str:
         return self.value.format(**values)

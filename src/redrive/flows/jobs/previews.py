@@ -1,6 +1,5 @@
 """Makes the preview of a job: what it would do, for an operator to confirm."""
 
-import difflib
 import math
 from collections import Counter
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING
 from redrive.core import arn as arns
 from redrive.core.delivery.request import Unsendable
 from redrive.core.jobs.records import Job
+from redrive.core.jobs.repairs import diff
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.enums import State
 from redrive.core.util import exact_json, units
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 _USUAL_RATE = 500.0  # Letters a second in a lane that nothing limits. Only for the estimate.
 _SAMPLE = 20
-_DIFF_LINES = 60
 
 
 @dataclass(frozen=True)
@@ -58,15 +57,6 @@ def preview(services: Services, job: Job, selection: Selection, repair: "Repair 
     if repair:
         _try_repair(services, selection, repair, result)
     return result
-
-
-def diff(before: str, after: str) -> list[str]:
-    from redrive.core.jobs.repairs import indented
-
-    lines = list(
-        difflib.unified_diff(indented(before).splitlines(), indented(after).splitlines(), n=2, lineterm="")
-    )
-    return lines[2 : 2 + _DIFF_LINES] + (["…"] if lines[2 + _DIFF_LINES :] else [])
 
 
 def _warnings(services: Services, overview: Overview, job: Job, selection: Selection) -> list[str]:

@@ -3,22 +3,22 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from redrive.core.config.schema import Config
 from redrive.core.errors import InputError, Option, RedriveError
 from redrive.core.jobs.records import Job
+from redrive.core.jobs.repairs import Repair
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.enums import State
+from redrive.core.letters.reasons import Undeliverable
 from redrive.core.letters.selectors import Selectors
+from redrive.core.origins import ParsedLetter
+from redrive.core.util import json_text
 from redrive.flows.jobs import previews, selections
 from redrive.flows.jobs.previews import Preview
 from redrive.flows.jobs.selections import Selection
 from redrive.flows.jobs.start import Attachments, start_job
 from redrive.flows.ports import Services
-
-if TYPE_CHECKING:
-    from redrive.core.jobs.repairs import Repair
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Proposal:
     services: Services
     job: Job
     selection: Selection
-    repair: "Repair | None" = None
+    repair: Repair | None = None
     attachments: Attachments | None = None
 
     @classmethod
@@ -51,16 +51,28 @@ class Proposal:
                 )
         return replace(self, job=replace(self.job, to=to))
 
-    def repaired(self, repair: "Repair") -> "Proposal":
+    def repaired(self, repair: Repair) -> "Proposal":
         attachments = {lane: [repair.dumps()] for lane in self.selection.lanes}
         return replace(self, job=replace(self.job, repaired=True), repair=repair, attachments=attachments)
 
-    def payload_to_edit(self) -> str:
+    def text_to_edit(self) -> str:
+        return json_text.indented(self._only_letter().payload)
+
+    def edit_of(self, edited: str) -> Repair:
+        """The repair that comes of editing `text_to_edit`. Raises ValueError if it is unfit to send."""
+        parsed = self._only_letter()
+        is_broken = parsed.undeliverable is Undeliverable.BROKEN_RENDERING
+        looks_like_json = parsed.payload.lstrip().startswith(("{", "["))
+        return Repair.of_edit(parsed.payload, edited, is_broken_json=is_broken and looks_like_json)
+
+    def _only_letter(self) -> ParsedLetter:
         if (count := len(self.selection)) != 1:
             problem = f" takes one letter, and {count:,} match. Give an id, or use "
             raise InputError(Option("edit"), problem, Option("patch"), ".")
         (letter,) = self.services.ledger.get([entry.id for entry in self.selection])
-        return letter.content.parse().payload if letter.content else ""
+        if letter.content is None:
+            raise RedriveError(f"The payload of {letter.id} cannot be read from S3, so it cannot be edited.")
+        return letter.content.parse()
 
     @property
     def nothing_matches(self) -> str:

@@ -3,11 +3,11 @@
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from redrive.core.delivery.handover import CANARY_WAIT
 from redrive.core.jobs.outcomes import Outcome, OutcomeType, SkipReason
 from redrive.core.jobs.records import Job, LaneJob
+from redrive.core.jobs.repairs import Repair, with_edit_in_history
 from redrive.core.letters.change import Change
 from redrive.core.letters.enums import State
 from redrive.core.letters.letter import Letter
@@ -17,9 +17,6 @@ from redrive.flows.delivery.source import LoadedLetter
 from redrive.flows.dispatch import returns
 from redrive.flows.dispatch.leased_lane import AT_ONCE, LeasedLane
 from redrive.flows.jobs.handlers.base import JobHandler, StepResult
-
-if TYPE_CHECKING:
-    from redrive.core.jobs.repairs import Repair
 
 _FAILED_CANARIES = 3
 _FAILURES_TOLERATED, _SHARE_TOLERATED = 10, 0.2
@@ -94,12 +91,10 @@ class RetryHandler(JobHandler):
         return Outcome(OutcomeType.NOT_SENT, letter.reason)
 
     @cached_property
-    def _repair(self) -> "Repair | None":
+    def _repair(self) -> Repair | None:
         if not self.job.repaired:
             return None
-        from redrive.core.jobs import repairs  # Late, so that only a repair pays for its libraries.
-
-        return repairs.Repair.loads(self.ledger.attachment(beside(self.lane_job.attachments, 0)) or b"")
+        return Repair.loads(self.ledger.attachment(beside(self.lane_job.attachments, 0)) or b"")
 
     @property
     def _backoff_step(self) -> int:
@@ -126,14 +121,16 @@ class RetryHandler(JobHandler):
         if after.state is State.DELIVERED:
             sent = self.source.loaded[after.id].parsed
             if self._repair and after.content and sent:
-                return after._replace(content=replace(after.content, patched=sent.payload))
+                after = after._replace(content=replace(after.content, patched=sent.payload))
+                return with_edit_in_history(before, after, self.job)
             return after
         was_sent = after.tried_at > before.tried_at
         failed_unchanged_at_own_target = was_sent and not self.job.to and not self._repair
         if after.state.finished or failed_unchanged_at_own_target:
             return after
         # Nothing new is known of its cause, so it keeps its state and incident, and only gains a note.
-        return before.moved(before.state, after.reason, after.changed_at, tried_at=after.tried_at)
+        noted = before.moved(before.state, after.reason, after.changed_at, tried_at=after.tried_at)
+        return with_edit_in_history(before, noted, self.job) if self._repair and was_sent else noted
 
     def _give_up_on_loaded_letters(self) -> None:
         """Count them as failed, and leave them in the state that they were in."""
