@@ -1,4 +1,4 @@
-"""Works one lane."""
+"""Works one lane or, for a preview, says what a retry would do in it."""
 
 from functools import cache
 from typing import Any
@@ -7,7 +7,9 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from redrive.aws.delivery.roles import DeliveryRoles
 from redrive.aws.delivery.target_client import AwsTargetClient
+from redrive.core.jobs.forecast import ForecastRequest
 from redrive.flows.dispatch.run import dispatch
+from redrive.flows.jobs import forecasts
 
 from .runtime import clients, logger, metrics, names, services
 
@@ -24,6 +26,11 @@ def target_client(queue: str, target: str) -> AwsTargetClient:
 
 @logger.inject_lambda_context(log_event=False)
 @metrics.log_metrics
-def handler(event: dict[str, Any], context: LambdaContext) -> None:
+def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any] | None:
+    if "forecast" in event:
+        request = ForecastRequest.load(event["forecast"])
+        client = target_client(request.queue, request.target)
+        return forecasts.of_retry(services(), request, client, roles().reach).dump()
     deadline = services().clock.now() + context.get_remaining_time_in_millis() / 1000
     dispatch(services(), event["lane"], target_client, deadline)
+    return None

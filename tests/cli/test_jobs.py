@@ -85,7 +85,7 @@ def test_a_patch_changes_only_what_it_names_and_the_original_is_kept(account):
     Path("fix.json").write_text(patch, encoding="utf-16")
     report = act(account, "retry", "--patch", "fix.json")
     assert '+    "currency": "EUR",' in account.said
-    assert "1 of 2 letters tried would not be sent" in account.said
+    assert "1 not sent: the patch names a path" in account.said
     assert report["outcomes"] == {
         "delivered": 1,
         "not sent: the patch names a path that its payload lacks": 1,

@@ -267,3 +267,21 @@ def test_letters_that_arrive_later_by_the_queues_own_clock_are_left(sqs):
     sqs.put(throttled(2, SentTimestamp=later))
     status, report = drain(sqs)
     assert (status, sorted(sqs.bodies()), report["left"]) == (0, sorted(bodies), 2)
+
+
+def test_peek_reads_the_live_rule(sqs):
+    sqs.put(throttled(2))
+    sqs.enabled = False
+    (row,) = json.loads(sqs.redrive("peek", NAME, "--json").stdout)["incidents"]
+    assert (row["drain"], row["reason"]) == ("leave", "the rule is disabled")
+
+
+@pytest.mark.parametrize(
+    ("limits", "sent"), [({"fulfilment": "4d"}, 3), ({"fulfilment": "4d", "new": "1h"}, 0)]
+)
+def test_a_redirected_drain_previews_and_acts_by_one_age_limit(sqs, tmp_path, limits, sent):
+    sections = (f'[[target]]\nmatch = "{name}"\nmax_age = "{age}"\n' for name, age in limits.items())
+    (tmp_path / "redrive.toml").write_text("".join(sections))
+    sqs.put([dead_letter(body=event(at=time.time() - 2 * 86400)) for _ in range(3)])
+    result = sqs.redrive("drain", NAME, "--yes", "--to", arn("sqs", "new"))
+    assert (" send " in result.stderr, len(sqs.bodies(arn("sqs", "new")))) == (bool(sent), sent)

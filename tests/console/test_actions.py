@@ -1,6 +1,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import boto3
 import pytest
 
 from redrive.aws.operator import residency
@@ -74,6 +75,7 @@ def test_a_retry_can_be_limited_patched_and_redirected(account, me):
 def test_a_redirect_obeys_a_residency_policy_deployed_after_launch(account, me, monkeypatch):
     account.triage(denied())
     abroad = arn("sqs", "orders.fifo", region="eu-west-1")
+    boto3.client("sqs", "eu-west-1").create_queue(QueueName="orders.fifo", Attributes={"FifoQueue": "true"})
     me.post("/retry", to=abroad)
     policy = load.parse(b'[residency]\nallowed_regions = ["us-east-1"]')
     monkeypatch.setattr(residency, "deployed", lambda clients, names: policy)

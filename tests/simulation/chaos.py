@@ -12,9 +12,10 @@ from redrive.core.jobs.records import Job
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.selectors import Selectors
 from redrive.flows.jobs import selections
-from redrive.flows.jobs.start import cancel_job, start_job
+from redrive.flows.jobs.start import cancel_job
 from tests.simulation import report_promise
 from tests.simulation.memory import MemoryLedger
+from tests.simulation.previews import PreviewPromise
 from tests.simulation.promises import Promises
 from tests.simulation.scheduler import Faults
 from tests.simulation.world import Simulation
@@ -45,6 +46,7 @@ def _play(seed, ledger):
     max_age = random.choice([300, 86400])
     simulation = Simulation(seed, f'[[target]]\nmatch = "*"\nmax_age = "{max_age}s"', faults, ledger)
     promises = Promises(simulation, max_age)
+    simulation.previews = PreviewPromise(simulation)
     targets = random.sample([QUEUE, FIFO, FUNCTION], random.randint(1, 2))
     for wave in range(random.randint(1, 4)):
         simulation.at(
@@ -74,6 +76,7 @@ def _play(seed, ledger):
     simulation.run(900)
     promises.check_at_rest()
     report_promise.check(simulation, at_rest=True)
+    simulation.scheduler.injected["preview compared"] += simulation.previews.check_at_rest()
     return simulation.scheduler.injected
 
 
@@ -126,7 +129,9 @@ def _owner(simulation, promises, targets):
     else:
         simulation.listed = [each for each in listed if each["Arn"] != target]
         promises.forbidden_since = {target: simulation.now}
+    simulation.previews.rule_changes.append(simulation.now)
     simulation.scheduler.sleep(simulation.random.uniform(1, STORM))
+    simulation.previews.rule_changes.append(simulation.now)
     simulation.enabled, simulation.listed, promises.forbidden_since = True, listed, {}
 
 
@@ -137,7 +142,7 @@ def _operate(simulation, promises, targets):
         if verb is Verb.RETRY:
             promises.ordered |= {entry.id for entries in selection.entries.values() for entry in entries}
         simulation.scheduler.injected["job"] += 1
-        job = start_job(services, Job("", verb, rate=random.choice([None, 2])), selection)
+        job = simulation.previews.start(Job("", verb, rate=random.choice([None, 2])), selection)
         if random.random() < 0.3:
             simulation.scheduler.sleep(random.uniform(0, 5))
             cancel_job(services, job, "operator")

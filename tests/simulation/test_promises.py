@@ -10,7 +10,9 @@ from redrive.core.delivery import pacing
 from redrive.core.delivery.request import ACCEPTED
 from redrive.core.incidents.incident import Incident
 from redrive.core.letters.enums import Origin
+from redrive.flows.delivery.dry_run import dry_run
 from redrive.flows.dispatch import returns
+from redrive.flows.jobs import forecasts
 from tests.simulation.chaos import play
 from tests.simulation.memory import MemoryLedger
 from tests.simulation.recovery import recover
@@ -22,7 +24,12 @@ SEEDS = range(400)
 @pytest.mark.slow
 def test_the_promises_hold_through_every_kind_of_fault():
     injected = sum(map(play, SEEDS), Counter())
-    assert injected.keys() == vars(Faults()).keys() - {"longest_lag"} | {"redelivery", "outage", "job"}
+    assert injected.keys() == vars(Faults()).keys() - {"longest_lag"} | {
+        "redelivery",
+        "outage",
+        "job",
+        "preview compared",
+    }
     assert min(injected.values()) > 50
 
 
@@ -66,6 +73,11 @@ def test_it_catches_an_asynchronous_invocation_that_is_called_delivered(monkeypa
 def test_it_catches_a_letter_that_comes_back_unnoticed(monkeypatch):
     monkeypatch.setattr(returns, "check", lambda lane: None)
     assert caught("a letter came back, and still counts") in SEEDS
+
+
+def test_it_catches_a_preview_that_overlooks_duplicates(monkeypatch):
+    monkeypatch.setattr(forecasts, "dry_run", lambda *arguments: dry_run(*arguments[:-1]))
+    assert caught("a job did not do what its preview said") in SEEDS
 
 
 @pytest.mark.slow

@@ -54,10 +54,17 @@ class Account:
     def __init__(self, monkeypatch, folder, clock):
         self.clock, self.calls = clock, []
         self.intercept = lambda operation, request, call: call()
+        self.dispatch_answers = dispatch.handler
+        self.simulate = lambda request: {"EvalDecision": "allowed"}
         self._config = folder / "redrive.toml"
         lock = threading.RLock()  # moto's conditional writes are not atomic under threads.
 
         def api_call(client, operation, request):
+            if self.dispatch_answers and _waits_for_dispatch(operation, request):
+                answer = self.dispatch_answers(json.loads(request["Payload"]), _context(900))
+                return {"Payload": io.BytesIO(json.dumps(answer).encode())}
+            if operation == "SimulatePrincipalPolicy":  # moto has no simulator.
+                return {"EvaluationResults": [self.simulate(request)]}
             with lock:
                 self.calls.append((operation, request))
                 return self.intercept(operation, request, lambda: _REAL_CALL(client, operation, request))
@@ -227,6 +234,11 @@ def killed(account, work, at, after_effect, sparing=()):
         assert names
     account.intercept = healthy
     return names[0] if names else None
+
+
+def _waits_for_dispatch(operation, request):
+    is_dispatch = operation == "Invoke" and request["FunctionName"] == NAMES.function("dispatch")
+    return is_dispatch and "InvocationType" not in request
 
 
 def _context(seconds):

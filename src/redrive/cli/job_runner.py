@@ -13,7 +13,7 @@ from redrive.core.util import units
 from redrive.flows.jobs import previews, reports
 from redrive.flows.jobs.proposal import Proposal
 from redrive.flows.jobs.reports import Report
-from redrive.presentation import views
+from redrive.presentation import preview_text, views
 
 job_options = options.together(
     options.reason,
@@ -27,11 +27,14 @@ def run(
     deployment: Deployment, proposal: Proposal, *, reason: str, yes: bool, no_wait: bool, as_json: bool
 ) -> bool:
     """Preview, ask, start and follow a job. Returns whether all went well."""
+    if left_out := proposal.duplicates_left_out:
+        note = f"{preview_text.duplicates_left_out(left_out)} To restore those too, add --duplicates."
+        output.say((note, "yellow"), stderr=True)
     if not proposal.selection:
         output.say(proposal.nothing_matches, stderr=True)
         return True
     caller = deployment.caller
-    _print_preview(proposal.job, proposal.preview())
+    _print_preview(proposal.job, proposal.preview(deployment.forecaster))
     options.confirm(f"{proposal.job.verb.title()} {units.count(len(proposal.selection))}?", yes)
     job = proposal.start(caller, reason)
     output.say(f"Started {job.id}. It goes on if this command ends.", stderr=True)
@@ -75,9 +78,9 @@ def _follow(deployment: Deployment, report: Report) -> Report:
 
 
 def _print_preview(job: Job, preview: previews.Preview) -> None:
-    output.labelled(views.of_preview(job, preview, time.time()), stderr=True)
+    output.labelled(preview_text.summary(job, preview, time.time()), stderr=True)
     output.diff(preview.diff)
-    for warning in preview.warnings:
+    for warning in preview_text.warnings(job, preview):
         output.say((warning, "yellow"), stderr=True)
 
 

@@ -22,6 +22,7 @@ class PendingProposal:
     caller: str
     made_at: float
     back: str  # The URL of what was selected.
+    selecting: dict[str, list[str]]  # The fields that selected it.
     started: Job | None = None
     _starting: threading.Lock = field(default_factory=threading.Lock)
 

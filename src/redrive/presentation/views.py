@@ -3,19 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
-from redrive.core import arn as arns
 from redrive.core.incidents.incident import Incident, totals
-from redrive.core.jobs.records import Job
 from redrive.core.letters.letter import Letter
 from redrive.core.origins import ParsedLetter
 from redrive.core.util import units
-from redrive.flows.jobs.previews import Preview
 from redrive.flows.jobs.reports import Report
 from redrive.flows.queries.overview import Overview
 from redrive.presentation import manual_steps
 from redrive.presentation.diagnosis import Diagnosis
 
-_TARGETS_SHOWN = 8
 _TREND_STEP, _TREND_STEPS = 600, 6
 
 
@@ -97,22 +93,6 @@ def manual_steps_for(parsed: ParsedLetter | None, letter_id: str) -> dict[str, A
     steps = [{"text": step.text, "command": step.command_for(letter_id)} for step in advice.steps]
     deadline = advice.deadline and units.iso(advice.deadline)
     return {"what": advice.what, "steps": steps, "by_when": advice.by_when, "deadline": deadline}
-
-
-def of_preview(job: Job, preview: Preview, now: float) -> list[tuple[str, str]]:
-    """Labels and values. One that does not apply is empty."""
-    targets = [f"{arns.short(target)} ({n:,})" for target, n in preview.targets.most_common(_TARGETS_SHOWN)]
-    if rest := len(preview.targets) - len(targets):
-        targets.append(f"and {rest:,} more")
-    ages = dict.fromkeys(units.span(now - moment) for moment in (preview.newest, preview.oldest))
-    return [
-        ("Letters", ", ".join(f"{n:,} {state}" for state, n in preview.states.most_common())),
-        ("Targets", "\n".join(targets)),
-        ("Instead to", job.to),
-        ("Age", " to ".join(ages)),
-        ("Rate", f"at most {job.rate:g} a second to each target" if job.rate else ""),
-        ("Takes", f"about {units.span(preview.seconds + 1)}" if preview.seconds > 5 else "a few seconds"),
-    ]
 
 
 def of_job(report: Report) -> dict[str, Any]:

@@ -4,8 +4,10 @@ import json
 import time
 
 from redrive.aws.clients import Clients
+from redrive.aws.delivery import reach
 from redrive.aws.errors import refusing
 from redrive.core import arn as arns
+from redrive.core.delivery.reach import Reach
 from redrive.core.deployment.names import Names
 from redrive.core.letters.signatures import RouteCheck
 
@@ -27,10 +29,19 @@ class DeliveryRoles:
             self._assumed[queue, timeout] = time.time() + _REUSE_SECONDS, clients
         return clients
 
+    def reach(self, queue: str, target: str) -> Reach:
+        """Whether a DLQ's delivery role can reach a target. Raises Refused if it cannot be assumed."""
+        with refusing(RouteCheck.ASSUME_ROLE):
+            role = self._announced(arns.of(queue))["role"]
+        return reach.of_role(self._clients, self.clients(queue, self._clients.timeout), role, target)
+
+    def _announced(self, queue: arns.Arn) -> dict[str, str]:
+        name = self._names.role_parameter(queue.account, queue.resource)
+        return dict(json.loads(self._clients("ssm").get_parameter(Name=name)["Parameter"]["Value"]))
+
     def _assume(self, queue: arns.Arn, timeout: float) -> Clients:
         with refusing(RouteCheck.ASSUME_ROLE):
-            name = self._names.role_parameter(queue.account, queue.resource)
-            delivery = json.loads(self._clients("ssm").get_parameter(Name=name)["Parameter"]["Value"])
+            delivery = self._announced(queue)
             session = self._clients("sts").assume_role(RoleArn=delivery["role"], RoleSessionName="redrive")
         granted = session["Credentials"]
         credentials = {

@@ -10,6 +10,7 @@ from redrive.aws.ledger.dynamodb import DynamoLedger
 from redrive.aws.ledger.payloads import Payloads
 from redrive.aws.nudges import LambdaNudges
 from redrive.aws.operator import residency as policies
+from redrive.aws.operator.forecasts import DispatchForecaster
 from redrive.core import arn as arns
 from redrive.core.config.schema import Config
 from redrive.core.deployment import drills
@@ -73,6 +74,10 @@ class Deployment:
             unlogged,
             describe_selection,
         )
+
+    @property
+    def forecaster(self) -> DispatchForecaster:
+        return DispatchForecaster(self.clients, self.names, self.services, self.identity["Account"])
 
     def command(self, words: str) -> str:
         profile = f" --profile {shlex.quote(self.profile)}" if self.profile else ""

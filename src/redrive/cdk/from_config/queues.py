@@ -43,7 +43,13 @@ class AdoptedQueues(Construct):
         # In managed policies, since the functions' inline ones would be full after some 30 queues.
         consume, assume = PolicyBuilder(), PolicyBuilder()
         consume.add(*(Permission(function_roles.CONSUME, section.arn) for section in sections))
-        assume.add(*(Permission(("sts:AssumeRole",), section.role) for section in sections if section.role))
+        assume.add(
+            *(
+                Permission(function_roles.USE_DELIVERY_ROLE, section.role)
+                for section in sections
+                if section.role
+            )
+        )
         ready: list[IDependable] = [
             functions.triage,
             *consume.attach(self, "Consume", functions.roles["triage"]),

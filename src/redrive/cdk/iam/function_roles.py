@@ -33,6 +33,8 @@ class OwnResource(Enum):
 
 
 CONSUME = ("sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes")
+# The second is for a preview, which asks whether a redirect is within the role.
+USE_DELIVERY_ROLE = ("sts:AssumeRole", "iam:SimulatePrincipalPolicy")
 USE_KEY = ("kms:Decrypt", "kms:GenerateDataKey")
 
 # No function has a permission on a target. Dispatch borrows those from the delivery role of one DLQ.
@@ -55,7 +57,7 @@ FUNCTIONS: dict[FunctionName, dict[OwnResource, tuple[str, ...]]] = {
         # Without ListBucket, S3 reports a missing payload as a denial.
         OwnResource.BUCKET: ("s3:ListBucket", "s3:ListBucketVersions"),
         OwnResource.PARAMETERS: ("ssm:GetParameter",),
-        OwnResource.DELIVERY_ROLES: ("sts:AssumeRole",),
+        OwnResource.DELIVERY_ROLES: USE_DELIVERY_ROLE,
         OwnResource.SWEEP: ("lambda:InvokeFunction",),
     },
     "sweep": {

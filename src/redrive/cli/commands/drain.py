@@ -3,7 +3,7 @@
 import re
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,21 +12,25 @@ import click
 from redrive.aws.clients import Clients
 from redrive.aws.drain.dlq import SqsDlq
 from redrive.aws.drain.set_aside import SetAsideFile, SetAsideQueue
+from redrive.aws.operator import probes
 from redrive.aws.operator.explain_errors import explained
 from redrive.cli import options
 from redrive.cli.drain import display, dlq_access, workers
 from redrive.core import arn as arns
 from redrive.core.config import validators
 from redrive.core.config.schema import Config
+from redrive.core.delivery.reach import Reach
 from redrive.core.errors import InputError, RedriveError
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.message import Message
 from redrive.core.letters.selectors import Selectors
+from redrive.flows.delivery import redirects
 from redrive.flows.drain import peek as peeking
 from redrive.flows.drain.counts import DrainCounts
 from redrive.flows.drain.in_flight import InFlightMessages
 from redrive.flows.drain.plan import DrainPlan
 from redrive.flows.drain.run import Drain, SetAside
+from redrive.flows.ports import TargetClient
 
 _SAMPLE = 1000
 _SAMPLE_IF_UNASKED = 10  # Nobody will study the preview.
@@ -73,15 +77,18 @@ def drain(
         clients, dlq = dlq_access.open_dlq(queue, profile, region, yes)
         config = dlq_access.under_residency(config, clients, dlq, to)
         plan = DrainPlan(config, selectors, max_age, rate, to or "")
-        if to == dlq.arn:
-            raise InputError("--to names the DLQ itself. Name the target that should get its letters.")
+        if to:
+            redirects.check_address(to, [dlq.arn])
+            redirects.check_reach(
+                to, dlq.arn, Reach(probes.exists_for_sender(clients, arns.of(dlq.arn).account, to))
+            )
         set_aside = _open_set_aside(park_to, clients, dlq, config) if park_to else None
         with dlq_access.receiving(dlq) as in_flight:
             target_clients = workers.target_clients(clients, config)
             run = Drain(in_flight, plan, target_clients, set_aside=set_aside, give_up_after=give_up_after)
             worker_processes = workers.Workers(clients, dlq, plan, run.began)
             try:
-                sample = _preview_and_ask(in_flight, dlq, plan, park_to, yes)
+                sample = _preview_and_ask(in_flight, dlq, plan, target_clients, park_to, yes)
             except BaseException:
                 worker_processes.stop(run.counts)
                 raise
@@ -97,14 +104,19 @@ def drain(
 
 
 def _preview_and_ask(
-    in_flight: InFlightMessages, dlq: SqsDlq, plan: DrainPlan, park_to: str | None, yes: bool
+    in_flight: InFlightMessages,
+    dlq: SqsDlq,
+    plan: DrainPlan,
+    target_clients: Callable[[str], TargetClient],
+    park_to: str | None,
+    yes: bool,
 ) -> list[Message]:
     """Returns the messages that it sampled, which are still in flight."""
     size = _SAMPLE_IF_UNASKED if yes else _SAMPLE
     sample = peeking.sample(in_flight, min(size, plan.selectors.limit or size))
-    display.print_summary(display.summary(dlq, sample, plan), stderr=True)
-    if sample or dlq.first_counts.total:
-        with _kept_hidden(in_flight):
+    with _kept_hidden(in_flight):
+        display.print_summary(display.summary(dlq, sample, plan, target_clients), stderr=True)
+        if sample or dlq.first_counts.total:
             options.confirm(display.question(plan, park_to), yes)
     return sample
 

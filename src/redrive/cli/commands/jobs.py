@@ -29,7 +29,12 @@ _running_a_job = options.together(deployment_options.one_deployment, job_runner.
 
 
 def _select(
-    deployment: Deployment, verb: Verb, ids: tuple[str, ...], selectors: Selectors, everything: bool
+    deployment: Deployment,
+    verb: Verb,
+    ids: tuple[str, ...],
+    selectors: Selectors,
+    everything: bool,
+    duplicates: bool = False,
 ) -> Proposal:
     incidents = tuple(
         operator_input.incident_prefix(each) for each in ids if each.strip().lower().startswith("i-")
@@ -42,7 +47,7 @@ def _select(
         raise InputError(
             f"Say which letters to {verb}, by id or with a selector such as --incident; or pass --all."
         )
-    return Proposal.select(deployment.services, verb, selectors, letters)
+    return Proposal.select(deployment.services, verb, selectors, letters, duplicates=duplicates)
 
 
 @click.command()
@@ -111,9 +116,10 @@ def _command_for(verb: Verb, summary: str) -> click.Command:
         ids: tuple[str, ...],
         selectors: Selectors,
         everything: bool,
+        duplicates: bool = False,
         **job_options: Any,
     ) -> None:
-        proposal = _select(deployment, verb, ids, selectors, everything)
+        proposal = _select(deployment, verb, ids, selectors, everything, duplicates)
         job_runner.run_and_exit(deployment, proposal, **job_options)
 
     return command
@@ -121,6 +127,9 @@ def _command_for(verb: Verb, summary: str) -> click.Command:
 
 discard = _command_for(Verb.DISCARD, "Give up on letters. They can be restored until `retain` runs out.")
 restore = _command_for(Verb.RESTORE, "Bring discarded letters back, as parked.")
+restore.params.append(
+    click.Option(["--duplicates"], is_flag=True, help="Also those that were discarded as duplicates.")
+)
 erase = _command_for(Verb.ERASE, "Remove the payloads and error text of letters, in any state, for good.")
 
 

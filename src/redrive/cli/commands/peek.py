@@ -4,7 +4,7 @@ import click
 
 from redrive.aws.operator.explain_errors import explained
 from redrive.cli import output
-from redrive.cli.drain import display, dlq_access
+from redrive.cli.drain import display, dlq_access, workers
 from redrive.core.config.schema import Config
 from redrive.core.letters.selectors import Selectors
 from redrive.flows.drain import peek as peeking
@@ -34,7 +34,8 @@ def peek(
         config = dlq_access.under_residency(config, clients, dlq)
         with dlq_access.receiving(dlq) as in_flight:
             messages = peeking.sample(in_flight, min(sample, selectors.limit or sample))
-    summary = display.summary(dlq, messages, DrainPlan(config, selectors, max_age))
+        plan = DrainPlan(config, selectors, max_age)
+        summary = display.summary(dlq, messages, plan, workers.target_clients(clients, config))
     if as_json:
         output.emit(summary)
     else:

@@ -11,20 +11,25 @@ import rich.progress  # noqa: F401  Now, and not while messages are hidden and w
 from redrive.aws.drain.dlq import SqsDlq
 from redrive.cli import output
 from redrive.core import arn as arns
+from redrive.core.jobs.outcomes import OutcomeType
 from redrive.core.letters.enums import Action
 from redrive.core.letters.message import Message
-from redrive.core.letters.reasons import AGE_LIMITS, Reason
+from redrive.core.letters.reasons import AGE_LIMITS, AWAITING_AN_OPERATOR, Reason
 from redrive.core.util import units
 from redrive.flows.drain import peek
 from redrive.flows.drain.counts import ByTargetAndReason, DrainCounts
 from redrive.flows.drain.plan import NOT_SELECTED, DrainPlan
+from redrive.flows.ports import TargetClient
 
 _ROWS = 20
 _NEAR_IN_FLIGHT_LIMIT = 100_000
 _LOG_EVERY = 10.0
+_WAITING_TO_BE_NAMED = AWAITING_AN_OPERATOR | {Reason.DURABLE_FUNCTION, Reason.SLOW_FUNCTION}
 
 
-def summary(dlq: SqsDlq, messages: Sequence[Message], plan: DrainPlan) -> dict[str, Any]:
+def summary(
+    dlq: SqsDlq, messages: Sequence[Message], plan: DrainPlan, target_clients: Callable[[str], TargetClient]
+) -> dict[str, Any]:
     """A sample of the queue, and what drain would do with it, as JSON."""
     now = time.time()
     oldest = min(filter(None, (message.sent_at for message in messages)), default=None)
@@ -43,11 +48,18 @@ def summary(dlq: SqsDlq, messages: Sequence[Message], plan: DrainPlan) -> dict[s
                 "action": Action.towards(group.state),
                 "drain": "leave" if group.reason else "send",
                 "reason": group.reason or None,
+                "note": _note(group),
                 "take_with": _option_that_takes(group),
             }
-            for group, count in peek.groups(plan.decide(message, now) for message in messages)
+            for group, count in peek.groups(messages, plan, target_clients, now)
         ],
     }
+
+
+def _note(group: peek.SampleGroup) -> str | None:
+    if group.unchecked:
+        return f"its route could not be checked just now ({group.unchecked})"
+    return OutcomeType.HANDED_OVER if group.outcome_unknown else None
 
 
 def _option_that_takes(group: peek.SampleGroup) -> str | None:
@@ -55,7 +67,8 @@ def _option_that_takes(group: peek.SampleGroup) -> str | None:
         return None
     if Reason.read(group.reason) in AGE_LIMITS:
         return "--max-age"
-    return None if group.selected else f"--incident {group.incident}"
+    only_needs_naming = not group.selected or Reason.read(group.reason) in _WAITING_TO_BE_NAMED
+    return f"--incident {group.incident}" if only_needs_naming else None
 
 
 def print_summary(found: dict[str, Any], *, stderr: bool) -> None:
@@ -75,6 +88,7 @@ def print_summary(found: dict[str, Any], *, stderr: bool) -> None:
             f"  {output.clip(arns.short(row['target'] or ''), width - 43)}",
             (f"\n{output.indented(row['signature'], width)}", "dim"),
             f"\n{output.indented(row['reason'], width)}" if row["reason"] else "",
+            (f"\n{output.indented(row['note'], width)}" if row["note"] else "", "yellow"),
             (f"\n  to take them: {row['take_with']}" if row["take_with"] else "", "cyan"),
             stderr=stderr,
         )

@@ -18,7 +18,7 @@ from redrive.flows.jobs import reports
 from redrive.flows.jobs.proposal import Proposal
 from redrive.flows.jobs.start import cancel_job
 from redrive.flows.queries import search
-from redrive.presentation import views
+from redrive.presentation import preview_text
 from redrive.presentation.commands import error_text
 
 pages = Blueprint("actions", __name__)
@@ -45,8 +45,11 @@ def propose(verb: str) -> ResponseReturnValue:
     letter = request.args.get("letter")
     try:
         proposal = _proposal(Verb(verb), letter)
-        caller = context.deployment().caller
-        pending = PendingProposal(proposal, proposal.preview(), caller, time.time(), _back(letter))
+        deployment = context.deployment()
+        shown = proposal.preview(deployment.forecaster)
+        pending = PendingProposal(
+            proposal, shown, deployment.caller, time.time(), _back(letter), forms.selecting()
+        )
     except RedriveError as error:
         # The form again, so that nothing typed is lost.
         return _form(Verb(verb), letter, request.form.get("payload"), error_text(error)), 400
@@ -56,8 +59,14 @@ def propose(verb: str) -> ResponseReturnValue:
 @pages.get("/previews/<key>")
 def preview(key: str) -> ResponseReturnValue:
     pending = _pending(key)
-    summary = views.of_preview(pending.proposal.job, pending.preview, time.time())
-    return render_template("preview.html", pending=pending, summary=summary)
+    job, left_out = pending.proposal.job, pending.proposal.duplicates_left_out
+    return render_template(
+        "preview.html",
+        pending=pending,
+        summary=preview_text.summary(job, pending.preview, time.time()),
+        warnings=preview_text.warnings(job, pending.preview),
+        left_out=left_out and preview_text.duplicates_left_out(left_out),
+    )
 
 
 @pages.post("/previews/<key>")
@@ -101,7 +110,13 @@ def _proposal(verb: Verb, letter: str | None) -> Proposal:
         raise InputError(
             f"Only a retry can be paced, redirected or repaired. {verb.title()} them as they are."
         )
-    proposal = Proposal.select(deployment.services, verb, selectors, [letter] if letter else [])
+    proposal = Proposal.select(
+        deployment.services,
+        verb,
+        selectors,
+        [letter] if letter else [],
+        duplicates="duplicates" in request.args,
+    )
     if not proposal.selection:
         raise InputError(proposal.nothing_matches)
     if to:

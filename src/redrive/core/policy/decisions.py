@@ -9,7 +9,7 @@ from redrive.core.config.target import TargetConfig
 from redrive.core.letters.enums import Action, Cause, Exhausted, Mode
 from redrive.core.letters.reasons import Reason
 from redrive.core.origins import ParsedLetter
-from redrive.core.policy.age_limit import LONGEST_EVENT_AGE, reason_if_too_old
+from redrive.core.policy import age_limit
 from redrive.core.util import exact_json, globs
 from redrive.core.util.globs import matches_arn
 
@@ -40,7 +40,7 @@ def on_arrival(parsed: ParsedLetter, config: Config, target_config: TargetConfig
         return decision
     if parsed.succeeded:
         return _SUCCESS
-    if reason := _reason_not_to_redrive(parsed, target_config, age):
+    if reason := _reason_not_to_redrive(parsed, config, target_config, age):
         return Decision(Action.PARK, reason)
     return decision
 
@@ -67,7 +67,9 @@ def _by_default(parsed: ParsedLetter, target_config: TargetConfig) -> Decision:
     return decision
 
 
-def _reason_not_to_redrive(parsed: ParsedLetter, target_config: TargetConfig, age: float) -> str | None:
+def _reason_not_to_redrive(
+    parsed: ParsedLetter, config: Config, target_config: TargetConfig, age: float
+) -> str | None:
     """What forbids automatic delivery, whatever a `[[policy]]` says."""
     if parsed.undeliverable:
         return parsed.undeliverable
@@ -75,7 +77,7 @@ def _reason_not_to_redrive(parsed: ParsedLetter, target_config: TargetConfig, ag
         return Reason.NEXT_FAILURE_UNSEEN.text(origin=parsed.origin)
     if target_config.mode is Mode.MANUAL:
         return Reason.MANUAL_MODE.text()
-    return reason_if_too_old(age, target_config.max_age or LONGEST_EVENT_AGE)
+    return age_limit.reason_if_too_old(age, age_limit.resolve(config, parsed.target))
 
 
 def _matches(section: PolicySection, parsed: ParsedLetter) -> bool:

@@ -13,8 +13,7 @@ from redrive.core.letters.failure import Failure
 from redrive.core.letters.letter import Letter
 from redrive.core.letters.reasons import Reason
 from redrive.core.origins import ParsedLetter
-from redrive.core.policy import decisions
-from redrive.core.policy.age_limit import reason_if_too_old
+from redrive.core.policy import age_limit, decisions
 
 CRASHES_BEFORE_ALONE = 2
 
@@ -34,7 +33,7 @@ class RedeliveryPolicy:
         """The letter, held or parked, if the owner's decisions forbid sending it. None if it may go."""
         if request.owner_refusal:
             return self.hold(letter, request.owner_refusal, now)
-        reason = self._reason_if_manual(request) or self._reason_if_too_old(letter, parsed, request, now)
+        reason = self._reason_if_manual(request) or self.reason_if_too_old(letter, parsed, request, now)
         return letter.moved(State.PARKED, reason, now) if reason else None
 
     def hold(self, letter: Letter, refusal: Failure, now: float) -> Letter:
@@ -83,11 +82,11 @@ class RedeliveryPolicy:
             return request.manual_reason
         return Reason.MANUAL_MODE.text() if self.target_config.mode is Mode.MANUAL else None
 
-    def _reason_if_too_old(
+    def reason_if_too_old(
         self, letter: Letter, parsed: ParsedLetter, request: Request, now: float
     ) -> str | None:
-        limit = self.target_config.max_age or request.own_max_age
-        if reason := reason_if_too_old(now - letter.since, limit):
+        limit = age_limit.resolve(self.config, letter.target, request.target, request.own_max_age)
+        if reason := age_limit.reason_if_too_old(now - letter.since, limit):
             return reason
         # A transformed body has no time, so all that is known of its age is the limit it ran into.
         if parsed.failure.exhausted is Exhausted.AGE and limit <= request.own_max_age:

@@ -32,6 +32,11 @@ class JobQueue:
         return min(runnable, key=lambda pair: _priority(pair[0]), default=None)
 
 
+def goes_before(job: Job, other: Job) -> bool:
+    """Whether a lane that has work for both does all of `job` first."""
+    return job.verb in HANDLERS and _priority(job) < _priority(other)
+
+
 def _priority(job: Job) -> tuple[bool, float]:
     """A job that sends nothing is quick, and an erasure should not wait behind a slow retry."""
     is_slow = HANDLERS[job.verb].sends and not job.cancelled_by

@@ -1,15 +1,20 @@
 """A sample of a DLQ, as incidents."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from redrive.core.delivery.request import Refused
 from redrive.core.letters.enums import Cause, State
 from redrive.core.letters.message import Message
+from redrive.flows.delivery.dry_run import GivenLetters, dry_run
+from redrive.flows.delivery.plan import PlannedLetter
+from redrive.flows.delivery.source import LoadedLetter
 from redrive.flows.drain.in_flight import BATCH, InFlightMessages
-from redrive.flows.drain.plan import DrainDecision
+from redrive.flows.drain.plan import DrainPlan
+from redrive.flows.ports import TargetClient
 
 _MOST_CALLS_AT_ONCE = 20
 _MAX_BYTES = 128 << 20
@@ -26,6 +31,8 @@ class SampleGroup(NamedTuple):
     deliverable: bool
     selected: bool
     reason: str
+    outcome_unknown: bool = False  # It would be handed over.
+    unchecked: str = ""  # Why its route could not be looked up.
 
 
 def sample(in_flight: InFlightMessages, most: int) -> list[Message]:
@@ -46,9 +53,15 @@ def sample(in_flight: InFlightMessages, most: int) -> list[Message]:
     return messages
 
 
-def groups(decisions: Iterable[DrainDecision]) -> list[tuple[SampleGroup, int]]:
-    return Counter(
-        SampleGroup(
+def groups(
+    messages: Iterable[Message], plan: DrainPlan, target_clients: Callable[[str], TargetClient], now: float
+) -> list[tuple[SampleGroup, int]]:
+    """What a drain would do with these messages, going by their live routes. The largest group is first."""
+    found: dict[str, SampleGroup] = {}  # By letter id.
+    taken: dict[str, list[LoadedLetter]] = defaultdict(list)  # By destination.
+    for message in messages:
+        letter, parsed, selected, reason = plan.decide(message, now)
+        found[letter.id] = SampleGroup(
             letter.incident,
             letter.target,
             letter.cause,
@@ -58,5 +71,17 @@ def groups(decisions: Iterable[DrainDecision]) -> list[tuple[SampleGroup, int]]:
             selected,
             reason,
         )
-        for letter, parsed, selected, reason in decisions
-    ).most_common()
+        if not reason:
+            taken[plan.to or letter.target].append(LoadedLetter(letter, parsed))
+    for destination, letters in taken.items():
+        source = GivenLetters(letters, to=plan.to, by_operator=plan.overrides_route)
+        try:
+            for each in dry_run(source, plan.policy_for(destination), target_clients(destination), now):
+                if not isinstance(each, PlannedLetter):
+                    found[each.after.id] = found[each.after.id]._replace(reason=each.after.reason)
+                elif each.request.outcome_unknown:
+                    found[each.letter.id] = found[each.letter.id]._replace(outcome_unknown=True)
+        except Refused as refusal:
+            for letter_id in (loaded.letter.id for loaded in letters):
+                found[letter_id] = found[letter_id]._replace(unchecked=refusal.failure.signature)
+    return Counter(found.values()).most_common()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from random import Random
 from typing import NamedTuple
 
 from redrive.core.config.schema import Config
@@ -13,6 +14,7 @@ from redrive.core.letters.selectors import Selectors
 from redrive.core.origins import ParsedLetter
 from redrive.core.policy import age_limit
 from redrive.core.policy.arrival import arrive
+from redrive.core.policy.redelivery import RedeliveryPolicy
 from redrive.core.target_types import NEEDS_STACK, TargetType, target_type_of
 
 NOT_SELECTED = "the selectors leave it out"
@@ -50,6 +52,17 @@ class DrainPlan:
         """Naming a cause, state or incident takes letters whatever their action. Others only narrow."""
         return bool(self.selectors.causes or self.selectors.states or self.selectors.incidents)
 
+    @property
+    def overrides_route(self) -> bool:
+        """With both a new address and a cause, the operator has said that the old route no longer counts."""
+        return bool(self.to) and self.overrides_policy
+
+    def policy_for(self, destination: str) -> RedeliveryPolicy:
+        target_config = self.config.for_target(destination)
+        return RedeliveryPolicy(
+            self.config, target_config, Random(), ignores_manual_mode=self.overrides_policy
+        )
+
     @cached_property
     def _has_filters(self) -> bool:
         return replace(self.selectors, limit=None) != Selectors()
@@ -64,7 +77,7 @@ class DrainPlan:
             return DrainDecision(letter, parsed, False, NOT_SELECTED)
         if letter.state is not State.WAITING and (not self.overrides_policy or parsed.succeeded):
             return DrainDecision(letter, parsed, False, letter.reason)
-        limit = self.config.for_target(letter.target).max_age or age_limit.LONGEST_EVENT_AGE
+        limit = age_limit.resolve(self.config, letter.target, self.to)
         return DrainDecision(letter, parsed, True, self._reason_not_to_send(letter, parsed, limit, now) or "")
 
     def _reason_not_to_send(

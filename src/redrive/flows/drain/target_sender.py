@@ -3,14 +3,12 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
-from random import Random
 
 from redrive.core.delivery.pacing import Pacer, PacerState
 from redrive.core.letters.change import Change
 from redrive.core.letters.enums import State
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.letter import Letter
-from redrive.core.policy.redelivery import RedeliveryPolicy
 from redrive.core.util import units
 from redrive.flows.delivery.send import RoundRunner
 from redrive.flows.delivery.source import LetterSource, LoadedLetter
@@ -26,8 +24,7 @@ class ReceivedLetters(LetterSource):
     def __init__(self, drain_plan: DrainPlan) -> None:
         super().__init__()
         self.to = drain_plan.to
-        # With both a new address and a cause, the operator has said that the old route no longer counts.
-        self.by_operator = bool(drain_plan.to) and drain_plan.overrides_policy
+        self.by_operator = drain_plan.overrides_route
         self.arrivals: deque[LoadedLetter] = deque()  # Other threads add to it.
         self._refusal: Failure | None = None
 
@@ -69,11 +66,8 @@ class TargetSender:
         self.is_limited = False  # A rate, a FIFO group or the target's health keeps it from full speed.
         self.problem = ""  # What holds the target up, if anything does.
 
-        config, random = drain_plan.config, Random()
-        self._target_config = config.for_target(target)
-        self._policy = RedeliveryPolicy(
-            config, self._target_config, random, ignores_manual_mode=drain_plan.overrides_policy
-        )
+        self._policy = drain_plan.policy_for(target)
+        self._target_config, random = self._policy.target_config, self._policy.random
         self._pacer = Pacer(
             PacerState(), self._target_config.retry, self._target_config.rate, random, proven=known_healthy
         )

@@ -2,104 +2,144 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from random import Random
+from typing import TypeVar
 
-from redrive.core import arn as arns
-from redrive.core.delivery.request import Unsendable
-from redrive.core.jobs.records import Job
-from redrive.core.jobs.repairs import diff
+from redrive.core.delivery.handover import CANARY_WAIT
+from redrive.core.delivery.reach import Reach
+from redrive.core.incidents.incident import Incident
+from redrive.core.jobs import repairs
+from redrive.core.jobs.forecast import Caution, Forecast, ForecastRequest
+from redrive.core.jobs.outcomes import Outcome, OutcomeType
+from redrive.core.jobs.records import Job, LaneJob
+from redrive.core.jobs.repairs import Repair
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.enums import State
-from redrive.core.util import exact_json, units
+from redrive.core.letters.letter import IndexEntry
+from redrive.flows.delivery import redirects
+from redrive.flows.dispatch.job_queue import goes_before
+from redrive.flows.jobs import forecasts
 from redrive.flows.jobs.selections import Selection
-from redrive.flows.ports import Services
+from redrive.flows.ports import Ledger, Services
 from redrive.flows.queries.overview import Overview
 
-if TYPE_CHECKING:
-    from redrive.core.jobs.repairs import Repair
+T = TypeVar("T")
 
+Forecaster = Callable[[Sequence[ForecastRequest]], list[Forecast]]
+
+# Past either, a sample of the letters is tried.
+MOST_TRIED, _MOST_BYTES_TRIED = 2000, 32 << 20
 _USUAL_RATE = 500.0  # Letters a second in a lane that nothing limits. Only for the estimate.
-_SAMPLE = 20
 
 
-@dataclass(frozen=True)
+@dataclass
 class Preview:
-    """The figures, warnings and diff that are shown before a job starts."""
+    """What a job will do if nothing changes first, and its target accepts what it is sent."""
 
     count: int
     states: Counter[State]
-    targets: Counter[str]
+    incidents: list[Incident]
     oldest: float
     newest: float
-    seconds: float
-    warnings: list[str] = field(default_factory=list)
-    diff: list[str] = field(default_factory=list)
+    targets: Counter[str] = field(default_factory=Counter)
+    seconds: float = 0
+    tried: int = 0  # If that is not all the letters, the next two are estimates.
+    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    cautions: Counter[Caution] = field(default_factory=Counter)
+    unchecked: set[str] = field(default_factory=set)  # Why dispatch could not make a forecast.
+    reach: set[Reach] = field(default_factory=set)  # Of a redirect's target, from each DLQ.
+    paused: set[str] = field(default_factory=set)  # The targets that it must wait for.
+    jobs_ahead: list[Job] = field(default_factory=list)
+    diff: list[str] = field(default_factory=list)  # Of the first letter that the repair changes.
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.tried < self.count
 
 
-def preview(services: Services, job: Job, selection: Selection, repair: "Repair | None" = None) -> Preview:
-    overview = Overview.read(services.ledger)
-    targets: Counter[str] = Counter()
-    seconds = 0.0
-    for lane, (_, target) in selection.lanes.items():
-        targets[target] += (count := len(selection.entries[lane]))
-        rate = _USUAL_RATE
-        if job.verb is Verb.RETRY:
-            # The settings at hand may not be the deployed ones, so what dispatch last used comes first.
-            limit = (not job.to and overview.lane(lane).rate_limit) or services.config.for_target(
-                job.to or target
-            ).rate
-            rate = min(rate, limit, job.rate or math.inf)
-        seconds = max(seconds, count / rate)  # Lanes run side by side.
+def preview(
+    services: Services, forecaster: Forecaster, job: Job, selection: Selection, repair: Repair | None = None
+) -> Preview:
+    """Raises InputError if the job's redirect cannot work."""
+    ledger, overview = services.ledger, Overview.read(services.ledger)
     times = [entry.since for entry in selection]
-    result = Preview(len(selection), selection.states, targets, min(times), max(times), seconds)
-    result.warnings.extend(_warnings(services, overview, job, selection))
-    if repair:
-        _try_repair(services, selection, repair, result)
+    result = Preview(
+        len(selection), selection.states, list(selection.incidents.values()), min(times), max(times)
+    )
+    sample = _sample(selection)
+    requests = [ForecastRequest(*selection.lanes[lane], ids, job.to, repair) for lane, ids in sample.items()]
+    if job.verb is Verb.RETRY:
+        found = forecaster(requests)
+    else:
+        found = [forecasts.of_bookkeeping(ledger, job, request.ids) for request in requests]
+
+    for lane, request, forecast in zip(sample, requests, found, strict=True):
+        count, destination = len(selection.entries[lane]), job.to or request.target
+        result.targets[request.target] += count
+        result.tried += len(request.ids)
+        outcomes = _scaled(forecast.outcomes, count / len(request.ids))
+        result.outcomes += outcomes
+        result.cautions += _scaled(forecast.cautions, count / len(request.ids))
+        # Lanes run side by side.
+        result.seconds = max(result.seconds, _seconds(services, overview, job, lane, destination, outcomes))
+        if forecast.unchecked:
+            result.unchecked.add(forecast.unchecked)
+        if job.to:
+            redirects.check_reach(job.to, request.queue, forecast.reach)
+            result.reach.add(forecast.reach)
+        if job.verb is Verb.RETRY and overview.pause(destination):
+            result.paused.add(destination)
+        if repair and forecast.repaired_letter and not result.diff:
+            result.diff = _diff(ledger, forecast.repaired_letter, repair)
+    result.jobs_ahead = _jobs_ahead(ledger, overview, replace(job, created_at=math.inf), selection)
     return result
 
 
-def _warnings(services: Services, overview: Overview, job: Job, selection: Selection) -> list[str]:
-    incidents, warnings = selection.incidents.values(), []
-    if job.verb is Verb.ERASE:
-        warnings.append("Their payloads and error text go for good. This cannot be undone.")
-        if unfinished := sum(n for state, n in selection.states.items() if not state.finished):
-            warnings.append(f"{units.count(unfinished)} never reached a target, and now never will.")
-    if (job.to or job.verb in (Verb.DISCARD, Verb.ERASE)) and any(each.stops_lane for each in incidents):
-        warnings.append("Some of these stop their lane. Any letters that wait behind them will be held.")
-    if job.verb is not Verb.RETRY:
-        return warnings
-    for lane, (_, target) in selection.lanes.items():
-        if overview.pause(job.to or target):
-            warnings.append(
-                f"{arns.short(job.to or target)} is paused. The job will wait for `redrive resume`."
-            )
-        limit = services.config.for_target(target).max_age or overview.lane(lane).own_max_age
-        if services.clock.now() - min(selection.entries[lane]).since > limit:
-            warnings.append(f"Some are older than max_age ({units.span(limit)}), and may undo newer events.")
-    if any(each.signature_parts.sender_disabled for each in incidents):
-        warnings.append("Their sender was disabled by its owner. A retry sends them all the same.")
-    if any(each.origin.next_failure_is_unseen for each in incidents):
-        warnings.append("If the consumer fails on them again, they come back as new letters.")
-    return list(dict.fromkeys(warnings))
+def _sample(selection: Selection) -> dict[str, list[str]]:
+    """The ids of the letters to try, oldest first: all of them, or the same share of each lane."""
+    size = sum(entry.size for entry in selection)
+    share = min(1, MOST_TRIED / len(selection), _MOST_BYTES_TRIED / max(1, size))
+    return {lane: _spread(sorted(selection.entries[lane]), share) for lane in selection.lanes}
 
 
-def _try_repair(services: Services, selection: Selection, repair: "Repair", result: Preview) -> None:
-    entries = sorted(selection)
-    sample = services.ledger.get(
-        [entry.id for entry in entries[:: max(1, len(entries) // _SAMPLE)][:_SAMPLE]]
-    )
-    problems: Counter[str] = Counter()
-    for payload in (letter.content.parse().payload for letter in sample if letter.content):
-        try:
-            repaired = repair.apply(payload)
-        except Unsendable as problem:
-            problems[str(problem)] += 1
-            continue
-        result.diff[:] = result.diff or diff(payload, repaired)
-        if exact_json.parse_or_none(repaired) is None:
-            result.warnings.append("The new payload is not JSON, which most targets require.")
-    for reason, number in problems.items():
-        result.warnings.append(f"{number} of {len(sample)} letters tried would not be sent: {reason}.")
-    if not (result.diff or problems):
-        result.warnings.append("The repair changes nothing in the letters that it was tried on.")
+def _spread(entries: list[IndexEntry], share: float) -> list[str]:
+    """One from each stretch of the entries. Every nth could miss all of a kind that recurs regularly."""
+    wanted, random = max(1, round(len(entries) * share)), Random(0)
+    bounds = [len(entries) * n // wanted for n in range(wanted + 1)]
+    return [entries[random.randrange(start, stop)].id for start, stop in pairwise(bounds)]
+
+
+def _scaled(counts: Mapping[T, int], factor: float) -> Counter[T]:
+    return Counter({key: round(count * factor) for key, count in counts.items()})
+
+
+def _seconds(
+    services: Services, overview: Overview, job: Job, lane: str, destination: str, outcomes: Counter[Outcome]
+) -> float:
+    handed_over = outcomes[Outcome(OutcomeType.HANDED_OVER)]
+    sent = outcomes[Outcome(OutcomeType.DELIVERED)] + handed_over
+    # The settings at hand may not be the deployed ones, so what dispatch last used comes first.
+    limit = (not job.to and overview.lane(lane).rate_limit) or services.config.for_target(destination).rate
+    sending = sent / min(limit, job.rate or math.inf)
+    return max(sending, outcomes.total() / _USUAL_RATE) + (CANARY_WAIT if handed_over > 1 else 0)
+
+
+def _diff(ledger: Ledger, letter_id: str, repair: Repair) -> list[str]:
+    payloads = [letter.content.parse().payload for letter in ledger.get([letter_id]) if letter.content]
+    return repairs.diff(payloads[0], repair.apply(payloads[0])) if payloads else []
+
+
+def _jobs_ahead(ledger: Ledger, overview: Overview, job: Job, selection: Selection) -> list[Job]:
+    """The jobs that one of this job's lanes will finish first."""
+    targets = {each.job: each.target for each in ledger.read(LaneJob) if each.lane in selection.lanes}
+    others = [other for job_id in targets for other in ledger.read(Job, job_id)]
+    return [
+        other
+        for other in others
+        if goes_before(other, job)
+        and not other.cancelled_by
+        and not (other.verb is Verb.RETRY and overview.pause(other.to or targets[other.id]))
+    ]

@@ -14,8 +14,9 @@ from redrive.core.letters.reasons import Undeliverable
 from redrive.core.letters.selectors import Selectors
 from redrive.core.origins import ParsedLetter
 from redrive.core.util import json_text
-from redrive.flows.jobs import previews, selections
-from redrive.flows.jobs.previews import Preview
+from redrive.flows.delivery import redirects
+from redrive.flows.jobs import previews, restorable, selections
+from redrive.flows.jobs.previews import Forecaster, Preview
 from redrive.flows.jobs.selections import Selection
 from redrive.flows.jobs.start import Attachments, start_job
 from redrive.flows.ports import Services
@@ -30,12 +31,24 @@ class Proposal:
     selection: Selection
     repair: Repair | None = None
     attachments: Attachments | None = None
+    duplicates_left_out: int = 0  # Of a restore.
 
     @classmethod
     def select(
-        cls, services: Services, verb: Verb, selectors: Selectors, ids: Sequence[str] = ()
+        cls,
+        services: Services,
+        verb: Verb,
+        selectors: Selectors,
+        ids: Sequence[str] = (),
+        *,
+        duplicates: bool = False,
     ) -> "Proposal":
+        """A restore takes duplicates only if it is given their ids, or `duplicates`."""
         job = Job("", verb, selection=services.describe_selection(selectors, ids))
+        admits_discarded = State.DISCARDED in (selectors.states or State)
+        if verb is Verb.RESTORE and admits_discarded and not (ids or duplicates):
+            selection, left_out = restorable.select(services.ledger, selectors)
+            return cls(services, job, selection, duplicates_left_out=left_out)
         return cls(services, job, selections.select(services.ledger, verb, selectors, ids))
 
     def at_rate(self, rate: float | None) -> "Proposal":
@@ -43,6 +56,7 @@ class Proposal:
 
     def redirected(self, to: str, residency: Config) -> "Proposal":
         """`residency` is the deployed policy, which may differ from the operator's copy of the settings."""
+        redirects.check_address(to, [queue for queue, _ in self.selection.lanes.values()])
         for _, target in self.selection.lanes.values():
             if refusal := residency.residency_refusal(target, to):
                 raise RedriveError(
@@ -78,11 +92,13 @@ class Proposal:
     def nothing_matches(self) -> str:
         """What to say if the selection is empty."""
         verb = self.job.verb
+        if self.duplicates_left_out:
+            return f"Nothing to {verb}: only duplicates match."
         among = "" if set(verb.acts_on) == set(State) else f" that is {' or '.join(verb.acts_on)}"
         return f"Nothing to {verb}: no letter{among} matches."
 
-    def preview(self) -> Preview:
-        return previews.preview(self.services, self.job, self.selection, self.repair)
+    def preview(self, forecaster: Forecaster) -> Preview:
+        return previews.preview(self.services, forecaster, self.job, self.selection, self.repair)
 
     def start(self, caller: str, reason: str) -> Job:
         job = replace(self.job, caller=caller, reason=reason)

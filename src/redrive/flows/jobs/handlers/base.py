@@ -47,9 +47,10 @@ class JobHandler(ABC):
         """Make a selected letter ready for `step`. Raises Unsendable if the job cannot be done to it."""
         return LoadedLetter(letter, None)
 
-    def outcome_of(self, letter: Letter) -> Outcome:
+    @classmethod
+    def outcome_of(cls, letter: Letter) -> Outcome:
         """What this job did to a letter, judging by the revision that it wrote."""
-        return Outcome(self.success_outcome)
+        return Outcome(cls.success_outcome)
 
     def ready_at(self) -> float:
         return AT_ONCE
@@ -116,7 +117,7 @@ class JobHandler(ABC):
             if letter.job == self.job.id:
                 # Dispatch died after changing it, and before saving the count.
                 self.progress.count(self.outcome_of(letter))
-            elif reason := self._reason_to_skip(letter):
+            elif reason := reason_to_skip(self.job, letter):
                 self.progress.count(Outcome(OutcomeType.SKIPPED, reason))
             else:
                 try:
@@ -125,11 +126,12 @@ class JobHandler(ABC):
                     self.progress.count(Outcome(OutcomeType.NOT_SENT, str(problem)))
         return loaded
 
-    def _reason_to_skip(self, letter: Letter) -> SkipReason | None:
-        if letter.erased and self.job.verb is not Verb.ERASE:
-            return SkipReason.ALREADY_ERASED
-        if self.job.auto_release_rule not in ("", letter.sender):
-            return SkipReason.OTHER_RULE
-        if letter.state not in self.job.verb.acts_on:
-            return SkipReason.already(letter.state)
-        return None
+
+def reason_to_skip(job: Job, letter: Letter) -> SkipReason | None:
+    if letter.erased and job.verb is not Verb.ERASE:
+        return SkipReason.ALREADY_ERASED
+    if job.auto_release_rule not in ("", letter.sender):
+        return SkipReason.OTHER_RULE
+    if letter.state not in job.verb.acts_on:
+        return SkipReason.already(letter.state)
+    return None

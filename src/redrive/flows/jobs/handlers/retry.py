@@ -49,11 +49,7 @@ class RetryHandler(JobHandler):
         self.lane.share_rate(self._runner.pacer)
 
     def prepare(self, letter: Letter) -> LoadedLetter:
-        # The operator has seen what went before, so the letter starts afresh.
-        loaded = LoadedLetter.of(letter._replace(attempts=0, tried_at=0, due=0, handed_over_as=""))
-        if self._repair and loaded.parsed and letter.content:
-            loaded.parsed = replace(letter.content, patched=self._repair.apply(loaded.parsed.payload)).parse()
-        return loaded
+        return prepared(letter, self._repair)
 
     def step(self) -> StepResult:
         if self.job.is_automatic and self._refused_since_start():
@@ -79,7 +75,8 @@ class RetryHandler(JobHandler):
             self._give_up_on_loaded_letters()
         return StepResult(plan.again_at if plan.is_empty else AT_ONCE, stop_reason=self._reason_to_stop())
 
-    def outcome_of(self, letter: Letter) -> Outcome:
+    @classmethod
+    def outcome_of(cls, letter: Letter) -> Outcome:
         if letter.handed_over_as:
             return Outcome(OutcomeType.HANDED_OVER)  # If it comes back, `returns` corrects the count.
         if letter.state is State.DELIVERED:
@@ -159,3 +156,12 @@ def _keep_to_first_handover(plan: RoundPlan) -> None:
         if planned.request.outcome_unknown:
             del plan.to_send[position + 1 :]
             return
+
+
+def prepared(letter: Letter, repair: Repair | None) -> LoadedLetter:
+    """The letter as a retry sends it. Raises Unsendable if the repair does not fit it."""
+    # The operator has seen what went before, so the letter starts afresh.
+    loaded = LoadedLetter.of(letter._replace(attempts=0, tried_at=0, due=0, handed_over_as=""))
+    if repair and loaded.parsed and letter.content:
+        loaded.parsed = replace(letter.content, patched=repair.apply(loaded.parsed.payload)).parse()
+    return loaded

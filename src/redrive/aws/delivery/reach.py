@@ -1,0 +1,73 @@
+"""Finds out whether a target can be reached, with calls that send nothing."""
+
+from redrive.aws.clients import Clients
+from redrive.aws.delivery.targets import TARGET_CLASSES
+from redrive.aws.delivery.targets.sqs import SqsTarget
+from redrive.aws.errors import AWS_ERRORS, failure_of
+from redrive.core import arn as arns
+from redrive.core.delivery.reach import Reach
+from redrive.core.delivery.request import Refused, Unsendable
+from redrive.core.letters.enums import Cause
+from redrive.core.target_types import TargetType, target_type_of
+
+# Every send to these begins with the same look-up, so whoever may not make it cannot send.
+_LOOKED_UP_BEFORE_SENDING = (TargetType.BUS, TargetType.API_DESTINATION)
+
+
+def of_role(own: Clients, assumed: Clients, role: str, target: str) -> Reach:
+    """`own` are dispatch's clients, and `assumed` those of the delivery role."""
+    found = look_up(assumed, arns.of(role).account, target)
+    if found.exists is False or found.allowed is False:
+        return found
+    allowed = _policies_allow(own, role, target)
+    if found.exists:
+        # The role may look at it, which Redrive grants only along with sending. If the role's own
+        # policies disagree, the target's may be what admits it, and IAM's simulator does not read that.
+        return Reach(True, None if allowed is False else True)
+    return Reach(None, allowed)
+
+
+def look_up(clients: Clients, account: str, target: str) -> Reach:
+    """Makes the read-only call that a delivery role has on this type of target, if it has one."""
+    arn, target_type = arns.of(target), target_type_of(target)
+    try:
+        if target_type is TargetType.SQS:
+            SqsTarget(arn, clients).depth()
+        elif target_type is TargetType.LAMBDA:
+            clients("lambda", arn.region).get_function_configuration(FunctionName=target)
+        elif target_type in _LOOKED_UP_BEFORE_SENDING:
+            TARGET_CLASSES[target_type](arn, clients).check()
+        else:
+            return Reach()
+    except Unsendable:
+        return Reach(allowed=False)  # There is no relay to it.
+    except Refused as refusal:
+        return Reach(exists=refusal.failure.cause is not Cause.MISSING)
+    except AWS_ERRORS as error:
+        cause = failure_of(error).cause
+        # Another account's target may be called missing only because it is hidden.
+        if cause is Cause.MISSING and arn.account == account:
+            return Reach(exists=False)
+        is_denied = cause is Cause.DENIED and target_type in _LOOKED_UP_BEFORE_SENDING
+        return Reach(allowed=False if is_denied else None)
+    return Reach(exists=True)
+
+
+def _policies_allow(clients: Clients, role: str, target: str) -> bool | None:
+    target_type = target_type_of(target)
+    if target_type in (TargetType.ECS, TargetType.API_DESTINATION):
+        return None  # The permission is on a task definition or the relay, and not on the target.
+    resource = target
+    if target_type is TargetType.LOGS:
+        resource = f"{target.removesuffix(':*')}:log-stream:redrive"
+    try:
+        (result,) = clients("iam").simulate_principal_policy(
+            PolicySourceArn=role, ActionNames=[target_type.spec.delivery_actions[0]], ResourceArns=[resource]
+        )["EvaluationResults"]
+    except AWS_ERRORS:
+        return None
+    if result["EvalDecision"] == "allowed":
+        return True
+    # The simulator knows nothing of the real request, so a verdict that rests on a condition is a guess.
+    by_organization = not result.get("OrganizationsDecisionDetail", {}).get("AllowedByOrganizations", True)
+    return None if by_organization or result.get("MissingContextValues") else False

@@ -1,0 +1,85 @@
+"""Asks dispatch what a retry would do. Only dispatch has the delivery role and the deployed settings."""
+
+import json
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from redrive.aws.clients import Clients
+from redrive.aws.delivery.target_client import AwsTargetClient
+from redrive.aws.errors import AWS_ERRORS, failure_of
+from redrive.aws.operator import probes
+from redrive.core.delivery.reach import Reach
+from redrive.core.delivery.request import Refused, Request
+from redrive.core.deployment.names import Names
+from redrive.core.jobs.forecast import Forecast, ForecastRequest
+from redrive.core.letters.enums import Cause
+from redrive.core.origins import ParsedLetter
+from redrive.core.target_types import TargetType, target_type_of
+from redrive.flows.jobs import forecasts
+from redrive.flows.ports import Clock, Services
+
+_LANES_AT_ONCE = 8
+_TIMEOUT = 60.0
+_NO_LANE = "forecast"  # The dispatch of 0.1.0 reads only `lane`. It finds no work there, and answers null.
+
+
+@dataclass(frozen=True)
+class DispatchForecaster:
+    """The `Forecaster` of a deployment. Where dispatch gives no answer, it does what the caller can."""
+
+    clients: Clients
+    names: Names
+    services: Services
+    account: str  # The caller's.
+
+    def __call__(self, requests: Sequence[ForecastRequest]) -> list[Forecast]:
+        patient = Clients(self.clients.session, attempts=2, timeout=_TIMEOUT)
+        with ThreadPoolExecutor(_LANES_AT_ONCE) as pool:
+            found = list(pool.map(lambda request: self._forecast(patient, request), requests))
+        # A delivery role can look up few types of target, and the caller may be able to look up more.
+        if (to := requests[0].to) and all(each.reach.exists is None for each in found):
+            exists = probes.exists(self.clients, self.account, to)
+            return [replace(each, reach=each.reach._replace(exists=exists)) for each in found]
+        return found
+
+    def _forecast(self, clients: Clients, request: ForecastRequest) -> Forecast:
+        answer = self._ask_dispatch(clients, request)
+        if not answer.unchecked:
+            return answer
+        target_client = _CallersTargetClient(lambda: self.clients, self.services.clock)
+        own = forecasts.of_retry(self.services, request, target_client, lambda queue, to: Reach())
+        return replace(own, unchecked=answer.unchecked)
+
+    def _ask_dispatch(self, clients: Clients, request: ForecastRequest) -> Forecast:
+        event = json.dumps({"lane": _NO_LANE, "forecast": request.dump()})
+        try:
+            reply = clients("lambda").invoke(FunctionName=self.names.function("dispatch"), Payload=event)
+            body = reply["Payload"].read()
+        except AWS_ERRORS as error:
+            return Forecast(unchecked=f"invoking it failed with {failure_of(error).signature}")
+        if reply.get("FunctionError"):
+            return Forecast(unchecked="it failed, and its log says why")
+        if (answer := json.loads(body or "null")) is None:
+            return Forecast(unchecked="it is from an earlier release, so deploy again")
+        return Forecast.load(answer)
+
+
+class _CallersTargetClient(AwsTargetClient):
+    """Builds requests with the caller's own credentials. A route that they cannot read passes as sound."""
+
+    def __init__(self, connect: Callable[[], Clients], clock: Clock) -> None:
+        super().__init__(connect, clock)
+        self._unreadable: set[tuple[str, str]] = set()  # Senders, each with a destination.
+
+    def build_request(self, token: str, parsed: ParsedLetter, to: str = "") -> Request:
+        destination = to or parsed.target
+        needs_relay = target_type_of(destination) is TargetType.API_DESTINATION
+        if not needs_relay and (parsed.sender, destination) not in self._unreadable:
+            try:
+                return super().build_request(token, parsed, to)
+            except Refused as refusal:
+                if refusal.failure.cause is Cause.MISSING:
+                    raise
+                self._unreadable.add((parsed.sender, destination))
+        return Request(destination, body=None, size=0)

@@ -1,0 +1,63 @@
+"""What a job would do with some letters of one lane. The CLI and dispatch pass both classes as JSON."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from redrive.core.delivery.reach import Reach
+from redrive.core.jobs.outcomes import Outcome
+from redrive.core.jobs.repairs import Repair
+from redrive.core.util.open_enum import OpenEnum
+
+
+class Caution(OpenEnum):
+    """Something that an operator should know of a letter that would be sent."""
+
+    SENDER_DISABLED = "sender disabled"
+    TOO_OLD = "too old"
+    RESTORED_DUPLICATE = "restored duplicate"
+    NOT_JSON = "not JSON"
+    NOT_CHANGED = "not changed"
+
+
+@dataclass(frozen=True)
+class ForecastRequest:
+    """A retry of some letters of one lane, to be planned and not sent."""
+
+    queue: str
+    target: str
+    ids: list[str]
+    to: str = ""
+    repair: Repair | None = None
+
+    def dump(self) -> dict[str, Any]:
+        return vars(self) | {"repair": self.repair and self.repair.dumps().decode()}
+
+    @classmethod
+    def load(cls, data: dict[str, Any]) -> "ForecastRequest":
+        repair = Repair.loads(data["repair"].encode()) if data["repair"] else None
+        return cls(data["queue"], data["target"], data["ids"], data["to"], repair)
+
+
+@dataclass
+class Forecast:
+    """The outcomes that the letters would have, if the target accepted each one. It quotes no payload."""
+
+    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    cautions: Counter[Caution] = field(default_factory=Counter)
+    repaired_letter: str = ""  # The id of the first that the repair changes.
+    reach: Reach = field(default_factory=Reach)  # Of the redirect's target.
+    unchecked: str = ""  # Why it was not made by dispatch, from the live route.
+
+    def dump(self) -> dict[str, Any]:
+        return vars(self) | {"outcomes": {str(outcome): count for outcome, count in self.outcomes.items()}}
+
+    @classmethod
+    def load(cls, data: dict[str, Any]) -> "Forecast":
+        return cls(
+            Counter({Outcome.read(text): count for text, count in data["outcomes"].items()}),
+            Counter({Caution.read(text): count for text, count in data["cautions"].items()}),
+            data["repaired_letter"],
+            Reach(*data["reach"]),
+            data["unchecked"],
+        )

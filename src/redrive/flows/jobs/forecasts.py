@@ -1,0 +1,100 @@
+"""Works out what a job would do, with the code that will do it. It changes nothing and sends nothing."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from redrive.core.delivery.reach import Reach
+from redrive.core.delivery.request import Refused, Unsendable
+from redrive.core.jobs.forecast import Caution, Forecast, ForecastRequest
+from redrive.core.jobs.outcomes import Outcome, OutcomeType, SkipReason
+from redrive.core.jobs.records import Job
+from redrive.core.jobs.verbs import Verb
+from redrive.core.letters.letter import Letter
+from redrive.core.letters.signatures import Signature
+from redrive.core.policy.redelivery import RedeliveryPolicy
+from redrive.core.util import json_text
+from redrive.flows.delivery.dry_run import GivenLetters, dry_run
+from redrive.flows.delivery.plan import PlannedLetter
+from redrive.flows.delivery.source import LoadedLetter
+from redrive.flows.jobs.handlers import HANDLERS
+from redrive.flows.jobs.handlers.base import reason_to_skip
+from redrive.flows.jobs.handlers.retry import RetryHandler, prepared
+from redrive.flows.ports import Ledger, Services, TargetClient
+
+ReachCheck = Callable[[str, str], Reach]  # For a DLQ and the target of a redirect. Raises Refused.
+
+
+def of_bookkeeping(ledger: Ledger, job: Job, ids: Sequence[str]) -> Forecast:
+    """For a job that sends nothing, and so needs no route."""
+    forecast = Forecast()
+    if job.verb is Verb.IMPORT:
+        known = len(ledger.get(ids, payloads=False))
+        forecast.outcomes[Outcome(OutcomeType.SKIPPED, SkipReason.ALREADY_IMPORTED)] = known
+        forecast.outcomes[Outcome(OutcomeType.IMPORTED)] = len(ids) - known
+    else:
+        for letter in _not_skipped(ledger, job, ids, forecast):
+            forecast.outcomes[HANDLERS[job.verb].outcome_of(letter)] += 1
+    forecast.outcomes = +forecast.outcomes
+    return forecast
+
+
+def of_retry(
+    services: Services, request: ForecastRequest, target_client: TargetClient, check_reach: ReachCheck
+) -> Forecast:
+    forecast, now, config = Forecast(), services.clock.now(), services.config
+    policy = RedeliveryPolicy(config, config.for_target(request.target, request.queue), services.random)
+    source = GivenLetters(_prepared(services.ledger, request, forecast), to=request.to, by_operator=True)
+    try:
+        if request.to:
+            forecast.reach = check_reach(request.queue, request.to)
+        for each in dry_run(source, policy, target_client, now, services.ledger.dedupe_records):
+            if isinstance(each, PlannedLetter):
+                sent = OutcomeType.HANDED_OVER if each.request.outcome_unknown else OutcomeType.DELIVERED
+                forecast.outcomes[Outcome(sent)] += 1
+                forecast.cautions.update(_cautions(each, policy, now))
+                if request.repair:
+                    _note_repair(each, forecast)
+            else:
+                forecast.outcomes[RetryHandler.outcome_of(each.after)] += 1
+    except Refused as refusal:
+        return Forecast(unchecked=refusal.failure.signature)
+    forecast.outcomes = +forecast.outcomes
+    return forecast
+
+
+def _not_skipped(ledger: Ledger, job: Job, ids: Sequence[str], forecast: Forecast) -> Iterator[Letter]:
+    letters = ledger.get(ids, payloads=job.verb is Verb.RETRY)
+    forecast.outcomes[Outcome(OutcomeType.SKIPPED, SkipReason.GONE)] += len(ids) - len(letters)
+    for letter in letters:
+        if reason := reason_to_skip(job, letter):
+            forecast.outcomes[Outcome(OutcomeType.SKIPPED, reason)] += 1
+        else:
+            yield letter
+
+
+def _prepared(ledger: Ledger, request: ForecastRequest, forecast: Forecast) -> Iterator[LoadedLetter]:
+    for letter in _not_skipped(ledger, Job("", Verb.RETRY), request.ids, forecast):
+        try:
+            yield prepared(letter, request.repair)
+        except Unsendable as problem:
+            forecast.outcomes[Outcome(OutcomeType.NOT_SENT, str(problem))] += 1
+
+
+def _cautions(planned: PlannedLetter, policy: RedeliveryPolicy, now: float) -> Iterator[Caution]:
+    letter, parsed, request, _ = planned
+    if request.owner_refusal and Signature.read(request.owner_refusal.signature).sender_disabled:
+        yield Caution.SENDER_DISABLED
+    if policy.reason_if_too_old(letter, parsed, request, now):
+        yield Caution.TOO_OLD
+    if letter.duplicate_of:
+        yield Caution.RESTORED_DUPLICATE
+
+
+def _note_repair(planned: PlannedLetter, forecast: Forecast) -> None:
+    assert planned.letter.content
+    before, after = planned.letter.content.parse().payload, planned.parsed.payload
+    if before == after:
+        forecast.cautions[Caution.NOT_CHANGED] += 1
+        return
+    forecast.repaired_letter = forecast.repaired_letter or planned.letter.id
+    if not json_text.is_json(after):
+        forecast.cautions[Caution.NOT_JSON] += 1

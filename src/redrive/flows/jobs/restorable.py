@@ -1,0 +1,27 @@
+"""Selects letters to restore, leaving out duplicates: a retry would deliver their events a second time."""
+
+from dataclasses import replace
+from itertools import islice
+
+from redrive.core.letters.enums import State
+from redrive.core.letters.selectors import Selectors
+from redrive.flows.jobs.selections import Selection
+from redrive.flows.ports import Ledger
+from redrive.flows.queries import search
+
+_PAGE = 400
+
+
+def select(ledger: Ledger, selectors: Selectors) -> tuple[Selection, int]:
+    """The selection, and the number of duplicates that it leaves out. A limit does not count those."""
+    selection, duplicates = Selection(), set()
+    results = search.results(ledger, replace(selectors, states=(State.DISCARDED,), limit=None))
+    while page := {result.entry.id: result for result in islice(results, _PAGE)}:
+        for letter in ledger.get(list(page), payloads=False):
+            if letter.duplicate_of:
+                duplicates.add(letter.id)
+                continue
+            selection.add(page[letter.id])
+            if len(selection) == selectors.limit:
+                return selection, len(duplicates)
+    return selection, len(duplicates)

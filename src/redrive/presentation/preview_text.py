@@ -1,0 +1,99 @@
+"""A job's preview in words, for the CLI and the console alike."""
+
+from collections.abc import Iterator
+
+from redrive.core import arn as arns
+from redrive.core.delivery.handover import CANARY_WAIT
+from redrive.core.jobs.forecast import Caution
+from redrive.core.jobs.outcomes import Outcome, OutcomeType, SkipReason
+from redrive.core.jobs.records import Job
+from redrive.core.jobs.verbs import Verb
+from redrive.core.util import units
+from redrive.flows.jobs.previews import Preview
+
+_TARGETS_SHOWN = 8
+# Where a report's own words would promise too much, or say too little.
+_OUTCOMES = {
+    Outcome(OutcomeType.DELIVERED): "sent",
+    Outcome(OutcomeType.SKIPPED, SkipReason.DUPLICATE): "discarded: another letter delivers the same event",
+}
+_CAUTIONS = {
+    Caution.SENDER_DISABLED: "The sender of {letters} is disabled. A retry sends them all the same.",
+    Caution.TOO_OLD: "It sends {letters} older than max_age, which may undo newer events.",
+    Caution.RESTORED_DUPLICATE: "It repeats the events of {letters} once discarded as duplicate.",
+    Caution.NOT_JSON: "The new payload is not JSON, which most targets require.",
+    Caution.NOT_CHANGED: "The repair changes nothing in {letters}.",
+}
+
+
+def summary(job: Job, preview: Preview, now: float) -> list[tuple[str, str]]:
+    """Labels and values. One that does not apply is empty."""
+    targets = [f"{arns.short(target)} ({n:,})" for target, n in preview.targets.most_common(_TARGETS_SHOWN)]
+    if rest := len(preview.targets) - len(targets):
+        targets.append(f"and {rest:,} more")
+    ages = dict.fromkeys(units.span(now - moment) for moment in (preview.newest, preview.oldest))
+    about = "about " if preview.is_sampled else ""
+    outcomes = [f"{about}{n:,} {_OUTCOMES.get(each, each)}" for each, n in preview.outcomes.most_common()]
+    sample = f"a sample of {preview.tried:,}, spread over the letters, which can miss a rare case"
+    takes = f"about {units.span(preview.seconds + 1)}" if preview.seconds > 5 else "a few seconds"
+    return [
+        ("Letters", ", ".join(f"{n:,} {state}" for state, n in preview.states.most_common())),
+        ("Targets", "\n".join(targets)),
+        ("Instead to", job.to),
+        ("Age", " to ".join(ages)),
+        ("Will be", "\n".join(outcomes)),
+        ("Going by", sample if preview.is_sampled else ""),
+        ("Rate", f"at most {job.rate:g} a second to each target" if job.rate else ""),
+        ("Takes", takes + (", once it has its turn" if preview.jobs_ahead or preview.paused else "")),
+    ]
+
+
+def warnings(job: Job, preview: Preview) -> Iterator[str]:
+    if job.verb is Verb.ERASE:
+        yield "Their payloads and error text go for good. This cannot be undone."
+        if unfinished := sum(n for state, n in preview.states.items() if not state.finished):
+            yield f"{units.count(unfinished)} never reached a target, and now never will."
+    if (job.to or job.verb in (Verb.DISCARD, Verb.ERASE)) and any(
+        each.stops_lane for each in preview.incidents
+    ):
+        yield "Some of these stop their lane. Any letters that wait behind them will be held."
+    for other in preview.jobs_ahead:
+        yield (
+            f"It must wait for {other.id} ({other.verb} {units.count(other.size)}), "
+            "which may deal with some of the same letters."
+        )
+    for target in sorted(preview.paused):
+        yield f"{arns.short(target)} is paused. The job will wait for `redrive resume`."
+    if job.verb is Verb.RETRY:
+        yield from _of_sending(preview)
+        yield from _of_what_is_unknown(job, preview)
+
+
+def duplicates_left_out(count: int) -> str:
+    return f"This leaves out {units.count(count, 'duplicate')}, which a retry would deliver a second time."
+
+
+def _of_sending(preview: Preview) -> Iterator[str]:
+    about = "about " if preview.is_sampled else ""
+    for caution, sentence in _CAUTIONS.items():
+        if count := preview.cautions[caution]:
+            yield sentence.format(letters=about + units.count(count))
+    if handed_over := preview.outcomes[Outcome(OutcomeType.HANDED_OVER)]:
+        canary = f" One goes first, and the rest after {units.span(CANARY_WAIT)} unless it comes back."
+        yield "Redrive cannot wait for this function's answer." + (canary if handed_over > 1 else "")
+    if any(each.origin.next_failure_is_unseen for each in preview.incidents):
+        yield "If the consumer fails on them again, they come back as new letters."
+
+
+def _of_what_is_unknown(job: Job, preview: Preview) -> Iterator[str]:
+    for why in sorted(preview.unchecked):
+        yield (
+            f"Dispatch could not check this job: {why}. The preview has only your own settings and "
+            "permissions to go by, and may miss a disabled rule, a duplicate or a letter that cannot be sent."
+        )
+    if preview.unchecked and job.repaired:
+        yield "If dispatch is still that of 0.1.0, a patch may also respell numbers and drop repeated keys."
+    if any(each.exists is None for each in preview.reach):
+        yield f"Whether {arns.short(job.to)} exists could not be told."
+    if any(each.allowed is None for each in preview.reach):
+        yield f"Whether the delivery role may send to {arns.short(job.to)} could not be told."

@@ -1,0 +1,58 @@
+import pytest
+
+from tests.console.visitor import Visitor, words
+from tests.support.messages import QUEUE, SIBLING, arn, dead_letter, denial, event
+
+
+def denied(**how):
+    return dead_letter("NO_PERMISSIONS", denial(), **how)
+
+
+def preview(account, *arguments):
+    result = account.redrive(*arguments, input="n\n")
+    return result.exit_code, " ".join(result.stderr.split())
+
+
+@pytest.mark.parametrize("dispatch_is_old", [False, True])
+def test_a_retry_warns_of_a_rule_that_was_disabled_after_its_letters_came(account, dispatch_is_old):
+    account.triage(denied(), dead_letter("INVALID_JSON", body="[1,,2]"))
+    account.events.disable_rule(Name="placed", EventBusName="shop")
+    if dispatch_is_old:
+        account.dispatch_answers = lambda event, context: account.dispatch(event["lane"])
+    said = preview(account, "retry")[1]
+    assert "The sender of 1 letter is disabled" in said
+    assert "1 not sent: the input transformer" in said
+    assert ("Dispatch could not check this job: it is from an earlier release" in said) == dispatch_is_old
+    assert account.bodies(QUEUE) == []
+
+
+def test_a_redirect_is_checked_against_the_target_and_the_delivery_role(account):
+    account.triage(denied())
+    topic, asked = account.topic, []
+    assert "could not be told" not in preview(account, "retry", "--to", SIBLING)[1]
+    for absent in (arn("sqs", "absent"), arn("sns", "absent")):
+        assert "absent does not exist" in preview(account, "retry", "--to", absent)[1]
+    assert "does not exist" in words(Visitor().signed_in().post("/retry", 400, to=arn("sqs", "absent")))
+
+    account.simulate = lambda request: asked.append(request) or {"EvalDecision": "implicitDeny"}
+    status, said = preview(account, "retry", "--yes", "--to", topic)
+    assert (status, f"may not send to {topic}" in said) == (2, True)
+    assert asked == [
+        {"PolicySourceArn": account.role, "ActionNames": ["sns:Publish"], "ResourceArns": [topic]}
+    ]
+
+    account.simulate = lambda _: {"EvalDecision": "implicitDeny", "MissingContextValues": ["aws:SourceVpc"]}
+    assert "may send to sns:alerts could not be told" in preview(account, "retry", "--to", topic)[1]
+    assert account.records("list", "--jobs") == []
+
+
+def test_a_restore_names_the_duplicates_that_it_leaves_out(account):
+    body = event()
+    account.triage(dead_letter(body=body), dead_letter(body=body))
+    account.sweep()
+    assert account.totals() == {"delivered": 1, "discarded": 1}
+    assert "leaves out 1 duplicate" in preview(account, "restore")[1]
+    assert "Restore 1 letter?" in preview(account, "restore", "--duplicates")[1]
+    me = Visitor().signed_in()
+    assert "Preview with duplicates" in words(me.post("/restore", 400))
+    assert "Restore 1 letter?" in me.read(me.post("/restore?duplicates=yes").location)
