@@ -113,7 +113,7 @@ def test_another_accounts_queue_is_delivered_under_its_own_role_and_its_owner_ge
     statement = json.loads(re.search(r"{.*}", warning(deployed, f"Account {OTHER}"))[0])
 
     assert role_of(deployed, THEIR_DLQ) == THEIR_ROLE
-    assert grants(policy) == {("sts:AssumeRole", THEIR_ROLE)}
+    assert grants(policy) == {("sts:AssumeRole", THEIR_ROLE), ("iam:SimulatePrincipalPolicy", THEIR_ROLE)}
     assert statement["Resource"] == THEIR_DLQ
     assert statement["Condition"] == {
         "ArnEquals": {"aws:PrincipalArn": arn("iam", f"role/redrive-default-triage-{REGION}")}
