@@ -1,4 +1,5 @@
 import pytest
+from botocore.exceptions import ClientError
 
 from tests.console.visitor import Visitor, words
 from tests.support.messages import QUEUE, SIBLING, arn, dead_letter, denial, event
@@ -6,6 +7,15 @@ from tests.support.messages import QUEUE, SIBLING, arn, dead_letter, denial, eve
 
 def denied(**how):
     return dead_letter("NO_PERMISSIONS", denial(), **how)
+
+
+def deny(account, *operations):
+    def intercept(operation, request, call):
+        if operation in operations:
+            raise ClientError({"Error": {"Code": "AccessDeniedException", "Message": "no"}}, operation)
+        return call()
+
+    account.intercept = intercept
 
 
 def preview(account, *arguments):
@@ -24,6 +34,26 @@ def test_a_retry_warns_of_a_rule_that_was_disabled_after_its_letters_came(accoun
     assert "1 not sent: the input transformer" in said
     assert ("Dispatch could not check this job: it is from an earlier release" in said) == dispatch_is_old
     assert account.bodies(QUEUE) == []
+
+
+def test_without_the_permissions_a_preview_counts_what_it_can_and_says_what_it_could_not_check(account):
+    account.triage(denied(), dead_letter("INVALID_JSON", body="[1,,2]"))
+    account.events.disable_rule(Name="placed", EventBusName="shop")
+    account.dispatch_answers = None
+    deny(account, "Invoke", "DescribeRule", "ListTargetsByRule")
+    said = preview(account, "retry")[1]
+    assert "1 sent" in said
+    assert "1 not sent: the input transformer" in said
+    assert "Dispatch could not check this job: invoking it failed with AccessDenied" in said
+    assert "may miss a disabled rule" in said
+
+
+@pytest.mark.parametrize("redirect", [(), ("--to", SIBLING)])
+def test_a_delivery_role_that_cannot_be_assumed_is_previewed_as_sending_nothing(account, redirect):
+    account.triage(denied())
+    deny(account, "AssumeRole")
+    said = preview(account, "retry", *redirect)[1]
+    assert "Will be 1 not sent" in said
 
 
 def test_a_redirect_is_checked_against_the_target_and_the_delivery_role(account):

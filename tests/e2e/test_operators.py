@@ -135,6 +135,20 @@ def test_an_operator_gives_every_order_with_no_right_on_the_target(
     assert refused(operator.client("sqs").send_message, QueueUrl=target.url, MessageBody="{}")
 
 
+def test_dispatch_checks_an_operators_redirect_under_the_delivery_role(
+    shop: Shop, incident: str, having: Callable[[str], Person]
+) -> None:
+    me, retry = having("operator").terminal, f"redrive retry --incident {incident} --to"
+    said = me.run(f"echo n | {retry} {shop.sibling.target_arn}", status=1).stderr
+    assert "2 sent" in said
+    assert "could not" not in said
+    topic = shop.deployment.emulator.client("sns").create_topic(Name="payroll")["TopicArn"]
+    # The emulator gives no verdict on a policy, and an operator may not look at a topic.
+    said = me.run(f"echo n | {retry} {topic}", status=1).stderr
+    assert "Whether sns:payroll exists could not be told" in said
+    assert "Whether the delivery role may send to sns:payroll could not be told" in said
+
+
 def test_an_operator_can_start_dispatch_but_cannot_do_its_work(
     shop: Shop, no_aws: None, having: Callable[[str], Person]
 ) -> None:

@@ -20,7 +20,7 @@ _OUTCOMES = {
 _CAUTIONS = {
     Caution.SENDER_DISABLED: "The sender of {letters} is disabled. A retry sends them all the same.",
     Caution.TOO_OLD: "It sends {letters} older than max_age, which may undo newer events.",
-    Caution.RESTORED_DUPLICATE: "It repeats the events of {letters} once discarded as duplicate.",
+    Caution.DUPLICATE: "The events of {letters} have been delivered already. A retry delivers them again.",
     Caution.NOT_JSON: "The new payload is not JSON, which most targets require.",
     Caution.NOT_CHANGED: "The repair changes nothing in {letters}.",
 }
@@ -35,6 +35,8 @@ def summary(job: Job, preview: Preview, now: float) -> list[tuple[str, str]]:
     about = "about " if preview.is_sampled else ""
     outcomes = [f"{about}{n:,} {_OUTCOMES.get(each, each)}" for each, n in preview.outcomes.most_common()]
     sample = f"a sample of {preview.tried:,}, spread over the letters, which can miss a rare case"
+    if job.verb is Verb.RETRY:
+        sample += " and letters that duplicate one another"
     takes = f"about {units.span(preview.seconds + 1)}" if preview.seconds > 5 else "a few seconds"
     return [
         ("Letters", ", ".join(f"{n:,} {state}" for state, n in preview.states.most_common())),
@@ -64,6 +66,10 @@ def warnings(job: Job, preview: Preview) -> Iterator[str]:
         )
     for target in sorted(preview.paused):
         yield f"{arns.short(target)} is paused. The job will wait for `redrive resume`."
+    about = "about " if preview.is_sampled else ""
+    for caution, sentence in _CAUTIONS.items():
+        if count := preview.cautions[caution]:
+            yield sentence.format(letters=about + units.count(count))
     if job.verb is Verb.RETRY:
         yield from _of_sending(preview)
         yield from _of_what_is_unknown(job, preview)
@@ -74,10 +80,6 @@ def duplicates_left_out(count: int) -> str:
 
 
 def _of_sending(preview: Preview) -> Iterator[str]:
-    about = "about " if preview.is_sampled else ""
-    for caution, sentence in _CAUTIONS.items():
-        if count := preview.cautions[caution]:
-            yield sentence.format(letters=about + units.count(count))
     if handed_over := preview.outcomes[Outcome(OutcomeType.HANDED_OVER)]:
         canary = f" One goes first, and the rest after {units.span(CANARY_WAIT)} unless it comes back."
         yield "Redrive cannot wait for this function's answer." + (canary if handed_over > 1 else "")

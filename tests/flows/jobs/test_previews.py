@@ -12,7 +12,7 @@ from redrive.presentation import preview_text
 from tests.simulation.previews import forecaster
 from tests.simulation.scheduler import START
 from tests.simulation.world import Simulation
-from tests.support.messages import DLQ, FUNCTION, QUEUE, arn, dead_letter, event
+from tests.support.messages import DLQ, FUNCTION, QUEUE, arn, dead_letter, destination_record, event
 
 CURRENCY = Repair.of_patch('[{"op": "replace", "path": "/detail/currency", "value": "EUR"}]')
 
@@ -105,16 +105,29 @@ def test_a_restore_leaves_out_duplicates_unless_they_are_asked_for():
     proposal = propose(simulation, Verb.RESTORE, limit=1)
     assert (len(proposal.selection), proposal.duplicates_left_out) == (1, 1)
     assert duplicate not in {entry.id for entry in proposal.selection}
-    assert len(propose(simulation, Verb.RESTORE, duplicates=True).selection) == 2
+    with_duplicates = shown(simulation, propose(simulation, Verb.RESTORE, duplicates=True))[1]
+    assert "2 restored" in with_duplicates
+    assert "1 letter have been delivered already" in with_duplicates
     carry_out(simulation, propose(simulation, Verb.RESTORE, [duplicate]))
-    assert "1 letter once discarded as duplicate" in shown(simulation, propose(simulation))[1]
+    assert "1 letter have been delivered already" in shown(simulation, propose(simulation))[1]
+
+
+def test_the_record_of_a_success_is_restored_only_as_a_duplicate():
+    simulation = Simulation()
+    simulation.dead_letter([destination_record(condition="Success")])
+    simulation.run(5)
+    proposal = propose(simulation, Verb.RESTORE)
+    assert (len(proposal.selection), proposal.duplicates_left_out) == (0, 1)
+    carry_out(simulation, propose(simulation, Verb.RESTORE, duplicates=True))
+    assert "1 letter have been delivered already" in shown(simulation, propose(simulation))[1]
 
 
 def test_a_patch_is_tried_on_every_letter():
     simulation = Simulation()
     parked(simulation, events([{"currency": "EURO"}] * 20 + ["{}"] * 19))
-    text = shown(simulation, propose(simulation).repaired(CURRENCY))[1]
+    preview, text = shown(simulation, proposal := propose(simulation).repaired(CURRENCY))
     assert "20 sent\n19 not sent: the patch names a path" in text
+    assert carry_out(simulation, proposal).outcomes == preview.outcomes
 
 
 def test_past_its_limit_a_preview_tries_a_spread_sample_and_says_so(monkeypatch):

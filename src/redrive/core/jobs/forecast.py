@@ -11,11 +11,11 @@ from redrive.core.util.open_enum import OpenEnum
 
 
 class Caution(OpenEnum):
-    """Something that an operator should know of a letter that would be sent."""
+    """Something that an operator should know of a letter that would be sent or restored."""
 
     SENDER_DISABLED = "sender disabled"
     TOO_OLD = "too old"
-    RESTORED_DUPLICATE = "restored duplicate"
+    DUPLICATE = "duplicate"
     NOT_JSON = "not JSON"
     NOT_CHANGED = "not changed"
 

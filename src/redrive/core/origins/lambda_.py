@@ -23,8 +23,9 @@ from redrive.core.util import exact_json, units
 from redrive.core.util.exact_json import dig, text_at
 
 _DLQ_ATTRIBUTES = frozenset({"RequestID", "ErrorCode", "ErrorMessage"})
+SUCCESS = Failure(Cause.UNKNOWN, "Success", "Success")
 _CONDITIONS = {
-    "Success": Failure(Cause.UNKNOWN, "Success", "Success"),
+    "Success": SUCCESS,
     # Someone has switched the function off, which is as much a refusal as a policy is.
     "ZeroReservedConcurrency": replace(
         Failure.of(KnownFailure.ZERO_CONCURRENCY), code="ZeroReservedConcurrency"
@@ -82,7 +83,7 @@ def parse_destination_record(decoded: DecodedMessage) -> ParsedLetter | None:
         time_of(record.get("requestPayload")) or units.instant(record.get("timestamp")),
         undeliverable=malformed or first_reason((payload is None, Undeliverable.NO_PAYLOAD)),
         review_reason=malformed or first_reason((error is NO_ERROR, "it names no error")),
-        succeeded=error is _CONDITIONS["Success"],
+        succeeded=error is SUCCESS,
         request_id=text_at(record, "requestContext", "requestId"),
     )
 

@@ -10,6 +10,7 @@ from redrive.core.letters.enums import Origin
 from redrive.core.letters.ids import digest
 from redrive.core.letters.letter import Letter
 from redrive.core.origins import ParsedLetter
+from redrive.core.origins.lambda_ import SUCCESS
 from redrive.core.util import exact_json
 
 
@@ -31,6 +32,12 @@ def keys(
         text = json.dumps(key, sort_keys=True)
         found[digest("key", letter.target, target_config.dedupe_key, text)] = target_config.dedupe_window
     return found
+
+
+def is_known_duplicate(letter: Letter) -> bool:
+    """Whether its event has been delivered: by another letter or, for a record of a success, at first."""
+    failure = (letter.origin, letter.cause, letter.signature)
+    return bool(letter.duplicate_of) or failure == (Origin.LAMBDA, SUCCESS.cause, SUCCESS.signature)
 
 
 def _is_complete(key: Any) -> bool:

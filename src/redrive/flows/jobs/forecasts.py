@@ -1,6 +1,7 @@
 """Works out what a job would do, with the code that will do it. It changes nothing and sends nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from redrive.core.delivery.reach import Reach
 from redrive.core.delivery.request import Refused, Unsendable
@@ -10,6 +11,7 @@ from redrive.core.jobs.records import Job
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.letter import Letter
 from redrive.core.letters.signatures import Signature
+from redrive.core.policy.duplicates import is_known_duplicate
 from redrive.core.policy.redelivery import RedeliveryPolicy
 from redrive.core.util import json_text
 from redrive.flows.delivery.dry_run import GivenLetters, dry_run
@@ -33,6 +35,8 @@ def of_bookkeeping(ledger: Ledger, job: Job, ids: Sequence[str]) -> Forecast:
     else:
         for letter in _not_skipped(ledger, job, ids, forecast):
             forecast.outcomes[HANDLERS[job.verb].outcome_of(letter)] += 1
+            if job.verb is Verb.RESTORE and is_known_duplicate(letter):
+                forecast.cautions[Caution.DUPLICATE] += 1
     forecast.outcomes = +forecast.outcomes
     return forecast
 
@@ -43,9 +47,10 @@ def of_retry(
     forecast, now, config = Forecast(), services.clock.now(), services.config
     policy = RedeliveryPolicy(config, config.for_target(request.target, request.queue), services.random)
     source = GivenLetters(_prepared(services.ledger, request, forecast), to=request.to, by_operator=True)
-    try:
-        if request.to:
+    if request.to:
+        with suppress(Refused):  # The dry run meets the same refusal, and says what comes of it.
             forecast.reach = check_reach(request.queue, request.to)
+    try:
         for each in dry_run(source, policy, target_client, now, services.ledger.dedupe_records):
             if isinstance(each, PlannedLetter):
                 sent = OutcomeType.HANDED_OVER if each.request.outcome_unknown else OutcomeType.DELIVERED
@@ -85,8 +90,8 @@ def _cautions(planned: PlannedLetter, policy: RedeliveryPolicy, now: float) -> I
         yield Caution.SENDER_DISABLED
     if policy.reason_if_too_old(letter, parsed, request, now):
         yield Caution.TOO_OLD
-    if letter.duplicate_of:
-        yield Caution.RESTORED_DUPLICATE
+    if is_known_duplicate(letter):
+        yield Caution.DUPLICATE
 
 
 def _note_repair(planned: PlannedLetter, forecast: Forecast) -> None:

@@ -5,6 +5,7 @@ from itertools import islice
 
 from redrive.core.letters.enums import State
 from redrive.core.letters.selectors import Selectors
+from redrive.core.policy.duplicates import is_known_duplicate
 from redrive.flows.jobs.selections import Selection
 from redrive.flows.ports import Ledger
 from redrive.flows.queries import search
@@ -18,7 +19,7 @@ def select(ledger: Ledger, selectors: Selectors) -> tuple[Selection, int]:
     results = search.results(ledger, replace(selectors, states=(State.DISCARDED,), limit=None))
     while page := {result.entry.id: result for result in islice(results, _PAGE)}:
         for letter in ledger.get(list(page), payloads=False):
-            if letter.duplicate_of:
+            if is_known_duplicate(letter):
                 duplicates.add(letter.id)
                 continue
             selection.add(page[letter.id])

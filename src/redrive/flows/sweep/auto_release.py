@@ -10,6 +10,7 @@ from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.enums import Mode, Origin, State
 from redrive.core.letters.reasons import Reason
 from redrive.core.letters.selectors import Selectors
+from redrive.core.policy import age_limit
 from redrive.flows.jobs.proposal import Proposal
 from redrive.flows.ports import Services
 from redrive.flows.queries.overview import Overview
@@ -49,7 +50,10 @@ def _release(services: Services, overview: Overview, incident: Incident) -> bool
     target_config = services.config.for_target(incident.target, incident.queue)
     if not target_config.auto_release or target_config.mode is Mode.MANUAL:
         return False
-    since = services.clock.now() - (target_config.max_age or overview.lane(incident.lane).own_max_age)
+    own_max_age = overview.lane(incident.lane).own_max_age
+    since = services.clock.now() - age_limit.resolve(
+        services.config, incident.target, own_max_age=own_max_age
+    )
     selectors = Selectors((incident.id,), (State.HELD,), since=since, limit=_LARGEST_RELEASE)
     proposal = Proposal.select(services, Verb.RETRY, selectors)
     if not proposal.selection:
