@@ -6,7 +6,7 @@ from redrive.core.errors import InputError
 from redrive.core.jobs.repairs import Repair
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.selectors import Selectors
-from redrive.flows.jobs import previews
+from redrive.flows.jobs import samples
 from redrive.flows.jobs.proposal import Proposal
 from redrive.presentation import preview_text
 from tests.simulation.previews import forecaster
@@ -131,12 +131,23 @@ def test_a_patch_is_tried_on_every_letter():
 
 
 def test_past_its_limit_a_preview_tries_a_spread_sample_and_says_so(monkeypatch):
-    monkeypatch.setattr(previews, "MOST_TRIED", 20)
+    monkeypatch.setattr(samples, "MOST_TRIED", 20)
     simulation = Simulation()
     parked(simulation, events([{"currency": "EURO"}] * 150 + ["{}"] * 50))
     text = shown(simulation, propose(simulation).repaired(CURRENCY))[1]
     assert "about 150 sent\nabout 50 not sent" in text
     assert "a sample of 20, spread over the letters" in text
+
+
+def test_a_sample_does_not_miss_a_few_unsendable_letters_among_many(monkeypatch):
+    monkeypatch.setattr(samples, "MOST_TRIED", 20)
+    simulation = Simulation()
+    parked(simulation, events(["{}"] * 300))
+    parked(simulation, ["[1,,2]", "[3,,4]"], "INVALID_JSON")
+    preview, text = shown(simulation, proposal := propose(simulation))
+    assert "about 300 sent\nabout 2 not sent: the input transformer" in text
+    assert preview.tried == 20
+    assert carry_out(simulation, proposal).outcomes == preview.outcomes
 
 
 def test_an_odd_number_is_sent_as_it_was_and_the_history_says_who_edited_and_why():

@@ -1,11 +1,9 @@
 """Makes the preview of a job: what it would do, for an operator to confirm."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
-from random import Random
 from typing import TypeVar
 
 from redrive.core.delivery.handover import CANARY_WAIT
@@ -18,10 +16,9 @@ from redrive.core.jobs.records import Job, LaneJob
 from redrive.core.jobs.repairs import Repair
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.enums import State
-from redrive.core.letters.letter import IndexEntry
 from redrive.flows.delivery import redirects
 from redrive.flows.dispatch.job_queue import goes_before
-from redrive.flows.jobs import forecasts
+from redrive.flows.jobs import forecasts, samples
 from redrive.flows.jobs.selections import Selection
 from redrive.flows.ports import Ledger, Services
 from redrive.flows.queries.overview import Overview
@@ -30,8 +27,6 @@ T = TypeVar("T")
 
 Forecaster = Callable[[Sequence[ForecastRequest]], list[Forecast]]
 
-# Past either, a sample of the letters is tried.
-MOST_TRIED, _MOST_BYTES_TRIED = 2000, 32 << 20
 _USUAL_RATE = 500.0  # Letters a second in a lane that nothing limits. Only for the estimate.
 
 
@@ -69,22 +64,22 @@ def preview(
     result = Preview(
         len(selection), selection.states, list(selection.incidents.values()), min(times), max(times)
     )
-    sample = _sample(selection)
-    requests = [ForecastRequest(*selection.lanes[lane], ids, job.to, repair) for lane, ids in sample.items()]
+    tried = samples.of(selection)
+    requests = [ForecastRequest(*selection.lanes[each.lane], each.ids, job.to, repair) for each in tried]
     if job.verb is Verb.RETRY:
         found = forecaster(requests)
     else:
         found = [forecasts.of_bookkeeping(ledger, job, request.ids) for request in requests]
 
-    for lane, request, forecast in zip(sample, requests, found, strict=True):
-        count, destination = len(selection.entries[lane]), job.to or request.target
+    seconds: dict[str, float] = defaultdict(float)
+    for (lane, _, count), request, forecast in zip(tried, requests, found, strict=True):
+        destination = job.to or request.target
         result.targets[request.target] += count
         result.tried += len(request.ids)
         outcomes = _scaled(forecast.outcomes, count / len(request.ids))
         result.outcomes += outcomes
         result.cautions += _scaled(forecast.cautions, count / len(request.ids))
-        # Lanes run side by side.
-        result.seconds = max(result.seconds, _seconds(services, overview, job, lane, destination, outcomes))
+        seconds[lane] += _seconds(services, overview, job, lane, destination, outcomes)
         if forecast.unchecked:
             result.unchecked.add(forecast.unchecked)
         if job.to:
@@ -94,22 +89,11 @@ def preview(
             result.paused.add(destination)
         if repair and forecast.repaired_letter and not result.diff:
             result.diff = _diff(ledger, forecast.repaired_letter, repair)
+    result.seconds = max(seconds.values())  # Lanes run side by side.
+    if result.outcomes[Outcome(OutcomeType.HANDED_OVER)] > 1:
+        result.seconds += CANARY_WAIT
     result.jobs_ahead = _jobs_ahead(ledger, overview, replace(job, created_at=math.inf), selection)
     return result
-
-
-def _sample(selection: Selection) -> dict[str, list[str]]:
-    """The ids of the letters to try, oldest first: all of them, or the same share of each lane."""
-    size = sum(entry.size for entry in selection)
-    share = min(1, MOST_TRIED / len(selection), _MOST_BYTES_TRIED / max(1, size))
-    return {lane: _spread(sorted(selection.entries[lane]), share) for lane in selection.lanes}
-
-
-def _spread(entries: list[IndexEntry], share: float) -> list[str]:
-    """One from each stretch of the entries. Every nth could miss all of a kind that recurs regularly."""
-    wanted, random = max(1, round(len(entries) * share)), Random(0)
-    bounds = [len(entries) * n // wanted for n in range(wanted + 1)]
-    return [entries[random.randrange(start, stop)].id for start, stop in pairwise(bounds)]
 
 
 def _scaled(counts: Mapping[T, int], factor: float) -> Counter[T]:
@@ -119,12 +103,11 @@ def _scaled(counts: Mapping[T, int], factor: float) -> Counter[T]:
 def _seconds(
     services: Services, overview: Overview, job: Job, lane: str, destination: str, outcomes: Counter[Outcome]
 ) -> float:
-    handed_over = outcomes[Outcome(OutcomeType.HANDED_OVER)]
-    sent = outcomes[Outcome(OutcomeType.DELIVERED)] + handed_over
+    sent = outcomes[Outcome(OutcomeType.DELIVERED)] + outcomes[Outcome(OutcomeType.HANDED_OVER)]
     # The settings at hand may not be the deployed ones, so what dispatch last used comes first.
     limit = (not job.to and overview.lane(lane).rate_limit) or services.config.for_target(destination).rate
     sending = sent / min(limit, job.rate or math.inf)
-    return max(sending, outcomes.total() / _USUAL_RATE) + (CANARY_WAIT if handed_over > 1 else 0)
+    return max(sending, outcomes.total() / _USUAL_RATE)
 
 
 def _diff(ledger: Ledger, letter_id: str, repair: Repair) -> list[str]:

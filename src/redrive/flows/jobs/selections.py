@@ -22,6 +22,7 @@ class Selection:
     entries: dict[str, set[IndexEntry]] = field(default_factory=lambda: defaultdict(set))  # By lane.
     lanes: dict[str, tuple[str, str]] = field(default_factory=dict)  # Each one's DLQ and target.
     incidents: dict[str, Incident] = field(default_factory=dict)
+    incident_of: dict[str, str] = field(default_factory=dict)  # By letter id. An import has none.
     states: Counter[State] = field(default_factory=Counter)
 
     def __len__(self) -> int:
@@ -37,6 +38,7 @@ class Selection:
             self.entries[incident.lane].add(entry)
             self.lanes[incident.lane] = incident.queue, incident.target
             self.incidents[incident.id] = incident
+            self.incident_of[entry.id] = incident.id
             self.states[state] += 1
 
 
