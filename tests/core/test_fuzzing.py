@@ -115,7 +115,7 @@ def shown(message, owner=""):
     (incident,) = counter_additions([Change(None, letter)])
     diagnose(incident, Evidence(parsed, exists=True))
     alert = alert_text.about(
-        alert_state.DueAlert(AlertType.OPEN, incident, AlertCondition.HELD, NOW), Names()
+        alert_state.DueAlert(AlertType.OPEN, incident, (AlertCondition.HELD,), NOW), Names()
     )
     return " ".join((parsed.failure.signature, letter.reason, alert.subject, alert.text, alert.chat))
 

@@ -10,17 +10,13 @@ from redrive.core import arn as arns
 from redrive.core.deployment.names import Names
 from redrive.core.incidents.alert_state import AlertCondition, AlertType, DueAlert
 from redrive.core.incidents.incident import Incident
+from redrive.core.letters.enums import State
 from redrive.core.util import units
 from redrive.presentation.commands import command_line
-from redrive.presentation.diagnosis import diagnose
+from redrive.presentation.diagnosis import Diagnosis, diagnose
 
 _DIGEST_ROWS = 40
-_SITUATIONS = {
-    AlertCondition.HELD: "They stay held until someone retries or discards them.",
-    AlertCondition.PARKED: "They stay parked until someone retries or discards them.",
-    AlertCondition.EXPIRING: "The oldest are near their max_age, and will then be parked.",
-    AlertCondition.OUTAGE: "Redrive keeps trying, and nothing has got through for some time.",
-}
+_PAUSED = "Delivery to this target is paused, so nothing is sent, even by a retry, until someone resumes it."
 # Slack and Teams read these as mentions and links, even inside a code block.
 _INERT = str.maketrans({"<": "\u2039", ">": "\u203a", "`": "'", "@": "@\u200b", "&": "&\u200b"})
 
@@ -73,7 +69,7 @@ def compose(dues: Sequence[DueAlert], names: Names) -> Alert:
 
 def about(due: DueAlert, names: Names) -> Alert:
     alert_type, incident = due.type, due.incident
-    target, diagnosis = arns.short(incident.target), diagnose(incident)
+    target, diagnosis = arns.short(incident.target), _diagnosis(due)
     steps = [("See more", f"show {incident.id}")]
     if alert_type is AlertType.RESOLVED:
         paragraphs = [f"The incident for {target} is resolved: none of its letters is left to deal with."]
@@ -84,19 +80,16 @@ def about(due: DueAlert, names: Names) -> Alert:
             f"Delivery to {target} looks mended: for five minutes every attempt of the rule has succeeded, "
             f"and no new letter has come. {_headline(due).capitalize()}."
         ]
-        if due.released:
+        if due.obstacles.paused:
+            paragraphs.append(_PAUSED)
+        elif due.released:
             paragraphs.append("Redrive is releasing those within max_age, canary first.")
-        steps.insert(
-            0, ("Send any that remain" if due.released else "Send them", f"retry --incident {incident.id}")
-        )
+            steps.insert(0, ("Send any that remain", f"retry --incident {incident.id}"))
+        else:
+            steps.insert(0, ("Send them", f"retry --incident {incident.id}"))
     else:
-        paragraphs = [
-            f"{_headline(due).capitalize()} for {target}: {incident.reason}. {_SITUATIONS[due.condition]}",
-            f"Likely reason: {diagnosis.reason}",
-            f"Fix: {diagnosis.fix}",
-        ]
-        if incident.held_or_parked:
-            steps.append(("Then", diagnosis.command(incident)))
+        paragraphs = [*_situation(due), f"Likely reason: {diagnosis.reason}", f"Fix: {diagnosis.fix}"]
+        steps += _next_steps(due, diagnosis)
     facts = {
         "Letters": incident.breakdown,
         "Since": units.iso(due.since),
@@ -124,17 +117,18 @@ def about(due: DueAlert, names: Names) -> Alert:
 
 def digest(dues: Sequence[DueAlert], names: Names) -> Alert:
     """One alert for a storm. Its attributes are lists, so that a filter on any one value still matches."""
-    dues = sorted(dues, key=lambda due: (due.severity == "info", -due.condition, -due.incident.unfinished))
+    dues = sorted(dues, key=_urgency)
     incidents = [due.incident for due in dues]
     rows = [
         f"{due.incident.id}  {due.type}: {_headline(due)} ({due.incident.cause}) "
         f"for {arns.short(due.incident.target)[:80]}"
+        + (f", holding up {due.obstacles.stuck_behind_it:,} more" if due.obstacles.stuck_behind_it else "")
         for due in dues[:_DIGEST_ROWS]
     ]
     if rest := len(dues) - len(rows):
         rows.append(f"and {rest:,} more")
     first, letters = dues[0], units.count(sum(each.unfinished for each in incidents))
-    diagnosis, region = diagnose(first.incident), _region(first.incident)
+    diagnosis, region = _diagnosis(first), _region(first.incident)
     paragraphs = [f"There is news of {len(dues):,} incidents, with {letters} unfinished in all."]
     if first.severity != "info":
         paragraphs.append(
@@ -159,11 +153,65 @@ def digest(dues: Sequence[DueAlert], names: Names) -> Alert:
     )
 
 
+def _urgency(due: DueAlert) -> tuple[bool, int, int]:
+    return due.severity == "info", -max(due.conditions, default=0), -due.incident.unfinished
+
+
+def _state(due: DueAlert) -> State:
+    """That of the letters which the alert is chiefly about."""
+    return due.conditions[0].state if due.conditions else due.incident.state
+
+
 def _headline(due: DueAlert) -> str:
     if due.incident.is_drill:
         return "this is a drill"
-    state = due.incident.state
+    state = _state(due)
     return "no letters left" if state.finished else f"{units.count(due.incident.counts[state])} {state}"
+
+
+def _diagnosis(due: DueAlert) -> Diagnosis:
+    """Of what has to be mended: for letters that are stuck behind a hold, that is the hold."""
+    if (hold := due.obstacles.hold) and _state(due) is State.WAITING:
+        return diagnose(hold.by)
+    return diagnose(due.incident, state=_state(due))
+
+
+def _situation(due: DueAlert) -> list[str]:
+    """A paragraph for each state that the alert is about, and one for each obstacle."""
+    incident, paragraphs = due.incident, []
+    for state in dict.fromkeys(condition.state for condition in due.conditions):
+        letters = f"{units.count(incident.counts[state])} {state} for {arns.short(incident.target)}"
+        if state is State.WAITING:
+            paragraphs.append(" ".join([f"{letters}.", *_about_waiting(due)]))
+        else:
+            outlook = f"They stay {state} until someone retries or discards them."
+            paragraphs.append(f"{letters}: {incident.reason_for(state)}. {outlook}")
+    if stuck := due.obstacles.stuck_behind_it:
+        paragraphs.append(f"Stuck behind them, and not being sent: {units.count(stuck, 'waiting letter')}.")
+    if due.obstacles.paused:
+        paragraphs.append(_PAUSED)
+    return paragraphs
+
+
+def _about_waiting(due: DueAlert) -> list[str]:
+    sentences = []
+    if hold := due.obstacles.hold:
+        sentences.append(f"Redrive is not sending {hold.stuck:,} of them until {hold.by.id} is retried.")
+    elif AlertCondition.STALLED in due.conditions:
+        trying = "Redrive keeps trying, and nothing" if due.obstacles.probing else "Nothing"
+        sentences.append(f"{trying} has got through for some time.")
+    if AlertCondition.EXPIRING in due.conditions:
+        sentences.append("The oldest are near their max_age, and will then be parked.")
+    return sentences
+
+
+def _next_steps(due: DueAlert, diagnosis: Diagnosis) -> list[tuple[str, str]]:
+    if due.obstacles.paused:
+        return [("See the pause", "status")]
+    if _state(due) is not State.WAITING:
+        return [("Then", diagnosis.command(due.incident))]
+    hold = due.obstacles.hold
+    return [("Then", diagnosis.command(hold.by))] if hold else []
 
 
 def _region(incident: Incident) -> str:

@@ -9,22 +9,26 @@ import json
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from redrive.core import arn as arns
 from redrive.core.incidents.incident import Incident
 from redrive.core.letters.enums import Cause, Origin, State
-from redrive.core.letters.reasons import AGE_LIMITS, AWAITING_AN_OPERATOR, Reason
+from redrive.core.letters.reasons import AGE_LIMITS, AWAITING_AN_OPERATOR, Reason, Undeliverable
 from redrive.core.letters.signatures import Denial, HttpProblem, KnownFailure, RouteCheck, Signature
 from redrive.core.origins import ParsedLetter
-from redrive.core.target_types import target_type_of
+from redrive.core.target_types import TargetType, target_type_of
 from redrive.presentation import policy_statements
 from redrive.presentation.policy_statements import ASSUME_ROLE, EVENTBRIDGE, Statement
 
 _RESOURCE_POLICY, _IDENTITY_POLICY = "resource-based policy", "identity-based policy"
 _RESOURCE = re.compile(r" on resource: (arn:\S+)")
 _ACTIONS = {"sqs:sendmessage": "sqs:SendMessage", "sns:publish": "sns:Publish"}  # As AWS misspells them.
+_LIST = "list --incident {id}"  # The next command, where a retry would send nothing.
+_UNDELIVERABLE = frozenset(Undeliverable)
+NEVER_SENT = frozenset({Origin.BUS, Origin.PIPE, Origin.SUBSCRIBER})
+_RECOVER_BY_HAND = "Redrive cannot send these letters as they are. Show one to see how to recover its event."
 
 
 @dataclass(frozen=True)
@@ -52,11 +56,11 @@ class Diagnosis:
 _GENERAL = {
     Cause.THROTTLED: Diagnosis(
         "The target is getting more than its quota or capacity allows.",
-        "Raise the target's limit, or send it less. Redrive goes on at the rate that it accepts.",
+        "Raise the target's limit, or send it less.",
     ),
     Cause.TRANSIENT: Diagnosis(
         "The target is down, slow or failing.",
-        "Bring the target back. Redrive probes it with one letter at a time, and resumes by itself.",
+        "Bring the target back.",
     ),
     Cause.DENIED: Diagnosis(
         "The sender is not permitted to deliver to the target.",
@@ -96,7 +100,7 @@ _BUS_KEY = Diagnosis(
     "EventBridge cannot use the bus's KMS key.",
     f"Enable the key, and let {EVENTBRIDGE} use kms:Decrypt and kms:GenerateDataKey in its policy. "
     "Showing a letter says how to recover its event.",
-    "list --incident {id}",
+    _LIST,
 )
 _ENDPOINT_CREDENTIALS = Diagnosis(
     "The endpoint refuses the credentials.",
@@ -126,7 +130,7 @@ _DRILL = Diagnosis(
 _NO_TARGET = Diagnosis(
     "These messages name no target, so Redrive cannot send them.",
     "Read a letter to see where it came from. Export or discard them.",
-    "list --incident {id}",
+    _LIST,
 )
 _CONSUMER_FAILED = Diagnosis(
     "The queue's consumer failed on these messages again and again. SQS does not say why.",
@@ -151,18 +155,29 @@ _BY_ERROR_CODE = {
 }
 
 
-def diagnose(incident: Incident, evidence: Evidence | None = None) -> Diagnosis:
-    evidence = evidence or Evidence()
-    return (
-        _without_evidence(incident)
+def diagnose(incident: Incident, evidence: Evidence | None = None, state: State | None = None) -> Diagnosis:
+    """`state` is that of the letters to explain, if not the incident's most urgent."""
+    evidence, state = evidence or Evidence(), state or incident.state
+    diagnosis = (
+        _without_evidence(incident, state)
         or _denied(incident, evidence)
         or _missing(incident, evidence)
         or _broken_rendering(incident, evidence)
         or _GENERAL[incident.cause]
     )
+    if diagnosis.then != _LIST and _cannot_be_sent(incident, state):
+        return replace(diagnosis, fix=f"{diagnosis.fix} {_RECOVER_BY_HAND}", then=_LIST)
+    return diagnosis
 
 
-def _without_evidence(incident: Incident) -> Diagnosis | None:
+def _cannot_be_sent(incident: Incident, state: State) -> bool:
+    """As far as the counters show. They hold the reason of the latest letter only."""
+    # A subscription's letters go to its subscriber, whatever type its own ARN has.
+    has_no_route = incident.origin is not Origin.SNS and target_type_of(incident.target) is TargetType.OTHER
+    return has_no_route or incident.origin in NEVER_SENT or incident.reason_for(state) in _UNDELIVERABLE
+
+
+def _without_evidence(incident: Incident, state: State) -> Diagnosis | None:
     if incident.is_drill:
         return _DRILL
     if not incident.target:
@@ -171,10 +186,10 @@ def _without_evidence(incident: Incident) -> Diagnosis | None:
         return _CONSUMER_FAILED
     if not incident.cause.is_temporary:
         return _by_signature(incident.signature_parts)
-    if incident.state is not State.PARKED:
+    if state is not State.PARKED:
         return None
     # The error would have passed by itself, so what needs explaining is why the letters were parked.
-    reason = Reason.read(incident.reason)
+    reason = Reason.read(incident.reason_for(state))
     if reason in AGE_LIMITS:
         return _AGED_OUT
     return _AWAITING_AN_OPERATOR if reason in AWAITING_AN_OPERATOR else None
@@ -304,7 +319,7 @@ def _broken_rendering(incident: Incident, evidence: Evidence) -> Diagnosis | Non
         "held an object or a quote, or one outside quotes had no value.",
         "Mend the template. The letters hold only the broken text: write each anew with retry --edit, "
         "or replay the events from an archive and discard these.",
-        "list --incident {id}",
+        _LIST,
         exhibits,
     )
 

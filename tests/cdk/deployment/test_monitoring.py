@@ -116,7 +116,7 @@ def test_another_accounts_queue_has_no_metrics_here_to_watch(app, stack, triage)
 def test_every_alarm_has_its_own_name_and_ends_with_the_next_command(deployed):
     alarms = deployed.all("Redrive", ALARM) + deployed.all("Shop", ALARM)
 
-    assert len({each["AlarmName"] for each in alarms}) == len(alarms) == 12
+    assert len({each["AlarmName"] for each in alarms}) == len(alarms) == 13
     for alarm in alarms:
         meaning, command = alarm["AlarmDescription"].split("\n\nNext: ")
         assert list(dimensions(alarm).values())[-1] in meaning
@@ -131,16 +131,25 @@ def test_each_functions_errors_are_watched(deployed):
     assert watched(deployed, "Errors", "Redrive") == [{"FunctionName": f["FunctionName"]} for f in functions]
 
 
-def test_the_heartbeat_alarm_watches_the_metric_that_the_sweep_really_emits(deployed, no_aws):
-    sweep = deployed.one("Redrive", "AWS::Lambda::Function", FunctionName="redrive-prod-sweep")
+@pytest.mark.parametrize(
+    ("name", "event", "comparison"),
+    [
+        ("sweep", "'swept', **totals([])", "LessThanThreshold"),
+        ("triage", "'ledger failed', count=3", "GreaterThanOrEqualToThreshold"),
+    ],
+)
+def test_an_alarm_watches_the_metric_that_its_function_really_emits(
+    deployed, no_aws, name, event, comparison
+):
+    function = deployed.one("Redrive", "AWS::Lambda::Function", FunctionName=f"redrive-prod-{name}")
     script = (
         "from lambdas.runtime import log, metrics; from redrive.core.incidents.incident import totals;"
-        "log('swept', **totals([])); metrics.flush_metrics()"
+        f"log({event}); metrics.flush_metrics()"
     )
     printed = subprocess.check_output(
         [sys.executable, "-c", script],
         cwd=Path(__file__).parents[3],
-        env=os.environ | sweep["Environment"]["Variables"],
+        env=os.environ | function["Environment"]["Variables"],
     )
 
     record = json.loads(printed.splitlines()[-1])
@@ -148,7 +157,7 @@ def test_the_heartbeat_alarm_watches_the_metric_that_the_sweep_really_emits(depl
     (metric,), (names,) = emitted["Metrics"], emitted["Dimensions"]
     alarm = deployed.one("Redrive", ALARM, Namespace=emitted["Namespace"], MetricName=metric["Name"])
     assert dimensions(alarm) == {name: record[name] for name in names}
-    assert alarm["ComparisonOperator"] == "LessThanThreshold"
+    assert alarm["ComparisonOperator"] == comparison
 
 
 def test_other_stacks_find_the_topic_through_a_parameter_and_its_own_stack_directly(deployed):

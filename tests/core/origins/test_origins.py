@@ -3,6 +3,7 @@ import json
 import pytest
 
 from redrive.core import origins
+from redrive.core.origins.lambda_ import crash
 from tests.support.messages import (
     FUNCTION,
     QUEUE,
@@ -118,3 +119,47 @@ def test_a_destination_record_gives_up_its_payload_byte_for_byte():
 )
 def test_only_the_name_of_a_handlers_exception_enters_its_signature(error_type, signature):
     assert letter_of(destination_record(errorType=error_type, errorMessage="secret")).signature == signature
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "KeyError",
+        "_Private",
+        "Runtime.ImportModuleError",
+        "Odd.",
+        "AssertionError [ERR_ASSERTION]",
+        "Function<KeyError>",
+        "Init<LoadError>",
+        "Function<Billing::CardDeclined>",
+        "com.shop.Billing$CardDeclined",
+        "software.amazon.awssdk.services.dynamodb.model.ProvisionedThroughputExceededException",
+        "Billing+Declined",
+        "FaultException`1",
+        "*net.OpError",
+        "Failure[main.Order]",
+        "App\\Billing\\Declined",
+        "&alloc::boxed::Box<dyn core::error::Error + core::marker::Send + core::marker::Sync>",
+        "SdkError<GetItemError, Response<Body>>",
+    ],
+)
+def test_each_runtimes_spelling_of_a_type_is_its_own_signature(name):
+    assert crash({"errorType": name}).signature == f"handler raised {name}"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "card declined",
+        "Smith, Jane",
+        "Function<jane@example.com>",
+        "Function<Order88120>",
+        "Function<no such user>",
+        "https://example.com/a",
+        "A<B" * 10_000,
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_type_that_could_be_data_stays_out_of_the_signature(text):
+    assert crash({"errorType": text}).signature == "handler failed"

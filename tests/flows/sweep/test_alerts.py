@@ -1,11 +1,19 @@
+import json
 import uuid
 from collections import Counter
 
 import pytest
 
+from redrive.aws.delivery.routes import ROUTES
+from redrive.core.incidents.activity import IncidentActivity
+from redrive.core.incidents.alert_state import AlertState
 from redrive.core.incidents.rule_health import RuleMetrics
+from redrive.core.jobs.controls import Pause
 from redrive.core.jobs.verbs import Verb
+from redrive.core.letters.enums import Origin, State
+from redrive.core.letters.selectors import Selectors
 from redrive.flows import controls
+from redrive.presentation.diagnosis import NEVER_SENT
 from tests.simulation.scheduler import START, Faults
 from tests.simulation.world import Simulation
 from tests.support.messages import FUNCTION, QUEUE, SIBLING, arn, dead_letter, denial, event, suffix
@@ -79,12 +87,12 @@ def test_an_incidents_life():
     assert after(simulation, 2, denied()) == ["regressed critical"]
 
 
-def test_a_relapse_between_two_sweeps_is_told():
+def test_a_relapse_between_two_sweeps_is_told_though_the_counters_cannot_prove_it_one():
     simulation = Simulation(alerts=True)
     assert after(simulation, 5 * MINUTE, denied(3)) == ["open critical"]
     simulation.services.nudges.alerts = lambda: None
     simulation.order(Verb.DISCARD, wait=1)
-    assert after(simulation, MINUTE, denied()) == ["regressed critical"]
+    assert after(simulation, MINUTE, denied()) == ["open critical"]
 
 
 def test_parked_letters_warn_at_once_and_delivered_ones_say_nothing():
@@ -108,6 +116,140 @@ def test_a_long_healthy_drain_is_no_outage_but_letters_near_max_age_are_news():
     assert after(simulation, 47 * MINUTE, [dead_letter(body=event(at=START)) for _ in range(330)]) == []
     simulation.run(5 * MINUTE)
     assert "near their max_age" in " ".join(simulation.alerts[0].text.split())
+
+
+def throttled(simulation, count=1, **how):
+    return [dead_letter(body=event(at=simulation.now), **how) for _ in range(count)]
+
+
+def stale(simulation, count=1):
+    """Parked letters, of the same incident as `throttled` gives."""
+    return throttled(simulation, count, exhausted="MaximumEventAgeInSeconds")
+
+
+def last_text(simulation):
+    return " ".join(simulation.alerts[-1].text.split())
+
+
+def test_an_outage_is_told_though_its_incident_has_old_parked_letters_and_again_when_it_returns():
+    simulation = Simulation(alerts=True)
+    assert after(simulation, 3 * HOUR, stale(simulation, 200)) == ["open warning"]
+    for _ in range(2):
+        simulation.targets[QUEUE].failing = "InternalError"
+        assert after(simulation, 10 * MINUTE - 1, throttled(simulation, 15)) == []
+        simulation.run(MINUTE + 2)
+        assert "15 letters waiting for sqs:fulfilment. Redrive keeps trying" in last_text(simulation)
+        assert "retry" not in last_text(simulation)
+        assert after(simulation, HOUR) == ["escalating warning"]
+        simulation.targets[QUEUE].failing = ""
+        assert after(simulation, HOUR) == []
+        assert simulation.totals().keys() == {"parked", "delivered"}
+
+
+def test_a_partial_retry_is_no_regression():
+    simulation = Simulation(alerts=True)
+    assert after(simulation, 10, denied()) == ["open critical"]
+    assert after(simulation, 10, denied(5)) == []
+    simulation.order(Verb.RETRY, Selectors(limit=1))
+    assert after(simulation, HOUR) == ["escalating critical"]
+    assert simulation.totals() == {"held": 5, "delivered": 1}
+
+
+def test_letters_that_come_after_an_alert_are_told_within_the_hour_and_ever_less_often():
+    simulation = Simulation(alerts=True)
+    assert after(simulation, MINUTE, denied(1000)) == ["open critical"]
+    hours = [n / 2 for n in range(1, 33) if after(simulation, 30 * MINUTE + 4, denied())]
+    assert hours == [1, 3, 7, 15]
+
+
+def test_letters_that_flow_through_an_incident_do_not_put_off_the_reminder_of_its_parked_ones():
+    simulation = Simulation(alerts=True)
+    assert after(simulation, MINUTE, stale(simulation)) == ["open warning"]
+    news = [each for _ in range(3) for each in after(simulation, 8 * HOUR + 1, throttled(simulation))]
+    assert news == ["reminder warning"]
+
+
+def test_an_alert_counts_the_letters_behind_a_hold_and_those_that_come_later_get_their_own():
+    simulation = Simulation(alerts=True)
+    simulation.targets[QUEUE].failing = "InternalError"
+    assert after(simulation, MINUTE, throttled(simulation, 7)) == []
+    simulation.dead_letter(denied(2))
+    simulation.run(2)
+    assert "Stuck behind them, and not being sent: 7 waiting letters." in last_text(simulation)
+    holder = simulation.alerts[-1].attributes["incident"]
+    simulation.targets[QUEUE].failing = ""
+    assert after(simulation, 9 * MINUTE, throttled(simulation, 3)) == ["open critical"]
+
+    simulation.run(2 * MINUTE)
+    assert f"Redrive is not sending 10 of them until {holder} is retried." in last_text(simulation)
+    assert f"redrive retry --incident {holder}" in last_text(simulation)
+    assert "keeps trying" not in last_text(simulation)
+    assert told(simulation) == ["open warning"]
+    simulation.order(Verb.RETRY, Selectors(states=(State.HELD,)))
+    assert after(simulation, HOUR) == ["resolved info"] * 2
+
+
+def pause(simulation):
+    simulation.ask(lambda: controls.pause(simulation.services, [QUEUE], "me", ""))
+
+
+def test_a_paused_lanes_letters_are_told_as_they_near_max_age_and_no_retry_is_advised():
+    simulation = Simulation(toml='[[target]]\nmatch = "*"\nmax_age = "10h"', alerts=True)
+    pause(simulation)
+    too_old = dead_letter(body=event(at=START - DAY))
+    assert after(simulation, 8 * HOUR - 2, [too_old, *throttled(simulation, 3)]) == ["open warning"]
+    simulation.run(MINUTE + 2)
+    assert "near their max_age" in last_text(simulation)
+    assert after(simulation, HOUR) == ["escalating warning"]
+    simulation.run(2 * HOUR)
+    assert "4 letters parked" in last_text(simulation)
+    assert "Delivery to this target is paused" in last_text(simulation)
+    assert "redrive retry" not in last_text(simulation)
+
+
+def test_the_time_behind_a_pause_is_no_outage():
+    simulation = Simulation(alerts=True)
+    pause(simulation)
+    simulation.targets[QUEUE].failing = "InternalError"
+    assert after(simulation, HOUR, throttled(simulation)) == []
+    simulation.ask(lambda: controls.resume(simulation.services, simulation.ledger.read(Pause), "me", ""))
+    assert after(simulation, 10 * MINUTE - 1) == []
+    assert after(simulation, 3 * MINUTE) == ["open warning"]
+
+
+def test_no_retry_is_advised_of_letters_that_redrive_cannot_send():
+    assert set(Origin) - set(ROUTES) == NEVER_SENT
+    simulation = Simulation(alerts=True)
+    simulation.dead_letter(denied(target=arn("redshift", "cluster:sales")))
+    simulation.run(2)
+    assert "redrive list --incident" in last_text(simulation)
+    assert "redrive retry" not in last_text(simulation)
+
+
+def test_what_ends_and_returns_during_a_mute_is_told_after_it_and_the_timeline_has_only_what_was_sent():
+    simulation = Simulation(alerts=True)
+    assert after(simulation, 2, denied(3)) == ["open critical"]
+    (incident,) = simulation.ledger.books.values()
+    simulation.ask(lambda: controls.mute(simulation.services, incident, 10 * MINUTE, "me", ""))
+    simulation.order(Verb.DISCARD)
+    assert after(simulation, 9 * MINUTE, denied()) == []
+    assert after(simulation, 2 * MINUTE) == ["regressed critical"]
+    (state,) = simulation.ledger.stored(AlertState)
+    assert [each.type for each in state.timeline] == ["open", "regressed"]
+
+
+@pytest.mark.parametrize("letters", [stale, throttled, lambda simulation, count: denied(count)])
+def test_the_first_releases_records_cause_no_alert_after_an_upgrade(letters):
+    simulation = Simulation(alerts=True)
+    simulation.targets[QUEUE].failing = "InternalError"
+    assert len(after(simulation, 20 * MINUTE, letters(simulation, 5))) == 1
+    later_fields = {"told", "waiting_since", "was_stopped", "oldest_since"}
+    for key, (text, revision) in simulation.ledger.records.items():
+        if key[0] in (AlertState, IncidentActivity):
+            kept = {name: value for name, value in json.loads(text).items() if name not in later_fields}
+            simulation.ledger.records[key] = json.dumps(kept), revision
+    assert after(simulation, 30 * MINUTE, letters(simulation, 1)) == []
+    assert after(simulation, 30 * MINUTE) != []  # For the letter that came since.
 
 
 def test_a_mute_holds_alerts_back_until_it_ends():

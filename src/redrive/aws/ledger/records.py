@@ -11,7 +11,7 @@ from redrive.core.delivery.handover import Handover
 from redrive.core.delivery.lane import Lane
 from redrive.core.delivery.pacing import PacerState, RecentRound
 from redrive.core.incidents.activity import IncidentActivity, Sample
-from redrive.core.incidents.alert_state import AlertState, AlertType, SentAlert
+from redrive.core.incidents.alert_state import AlertState, AlertType, SentAlert, ToldCondition
 from redrive.core.jobs.controls import Mute, Pause
 from redrive.core.jobs.outcomes import Ending, Outcome
 from redrive.core.jobs.records import Job, JobProgress, LaneJob, SelectionPage
@@ -48,6 +48,13 @@ def _rows(stored_as: str, attribute: str, row_type: Any, *columns: str) -> Field
     )
 
 
+def _optional(field: Field) -> Field:
+    """The same field, left out while its attribute is None."""
+    dump = field.dump
+    assert dump
+    return field._replace(dump=lambda value: OMIT if value is None else dump(value))
+
+
 def _pace(stored_as: str, attribute: str) -> Field:
     return Field(stored_as, attribute, lambda stored: PacerState(**PACE.load(stored)), PACE.dump)
 
@@ -58,6 +65,7 @@ def _record_type(table: str, partition: str, *fields: Field) -> RecordType:
 
 
 _ENTRY_COLUMNS = "since", "sent", "id", "size", "region"
+_TOLD_COLUMNS = "condition", "at", "letters", "last_entered_at", "received", "updates"
 
 
 def _load_entry(row: list[Any]) -> IndexEntry | None:
@@ -141,6 +149,9 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
         Field("opened_at", "opened_at"),
         Field("attended_at", "last_finished_at"),
         _rows("samples", "samples", Sample, "minute", "received", "delivered", "discarded"),
+        Field("waiting_since", "waiting_since", if_absent=None),
+        Field("was_stopped", "was_stopped"),
+        Field("oldest_since", "oldest_since"),
         Field("checked_at", "checked_at"),
         Field("mended_at", "mended_at"),
         Field("released_at", "released_at"),
@@ -156,6 +167,7 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
         Field("mended_at", "mended_sent_at"),
         _rows("timeline", "timeline", SentAlert, "at", "type", "unfinished"),
         Field("claimed_until", "claimed_until"),
+        _optional(_rows("told", "told", ToldCondition, *_TOLD_COLUMNS)),
     ),
     Job: _record_type(
         ORDERS,

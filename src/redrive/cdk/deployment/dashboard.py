@@ -37,6 +37,7 @@ def create(scope: Construct, names: Names, alarms: Sequence[cloudwatch.CfnAlarm]
     ours = " AND ".join(names.prefix.split("-"))
     dlq_ages = _search("AWS/SQS,QueueName", "ApproximateAgeOfOldestMessage", f"QueueName=({ours})", "Maximum")
     moves = [metrics.entered(state) for state in State]
+    arrivals = [metrics.RECEIVED, *moves, metrics.NOT_STORED]
     standing = [metrics.standing(state) for state in _UNFINISHED]
     watched = [cloudwatch.Alarm.from_alarm_arn(alarm, "Arn", alarm.attr_arn) for alarm in alarms]
     return cloudwatch.Dashboard(
@@ -47,7 +48,7 @@ def create(scope: Construct, names: Names, alarms: Sequence[cloudwatch.CfnAlarm]
             [_graph(f"{title} ({name})", _of_rules(name)) for name, title in _OF_RULES.items()],
             [
                 _graph("Letters now", own("sweep", *standing, statistic="Maximum")),
-                _graph("Arrivals, by triage's decision", own("triage", metrics.RECEIVED, *moves)),
+                _graph("Arrivals, by triage's decision", own("triage", *arrivals)),
                 _graph("Changes by dispatch", own("dispatch", *moves)),
                 _graph("Redeliveries refused", own("dispatch", metrics.THROTTLED, metrics.FAILED)),
             ],

@@ -70,6 +70,17 @@ _UNREAD = _AlarmType(
     threshold=240,
     seconds=60,
 )
+_NOT_STORING = _AlarmType(
+    "not-stored",
+    METRIC_NAMESPACE,
+    metrics.NOT_STORED,
+    "The function {subject} has failed more than once in ten minutes to write messages to the ledger. They "
+    "stay in their dead-letter queues, with no alert, and are lost when a queue's retention runs out. Check "
+    "the ledger's tables, bucket and key.",
+    seconds=60,
+    breaches=2,
+    periods=10,
+)
 _FAILING = _AlarmType(
     "errors",
     "AWS/Lambda",
@@ -103,8 +114,11 @@ class Alarms(Construct):
         return cast(Self, scope.node.try_find_child(_ID)) or cls(scope, names, topic_arn)
 
     def watch_functions(self) -> list[cloudwatch.CfnAlarm]:
-        sweep = self._names.function("sweep")
-        alarms = [self._add(_SILENT, "sweep", sweep, {metrics.DIMENSION: sweep}, self._tail("sweep"))]
+        sweep, triage = self._names.function("sweep"), self._names.function("triage")
+        alarms = [
+            self._add(_SILENT, "sweep", sweep, {metrics.DIMENSION: sweep}, self._tail("sweep")),
+            self._add(_NOT_STORING, "triage", triage, {metrics.DIMENSION: triage}, self._tail("triage")),
+        ]
         for function in ("triage", "dispatch", "sweep"):
             name = self._names.function(function)
             alarms.append(self._add(_FAILING, function, name, {"FunctionName": name}, self._tail(function)))

@@ -11,6 +11,7 @@ HEARTBEAT = "Heartbeat"
 RECEIVED = "Received"
 THROTTLED = "Throttled"
 FAILED = "RedeliveryFailed"
+NOT_STORED = "NotStored"
 
 
 def entered(state: State) -> str:
@@ -30,6 +31,8 @@ def metrics_of_event(event: str, facts: Mapping[str, Any]) -> Iterator[tuple[str
             yield RECEIVED, facts["count"]
     elif event in ("throttled", "redelivery failed"):
         yield THROTTLED if event == "throttled" else FAILED, facts["count"]
+    elif event == "ledger failed":
+        yield NOT_STORED, facts["count"]
     elif event == "paused by residency":
         yield "LanesPausedByResidency", len(facts["lanes"])
     elif event == "swept":

@@ -39,6 +39,10 @@ class IncidentActivity(Record):
     opened_at: float = 0  # Zero while it has no unfinished letters.
     last_finished_at: float = 0  # When one of its letters was last delivered or discarded.
     samples: list[Sample] = field(default_factory=list)
+    # Since when it has had waiting letters, or since they were last let go. None if 0.1.0 wrote the record.
+    waiting_since: float | None = 0
+    was_stopped: bool = False  # A pause or a hold kept its waiting letters back.
+    oldest_since: float = 0  # When the age of its oldest waiting letter began, at the last look.
     checked_at: float = 0  # When its rule's metrics were last read.
     mended_at: float = 0  # When those metrics last showed that deliveries work again.
     released_at: float = 0  # When auto_release last started a job for it.
@@ -55,6 +59,23 @@ class IncidentActivity(Record):
         self.opened_at = self.open_since(incident) if is_open else 0
         self.samples = _thinned([*self.samples, sample], now)
         return True
+
+    def note_waiting(self, incident: Incident, now: float, *, stopped: bool) -> bool:
+        """Returns whether anything has changed, as `take_sample` does."""
+        before = self.waiting_since or 0, self.was_stopped, self.oldest_since
+        if not incident.counts[State.WAITING]:
+            self.waiting_since, self.was_stopped, self.oldest_since = 0, False, 0
+        else:
+            self.waiting_since, self.was_stopped = self.waiting_from(incident, now, stopped=stopped), stopped
+        return before != (self.waiting_since, self.was_stopped, self.oldest_since)
+
+    def waiting_from(self, incident: Incident, now: float, *, stopped: bool) -> float:
+        """When its letters began to wait. Time behind a pause or a hold that is over is left out."""
+        if self.was_stopped and not stopped:
+            return now
+        if self.waiting_since is None and self.opened_at and not incident.held_or_parked:
+            return self.opened_at
+        return self.waiting_since or incident.last_entered(State.WAITING)
 
     def open_since(self, incident: Incident) -> float:
         """When the incident last went from no unfinished letters to some."""

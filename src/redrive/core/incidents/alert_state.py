@@ -1,5 +1,6 @@
 """Decides whether an incident needs an alert now, and of which type."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
@@ -13,18 +14,26 @@ from redrive.core.util.open_enum import OpenEnum
 _REMIND_AFTER = 86400
 _GROWTH = 10
 _QUIET_AFTER_ALERT = 120  # The first burst is still arriving when the opening alert goes.
-_NEAR_AGE_LIMIT = 0.8
+_FIRST_UPDATE_AFTER = 3600  # For letters that came after an alert. It doubles while they keep coming.
+_MOST_DOUBLINGS = 5
 _MAX_TIMELINE = 30
 
 
 class AlertCondition(IntEnum):
-    """Why an incident needs a person, from the least urgent to the most."""
+    """One reason why an incident needs a person. It may have several, and each is told for itself.
 
-    NONE = 0
-    OUTAGE = 1
+    The numbers are stored. Of the conditions in one alert, the highest comes first.
+    """
+
+    STALLED = 1
     EXPIRING = 2
     PARKED = 3
     HELD = 4
+
+    @property
+    def state(self) -> State:
+        """That of the letters that it is about."""
+        return {AlertCondition.HELD: State.HELD, AlertCondition.PARKED: State.PARKED}.get(self, State.WAITING)
 
 
 class AlertType(OpenEnum):
@@ -38,20 +47,44 @@ class AlertType(OpenEnum):
     MENDED = "looks mended"
 
 
+class News(NamedTuple):
+    """The type of an alert, and the conditions that it tells of."""
+
+    type: AlertType
+    conditions: Collection[AlertCondition] = ()
+
+
+class Hold(NamedTuple):
+    """An incident that keeps waiting letters from being sent until it is retried, and their number."""
+
+    by: Incident
+    stuck: int
+
+
+class Obstacles(NamedTuple):
+    """What an alert says of the lane: why an incident's letters are not moving, and whose it holds up."""
+
+    paused: bool = False
+    hold: Hold | None = None  # On its own waiting letters.
+    stuck_behind_it: int = 0  # Waiting letters, of any incident.
+    probing: bool = False  # The breaker is open, and canaries are going.
+
+
 class DueAlert(NamedTuple):
     """An alert that has been decided on, and has yet to be worded and sent."""
 
     type: AlertType
     incident: Incident
-    condition: AlertCondition
+    conditions: tuple[AlertCondition, ...]  # The most urgent first.
     since: float
     released: bool = False  # auto_release has started a job for the incident.
+    obstacles: Obstacles = Obstacles()
 
     @property
     def severity(self) -> str:
         if self.type in (AlertType.RESOLVED, AlertType.MENDED) or self.incident.is_drill:
             return "info"
-        return "critical" if self.condition is AlertCondition.HELD else "warning"
+        return "critical" if AlertCondition.HELD in self.conditions else "warning"
 
 
 class SentAlert(NamedTuple):
@@ -62,18 +95,54 @@ class SentAlert(NamedTuple):
     unfinished: int
 
 
+class ToldCondition(NamedTuple):
+    """A condition that has not ended, as the last alert about it found the incident."""
+
+    condition: int
+    at: float
+    letters: int  # In the condition's state.
+    last_entered_at: float  # When a letter had last come into that state.
+    received: int
+    updates: int = 0  # Alerts in a row that told of further letters.
+
+    def has_new_letters(self, incident: Incident) -> bool:
+        state = AlertCondition(self.condition).state
+        return incident.counts[state] > self.letters or incident.last_entered(state) > self.last_entered_at
+
+    def next_alert(self, incident: Incident, now: float) -> AlertType | None:
+        condition, elapsed = AlertCondition(self.condition), now - self.at
+        letters = incident.counts[condition.state]
+        # The number of waiting letters says nothing of how many are near their age limit.
+        if condition is not AlertCondition.EXPIRING and self.has_new_letters(incident):
+            is_urgent = letters >= _GROWTH * self.letters or self._may_all_be_new(incident, letters)
+            wait = _QUIET_AFTER_ALERT if is_urgent else _FIRST_UPDATE_AFTER * 2**self.updates
+            if elapsed >= min(wait, _REMIND_AFTER):
+                return AlertType.ESCALATING if letters > self.letters else AlertType.OPEN
+        return AlertType.REMINDER if elapsed >= _REMIND_AFTER else None
+
+    def _may_all_be_new(self, incident: Incident, letters: int) -> bool:
+        """Whoever dealt with the letters of the last alert may think that none is left.
+
+        The counters cannot tell whether there was a moment with none, so this is never called a regression.
+        """
+        # Letters that arrive as waiting are received too, and most of them need nobody.
+        none_came_as_waiting = incident.last_entered(State.WAITING) <= self.at
+        return none_came_as_waiting and letters <= incident.received - self.received
+
+
 @dataclass
 class AlertState(Record):
     """What one channel has been told about one incident."""
 
     phase: AlertType | None = None  # That of the last alert that was not a reminder or "looks mended".
-    condition: int = AlertCondition.NONE  # This and the next two are as that alert gave them.
+    condition: int = 0  # The most urgent. This and the next two are as that alert gave them.
     unfinished: int = 0
     received: int = 0
     sent_at: float = 0  # Of the last alert of any type.
     mended_sent_at: float = 0
     timeline: list[SentAlert] = field(default_factory=list)
     claimed_until: float = 0  # A sweep is sending an alert, and others leave it alone until then.
+    told: list[ToldCondition] | None = None  # None until a release after 0.1.0 has had a condition to note.
 
     @staticmethod
     def id_of(channel: str, incident: str) -> str:
@@ -83,59 +152,78 @@ class AlertState(Record):
     def incident(self) -> str:
         return self.id.rpartition("#")[2]
 
+    def forget_ended(self, incident: Incident, lasting: Collection[AlertCondition]) -> bool:
+        """Forget every other condition, so that it is told again if it returns. True if any was forgotten."""
+        told = self._told(incident)
+        kept = [each for condition, each in told.items() if condition in lasting]
+        if len(kept) == len(told):
+            return False
+        self.told = kept
+        return True
+
     def next_alert(
-        self, incident: Incident, activity: IncidentActivity, condition: AlertCondition, now: float
-    ) -> AlertType | None:
+        self, incident: Incident, activity: IncidentActivity, present: Collection[AlertCondition], now: float
+    ) -> News | None:
         if incident.is_drill:
             # One alert for each drill, however soon after the last, and no more.
-            return AlertType.OPEN if condition and incident.received > self.received else None
+            return News(AlertType.OPEN, present) if present and incident.received > self.received else None
         if self.phase is None:
-            return AlertType.OPEN if condition else None
+            return News(AlertType.OPEN, present) if present else None
         if self.phase is AlertType.RESOLVED:
-            return AlertType.REGRESSED if condition else None
+            return News(AlertType.REGRESSED, present) if present else None
         if not incident.unfinished:
-            return AlertType.RESOLVED
-        return self._next_while_open(incident, activity, condition, now) if condition else None
+            return News(AlertType.RESOLVED)
+        return self._next_while_open(incident, activity, present, now)
 
-    def record_sent(
-        self, alert_type: AlertType, incident: Incident, condition: AlertCondition, now: float
-    ) -> None:
-        if alert_type is AlertType.MENDED:
+    def record_sent(self, alert: DueAlert, now: float) -> None:
+        incident, told = alert.incident, self._told(alert.incident)
+        for condition in alert.conditions:
+            before, state = told.get(condition), condition.state
+            updates = before.updates + 1 if before and before.has_new_letters(incident) else 0
+            if before and incident.counts[state] >= _GROWTH * before.letters:
+                updates = 0  # It is a far larger incident now, so the next update is not put off.
+            told[condition] = ToldCondition(
+                condition,
+                now,
+                incident.counts[state],
+                incident.last_entered(state),
+                incident.received,
+                min(updates, _MOST_DOUBLINGS),
+            )
+        self.told = list(told.values())
+        if alert.type is AlertType.MENDED:
             self.mended_sent_at = now
-        elif alert_type is not AlertType.REMINDER:
-            self.phase, self.condition = alert_type, condition
+        elif alert.type is not AlertType.REMINDER:
+            self.phase, self.condition = alert.type, max(alert.conditions, default=0)
             self.unfinished, self.received = incident.unfinished, incident.received
         self.sent_at, self.claimed_until = now, 0
-        self.timeline = [*self.timeline, SentAlert(now, alert_type, incident.unfinished)][-_MAX_TIMELINE:]
+        self.timeline = [*self.timeline, SentAlert(now, alert.type, incident.unfinished)][-_MAX_TIMELINE:]
 
     def _next_while_open(
-        self, incident: Incident, activity: IncidentActivity, condition: AlertCondition, now: float
-    ) -> AlertType | None:
-        quiet_is_over = now >= self.sent_at + _QUIET_AFTER_ALERT
-        arrived_since_alert = incident.received - self.received
-        if incident.unfinished <= arrived_since_alert:
-            # All that people were told of is dealt with, and it has come back between two sweeps.
-            return AlertType.REGRESSED if quiet_is_over else None
-
-        is_more_urgent = condition > self.condition
-        has_grown = incident.unfinished >= _GROWTH * self.unfinished
-        if is_more_urgent or (has_grown and quiet_is_over):
-            return AlertType.ESCALATING
-
+        self, incident: Incident, activity: IncidentActivity, present: Collection[AlertCondition], now: float
+    ) -> News | None:
+        told = self._told(incident)
+        untold = AlertType.ESCALATING if told else AlertType.OPEN
+        due = {each: told[each].next_alert(incident, now) if each in told else untold for each in present}
+        if changed := [each for each in present if due[each] in (AlertType.ESCALATING, AlertType.OPEN)]:
+            is_worse = AlertType.ESCALATING in due.values()
+            return News(AlertType.ESCALATING if is_worse else AlertType.OPEN, changed)
         if activity.looks_mended(incident) and self.mended_sent_at < incident.last_at:
-            return AlertType.MENDED
+            return News(AlertType.MENDED)
+        return News(AlertType.REMINDER, present) if AlertType.REMINDER in due.values() else None
 
-        untouched_since = max(self.sent_at, activity.last_finished_at)
-        return AlertType.REMINDER if now >= untouched_since + _REMIND_AFTER else None
+    def _told(self, incident: Incident) -> dict[AlertCondition, ToldCondition]:
+        told = self._told_by_first_release(incident) if self.told is None else self.told
+        return {AlertCondition(each.condition): each for each in told}
 
-
-def condition_of(incident: Incident, *, stalled: bool, oldest_age: float, max_age: float) -> AlertCondition:
-    if incident.counts[State.HELD]:
-        return AlertCondition.HELD
-    if incident.counts[State.PARKED]:
-        return AlertCondition.PARKED
-    if not incident.counts[State.WAITING]:
-        return AlertCondition.NONE
-    if oldest_age >= _NEAR_AGE_LIMIT * max_age:
-        return AlertCondition.EXPIRING
-    return AlertCondition.OUTAGE if stalled else AlertCondition.NONE
+    def _told_by_first_release(self, incident: Incident) -> list[ToldCondition]:
+        """Release 0.1.0 stored only the most urgent condition. Its alert counted the other letters too."""
+        conditions = [self.condition] if self.condition else []
+        if self.condition == AlertCondition.EXPIRING:
+            conditions.append(AlertCondition.STALLED)
+        if self.condition == AlertCondition.HELD and incident.last_entered(State.PARKED) <= self.sent_at:
+            conditions.append(AlertCondition.PARKED)
+        letters = self.timeline[-1].unfinished if self.timeline else self.unfinished
+        return [
+            ToldCondition(each, self.sent_at, letters, self.sent_at, self.received) for each in conditions
+        ]

@@ -80,13 +80,21 @@ class Incident:
 
     @property
     def reason(self) -> str:
-        return self.reasons.get(self.state, (0, ""))[1]
+        return self.reason_for(self.state)
 
     @property
     def breakdown(self) -> str:
         return (
             ", ".join(f"{self.counts[state]:,} {state}" for state in URGENCY if self.counts[state]) or "none"
         )
+
+    def reason_for(self, state: State) -> str:
+        """Why the last letter that came into a state did so."""
+        return self.reasons.get(state, (0, ""))[1]
+
+    def last_entered(self, state: State) -> float:
+        """When a letter last came into a state; zero if none has."""
+        return self.reasons.get(state, (0, ""))[0]
 
     def count(self, letter: Letter, sign: int) -> None:
         self.counts[letter.state] += sign

@@ -1,5 +1,6 @@
 """Lambda's letters: an on-failure destination's record, or the bare payload in a function's DLQ."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -32,11 +33,27 @@ _CONDITIONS = {
     ),
 }
 
+# A type as the runtimes spell it: Ruby's `Function<Billing::Declined>`, Java's `Outer$Inner`,
+# PHP's `App\Declined`, .NET's `Outer+Inner`, Go's `*net.OpError`, Node's `TypeError [ERR_X]`,
+# and Rust's `Box<dyn Error + Send>`.
+_IDENTIFIER = r"[A-Za-z_$][\w$]*(?:`\d)?"
+_PATH = rf"[&*]?(?:dyn )?{_IDENTIFIER}(?:(?:[.+\\]|::){_IDENTIFIER})*"
+_BETWEEN_ARGUMENTS = r"(?:[<\[]|[>\]]*(?:, ?| \+ ))"
+_TYPE = re.compile(rf"{_PATH}(?: ?[<\[]{_PATH}(?:{_BETWEEN_ARGUMENTS}{_PATH})*[>\]]+)?", re.ASCII)
+_LONGEST_TYPE = 200
+
+
+def _is_type(name: str) -> bool:
+    """Whether it is safe to show. A handler can put anything here, such as an order's number."""
+    if classify.is_name(name):
+        return True
+    return len(name) <= _LONGEST_TYPE and bool(_TYPE.fullmatch(name)) and not re.search(r"\d{4}", name)
+
 
 def crash(reply: Any) -> Failure:
     """A handler's error. Its type tells bugs apart; its message is the handler's own text."""
     name = text_at(reply, "errorType")
-    signature = f"handler raised {name}" if classify.is_name(name) else "handler failed"
+    signature = f"handler raised {name}" if _is_type(name) else "handler failed"
     return Failure(Cause.CRASHED, signature, name, text_at(reply, "errorMessage"))
 
 

@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from redrive.core.delivery.lane import Lane
 from redrive.core.incidents.activity import IncidentActivity
-from redrive.core.incidents.alert_state import AlertState, AlertType
+from redrive.core.incidents.alert_state import AlertState, AlertType, Hold
 from redrive.core.incidents.incident import Incident, by_urgency
 from redrive.core.jobs.controls import Mute, Pause, pause_of
 from redrive.core.jobs.records import LaneJob
@@ -88,19 +89,35 @@ class Overview:
             return AlertType.RESOLVED
         return AlertType.REGRESSED if last_alerted == AlertType.RESOLVED else last_alerted or AlertType.OPEN
 
-    def stopping_incident(self, lane_id: str) -> Incident | None:
-        """The incident that keeps a lane from automatic delivery."""
-        return next((each for each in self.incidents if each.stops_lane and each.lane == lane_id), None)
+    def hold_on(self, incident: Incident) -> Hold | None:
+        """How many of an incident's waiting letters are stuck behind a hold, and behind which incident.
+
+        An incident with no waiting letters gets the hold that they would meet, with a count of zero.
+        """
+        holder = next((each for each in self._by_lane[incident.lane] if each.stops_lane), None)
+        return Hold(holder, incident.counts[State.WAITING]) if holder else None
+
+    def stuck_behind(self, holder: Incident) -> int:
+        """The waiting letters, of any incident, that this one holds up."""
+        holds = filter(None, map(self.hold_on, self._by_lane[holder.lane]))
+        return sum(hold.stuck for hold in holds if hold.by.id == holder.id)
+
+    def is_stopped(self, incident: Incident) -> bool:
+        """Whether a pause or a hold keeps back any of an incident's waiting letters."""
+        hold = self.hold_on(incident)
+        return bool(self.pause(incident.target) or (hold and hold.stuck))
 
     def lane_health(self, incident: Incident, now: float) -> LaneHealth:
         """That of an incident's lane, as it bears on that incident's letters."""
         lane = self.lane(incident.lane)
         if pause := self.pause(incident.target):
             return LaneHealth(LaneStatus.PAUSED, f"by {pause.caller}", detail_follows_status=True)
-        if stop := self.stopping_incident(lane.id):
-            if stop.signature_parts.forbidden_region:
+        if hold := self.hold_on(incident):
+            if hold.by.signature_parts.forbidden_region:
                 return LaneHealth(LaneStatus.STOPPED, "paused by the residency policy")
-            return LaneHealth(LaneStatus.STOPPED, f"until {stop.id} is retried", detail_follows_status=True)
+            return LaneHealth(
+                LaneStatus.STOPPED, f"until {hold.by.id} is retried", detail_follows_status=True
+            )
         if not incident.counts[State.WAITING]:
             return LaneHealth(LaneStatus.IDLE)
         if lane.pace.backoff_step:
@@ -112,6 +129,13 @@ class Overview:
 
     def pause(self, target: str) -> Pause | None:
         return pause_of(self.pauses, target)
+
+    @cached_property
+    def _by_lane(self) -> dict[str, list[Incident]]:
+        by_lane: dict[str, list[Incident]] = {}
+        for incident in self.incidents:
+            by_lane.setdefault(incident.lane, []).append(incident)
+        return by_lane
 
 
 def running_jobs(ledger: Ledger) -> list[str]:

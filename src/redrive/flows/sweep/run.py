@@ -40,11 +40,12 @@ def sweep(
 
 def take_samples(services: Services, overview: Overview) -> None:
     now = services.clock.now()
-    changed = [
-        overview.activity(each)
-        for each in overview.incidents
-        if overview.activity(each).take_sample(each, now)
-    ]
+    changed = []
+    for incident in overview.incidents:
+        activity = overview.activity(incident)
+        wait_changed = activity.note_waiting(incident, now, stopped=overview.is_stopped(incident))
+        if activity.take_sample(incident, now) or wait_changed:
+            changed.append(activity)
     list(services.parallel_map(services.ledger.write, changed))
 
 
