@@ -126,3 +126,20 @@ def test_a_mute_holds_the_alert_until_it_is_lifted(account, me):
     me.post(f"{page}/mute", off="")
     account.sweep()
     assert len(account.alerts()) == 1
+
+
+def test_a_mute_is_in_the_list_of_jobs(account, me):
+    account.triage(denied())
+    me.post(f"/incidents/{account.letters()[0].incident}/mute", reason="migration", **{"for": "2h"})
+    assert "Mute · migration" in me.read("/jobs")
+
+
+def test_once_the_functions_are_gone_every_page_says_so_and_no_job_is_started(account, me):
+    account.triage(denied())
+    preview = me.post("/retry").location
+    assert "are gone" not in me.read("/")
+    account.destroyed = True
+    account.clock.shift(10)
+    assert all("are gone from us-east-1" in me.read(page) for page in ("/", "/jobs"))
+    assert "No job was started" in words(me.post(preview, 502))
+    assert account.ledger.read(Job) == []

@@ -56,8 +56,15 @@ class Account:
         self.intercept = lambda operation, request, call: call()
         self.dispatch_answers = dispatch.handler
         self.simulate = lambda request: {"EvalDecision": "allowed"}
+        self.destroyed = False  # moto has none of Redrive's functions, since the handlers run here.
         self._config = folder / "redrive.toml"
         lock = threading.RLock()  # moto's conditional writes are not atomic under threads.
+
+        def answer(client, operation, request):
+            is_ours = request.get("FunctionName") == NAMES.function("dispatch")
+            if operation == "GetFunctionConfiguration" and is_ours and not self.destroyed:
+                return {}
+            return _REAL_CALL(client, operation, request)
 
         def api_call(client, operation, request):
             if self.dispatch_answers and _waits_for_dispatch(operation, request):
@@ -67,7 +74,7 @@ class Account:
                 return {"EvaluationResults": [self.simulate(request)]}
             with lock:
                 self.calls.append((operation, request))
-                return self.intercept(operation, request, lambda: _REAL_CALL(client, operation, request))
+                return self.intercept(operation, request, lambda: answer(client, operation, request))
 
         monkeypatch.setattr(BaseClient, "_make_api_call", api_call)
         monkeypatch.setattr(time, "sleep", clock.shift)

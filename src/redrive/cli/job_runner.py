@@ -15,6 +15,8 @@ from redrive.flows.jobs.proposal import Proposal
 from redrive.flows.jobs.reports import Report
 from redrive.presentation import preview_text, views
 
+_FUNCTIONS_CHECK = 5.0  # Seconds. An account may make few such calls to Lambda.
+
 job_options = options.together(
     options.reason,
     options.yes,
@@ -33,6 +35,7 @@ def run(
     if not proposal.selection:
         output.say(proposal.nothing_matches, stderr=True)
         return True
+    deployment.require_functions()
     caller = deployment.caller
     _print_preview(proposal.job, proposal.preview(deployment.forecaster))
     options.confirm(f"{proposal.job.verb.title()} {units.count(len(proposal.selection))}?", yes)
@@ -56,6 +59,8 @@ def watch(deployment: Deployment, job: Job, *, wait: bool, as_json: bool) -> boo
         output.emit(views.of_job(report))
     else:
         _print_report(deployment, report)
+    if not report.ended:
+        _require_functions(deployment, job)
     left_running = not wait and not report.ended
     return left_running or _went_well(report)
 
@@ -64,11 +69,18 @@ def _went_well(report: Report) -> bool:
     return report.status is JobStatus.DONE
 
 
+def _require_functions(deployment: Deployment, job: Job) -> None:
+    deployment.require_functions(f"Until then {job.id} cannot end.")
+
+
 def _follow(deployment: Deployment, report: Report) -> Report:
-    pause = 0.1
+    pause, next_check = 0.1, time.time() + _FUNCTIONS_CHECK
     with output.progress_bar() as bar:
         task = bar.add_task("", total=report.job.size, note="")
         while not report.ended:
+            if time.time() >= next_check:
+                _require_functions(deployment, report.job)
+                next_check = time.time() + _FUNCTIONS_CHECK
             note = next(iter(report.notes), f"{report.failed:,} failed" if report.failed else "")
             bar.update(task, completed=report.handled, note=output.clip(note, 36))
             pause = min(1.0, pause * 1.3)

@@ -10,6 +10,7 @@ from redrive.aws.errors import AWS_ERRORS
 from redrive.aws.operator import explain_errors
 from redrive.aws.operator.deployment import Deployment
 from redrive.console import markup
+from redrive.console.context import FunctionsCheck
 from redrive.console.guard import Guard, harden
 from redrive.console.pending import PendingProposals
 from redrive.console.views import actions, incidents, jobs, letters, overview
@@ -38,6 +39,7 @@ def create(deployment: Deployment, guard: Guard) -> Flask:
     app.jinja_env.globals.update(AlertType=AlertType, JobStatus=JobStatus, Verb=Verb)
     # Asked now, since the page that says that credentials have expired names the caller too.
     app.jinja_env.globals.update(caller_arn=deployment.caller, account=deployment.identity["Account"])
+    app.jinja_env.globals.update(functions=FunctionsCheck(deployment))
     for view in (overview, incidents, letters, jobs, actions):
         app.register_blueprint(view.pages)
 

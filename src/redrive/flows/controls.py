@@ -1,11 +1,11 @@
-"""Pause, resume and mute. Unlike jobs, they take effect by being written."""
+"""Pause, resume and mute. Unlike jobs, they take effect by being written, and each leaves a Control."""
 
 from collections.abc import Sequence
 
 from redrive.core import arn as arns
 from redrive.core.errors import InputError, RedriveError
 from redrive.core.incidents.incident import Incident
-from redrive.core.jobs.controls import EVERYTHING, Mute, Pause
+from redrive.core.jobs.controls import EVERYTHING, Control, ControlVerb, Mute, Pause
 from redrive.core.jobs.records import LaneJob
 from redrive.core.letters.enums import State
 from redrive.core.util.globs import matches_arn
@@ -27,11 +27,14 @@ def targets_named(services: Services, pattern: str | None) -> list[str]:
 
 def pause(services: Services, targets: Sequence[str], caller: str, reason: str) -> None:
     for target in targets:
-        _put(services, Pause(target, caller, reason, services.clock.now()))
+        written = _put(services, Pause(target, caller, reason, services.clock.now()))
+        services.ledger.write(Control.of_pause(written))
 
 
-def resume(services: Services, pauses: Sequence[Pause]) -> None:
+def resume(services: Services, pauses: Sequence[Pause], caller: str, reason: str) -> None:
     for each in pauses:
+        # First, since a pause that is gone leaves nothing from which the sweep could make up for it.
+        services.ledger.write(Control.of(ControlVerb.RESUME, each.id, caller, reason, services.clock.now()))
         services.ledger.delete(each)
     waiting = {each.lane for each in services.ledger.incidents() if each.counts[State.WAITING]}
     for lane in sorted(waiting | {lane_job.lane for lane_job in services.ledger.read(LaneJob)}):
@@ -40,8 +43,10 @@ def resume(services: Services, pauses: Sequence[Pause]) -> None:
 
 def mute(services: Services, incident: Incident, seconds: float, caller: str, reason: str) -> Mute:
     """Zero seconds lifts it."""
-    until = services.clock.now() + seconds
-    return _put(services, Mute(incident.id, until, caller, reason, expires=until + 86400))
+    now = services.clock.now()
+    written = _put(services, Mute(incident.id, now + seconds, caller, reason, expires=now + seconds + 86400))
+    services.ledger.write(Control.of_mute(written, now))
+    return written
 
 
 def _put(services: Services, record: R) -> R:

@@ -10,7 +10,7 @@ from redrive.core.letters.selectors import Selectors
 from redrive.core.util import units
 
 _IDS_RECORDED = 50
-_LISTS_IDS = {"letter": "list", "incident": "status --all", "job": "list --jobs"}
+_LISTS_IDS = {"letter": "list", "incident": "status --all", "job": "list --jobs", "control": "list --jobs"}
 
 
 def command_line(names: Names, region: str, arguments: str) -> str:

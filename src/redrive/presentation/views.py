@@ -4,9 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from redrive.core.incidents.incident import Incident, totals
+from redrive.core.jobs.controls import EVERYTHING, Control
+from redrive.core.jobs.outcomes import JobStatus
+from redrive.core.jobs.records import Job
 from redrive.core.letters.letter import Letter
 from redrive.core.origins import ParsedLetter
 from redrive.core.util import units
+from redrive.flows.jobs import reports
 from redrive.flows.jobs.reports import Report
 from redrive.flows.queries.overview import Overview
 from redrive.presentation import manual_steps
@@ -117,3 +121,19 @@ def of_job(report: Report) -> dict[str, Any]:
         "created": units.iso(job.created_at),
         "cancelled_by": job.cancelled_by or None,
     }
+
+
+def of_control(control: Control) -> dict[str, Any]:
+    """With every key of a job, since the two are listed together."""
+    job = Job(control.id, caller=control.caller, reason=control.reason, created_at=control.at)
+    return of_job(reports.report(job, [])) | {
+        "verb": control.verb,
+        "status": JobStatus.DONE,
+        "selection": control.subject,
+        "until": units.iso(control.until) if control.until else None,
+    }
+
+
+def control_subject(control: Control) -> str:
+    subject = "every target" if control.subject == EVERYTHING else control.subject
+    return f"{subject} until {units.iso(control.until)}" if control.until else subject

@@ -111,7 +111,7 @@ def test_a_pause_stops_jobs_and_automatic_delivery_but_not_an_erasure():
     assert simulation.totals() == {"held": 3, "discarded": 1, "waiting": 1}
     assert simulation.report(retry).notes == ["paused by me"]
 
-    simulation.ask(lambda: controls.resume(simulation.services, simulation.ledger.read(Pause)))
+    simulation.ask(lambda: controls.resume(simulation.services, simulation.ledger.read(Pause), "me", ""))
     simulation.run(2)
     assert (simulation.totals(), len(target.accepted)) == ({"delivered": 4, "discarded": 1}, 3)
 

@@ -12,9 +12,9 @@ from redrive.core.delivery.lane import Lane
 from redrive.core.delivery.pacing import PacerState, RecentRound
 from redrive.core.incidents.activity import IncidentActivity, Sample
 from redrive.core.incidents.alert_state import AlertState, AlertType, SentAlert, ToldCondition
-from redrive.core.jobs.controls import Mute, Pause
+from redrive.core.jobs.controls import AcceptedControl, Control, ControlVerb, Mute, Pause
 from redrive.core.jobs.outcomes import Ending, Outcome
-from redrive.core.jobs.records import Job, JobProgress, LaneJob, SelectionPage
+from redrive.core.jobs.records import AcceptedJob, Job, JobProgress, LaneJob, SelectionPage
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.enums import Cause
 from redrive.core.letters.failure import Failure
@@ -57,6 +57,16 @@ def _optional(field: Field) -> Field:
 
 def _pace(stored_as: str, attribute: str) -> Field:
     return Field(stored_as, attribute, lambda stored: PacerState(**PACE.load(stored)), PACE.dump)
+
+
+def _nested(stored_as: str, attribute: str, record_class: type[Record]) -> Field:
+    """A whole record, in the form that it has in its own item."""
+    return Field(
+        stored_as,
+        attribute,
+        load=lambda stored: record_class(**RECORD_TYPES[record_class].format.load(stored)),
+        dump=lambda record: RECORD_TYPES[record_class].format.dump(record),
+    )
 
 
 def _record_type(table: str, partition: str, *fields: Field) -> RecordType:
@@ -183,6 +193,7 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
         Field("repaired", "repaired"),
         Field("only_from", "auto_release_rule"),
         Field("cancelled_by", "cancelled_by"),
+        Field("digests", "digests"),
     ),
     SelectionPage: _record_type(ORDERS, "page", _rows("entries", "entries", IndexEntry, *_ENTRY_COLUMNS)),
     LaneJob: _record_type(
@@ -192,6 +203,8 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
         Field("target", "target"),
         Field("created_at", "created_at"),
         Field("attachments", "attachments"),
+        Field("page_digests", "page_digests"),
+        Field("attachment_digests", "attachment_digests"),
     ),
     Pause: _record_type(
         ORDERS, "pause", Field("caller", "caller"), Field("reason", "reason"), Field("at", "at")
@@ -199,6 +212,18 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
     Mute: _record_type(
         ORDERS, "mute", Field("until", "until"), Field("caller", "caller"), Field("reason", "reason")
     ),
+    Control: _record_type(
+        ORDERS,
+        "control",
+        Field("verb", "verb", ControlVerb.read),
+        Field("subject", "subject"),
+        Field("caller", "caller"),
+        Field("reason", "reason"),
+        Field("at", "at"),
+        Field("until", "until"),
+    ),
+    AcceptedJob: _record_type(BOOKS, "accepted-job", _nested("job", "job", Job)),
+    AcceptedControl: _record_type(BOOKS, "accepted-control", _nested("control", "control", Control)),
 }
 
 

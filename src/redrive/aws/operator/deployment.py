@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from botocore.exceptions import ClientError
+
 from redrive.aws.clients import Clients
+from redrive.aws.errors import AWS_ERRORS, code_of
 from redrive.aws.ledger.dynamodb import DynamoLedger
 from redrive.aws.ledger.payloads import Payloads
 from redrive.aws.nudges import LambdaNudges
@@ -15,7 +18,7 @@ from redrive.core import arn as arns
 from redrive.core.config.schema import Config
 from redrive.core.deployment import drills
 from redrive.core.deployment.names import Names
-from redrive.core.errors import InputError
+from redrive.core.errors import InputError, RedriveError
 from redrive.flows.ports import Services
 from redrive.presentation.commands import command_line, describe_selection
 
@@ -78,6 +81,26 @@ class Deployment:
     @property
     def forecaster(self) -> DispatchForecaster:
         return DispatchForecaster(self.clients, self.names, self.services, self.identity["Account"])
+
+    def functions_are_gone(self) -> bool:
+        """The ledger outlives its stack, and looks as it did. False if Lambda does not say."""
+        try:
+            self.clients("lambda").get_function_configuration(FunctionName=self.names.function("dispatch"))
+        except AWS_ERRORS as error:
+            return isinstance(error, ClientError) and code_of(error) == "ResourceNotFoundException"
+        return False
+
+    @property
+    def functions_gone_text(self) -> str:
+        return (
+            f"The functions of Redrive {self.names.deployment!r} are gone from {self.region}, so no letter "
+            "is stored or sent, and no job runs. Its ledger is kept: deploy again with [reattach] "
+            "(docs/deploying.md)."
+        )
+
+    def require_functions(self, consequence: str = "No job was started.") -> None:
+        if self.functions_are_gone():
+            raise RedriveError(f"{self.functions_gone_text} {consequence}")
 
     def command(self, words: str) -> str:
         profile = f" --profile {shlex.quote(self.profile)}" if self.profile else ""

@@ -67,7 +67,8 @@ FUNCTIONS: dict[FunctionName, dict[OwnResource, tuple[str, ...]]] = {
             "dynamodb:UpdateItem",
             "dynamodb:DeleteItem",
         ),
-        OwnResource.ORDERS_TABLE: ("dynamodb:Query", "dynamodb:PutItem"),  # auto_release starts a job.
+        # auto_release starts a job, and the record of a pause or a mute is moved to the books.
+        OwnResource.ORDERS_TABLE: ("dynamodb:Query", "dynamodb:PutItem", "dynamodb:DeleteItem"),
         OwnResource.LETTERS_BY_INCIDENT: ("dynamodb:Query",),
         OwnResource.DISPATCH: ("lambda:InvokeFunction",),
         OwnResource.ALERTS: ("sns:Publish",),

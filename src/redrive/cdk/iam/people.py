@@ -21,6 +21,7 @@ _VIEWER: _Permissions = {
     OwnResource.ORDERS_TABLE: ("dynamodb:Query",),
     OwnResource.LETTERS_BY_INCIDENT: ("dynamodb:Query",),
     OwnResource.RESIDENCY_PARAMETER: ("ssm:GetParameter",),
+    OwnResource.DISPATCH: ("lambda:GetFunctionConfiguration",),  # To notice that the functions are gone.
 }
 _PAYLOAD_READER: _Permissions = {
     **_VIEWER,
@@ -35,7 +36,7 @@ _OPERATOR: _Permissions = {
     **_PAYLOAD_READER,
     OwnResource.ORDERS_TABLE: ("dynamodb:Query", "dynamodb:PutItem"),
     OwnResource.ATTACHMENTS: ("s3:PutObject",),
-    OwnResource.DISPATCH: ("lambda:InvokeFunction",),
+    OwnResource.DISPATCH: ("lambda:GetFunctionConfiguration", "lambda:InvokeFunction"),
     OwnResource.QUEUE_PARAMETERS: ("ssm:GetParametersByPath",),
     OwnResource.RULES: ("events:ListTargetsByRule",),  # For a diagnosis to name a lost target's successor.
 }

@@ -39,8 +39,11 @@ def pause(
 
 @click.command()
 @_target
+@options.reason
 @_common
-def resume(deployment: Deployment, named: str | None, target: str | None, yes: bool, as_json: bool) -> None:
+def resume(
+    deployment: Deployment, named: str | None, target: str | None, reason: str, yes: bool, as_json: bool
+) -> None:
     """Lift the pause of a target, or every pause."""
     targets = controls.targets_named(deployment.services, target if named is None else named)
     pauses = deployment.ledger.read(Pause)
@@ -52,7 +55,7 @@ def resume(deployment: Deployment, named: str | None, target: str | None, yes: b
         pauses = [each for each in pauses if each.id in targets]
     if lifted := [each.id for each in pauses]:
         options.confirm(f"Resume delivery to {in_words(lifted)}?", yes)
-        controls.resume(deployment.services, pauses)
+        controls.resume(deployment.services, pauses, deployment.caller, reason)
     output.result(
         {"resumed": lifted}, f"Resumed delivery to {in_words(lifted)}." if lifted else "Not paused.", as_json
     )

@@ -8,6 +8,7 @@ from redrive.aws.operator.deployment import Deployment
 from redrive.cli import deployment_options, options, output
 from redrive.core import arn as arns
 from redrive.core.errors import InputError
+from redrive.core.jobs.controls import Control
 from redrive.core.letters.selectors import Selectors
 from redrive.core.util import units
 from redrive.flows.jobs import reports
@@ -19,7 +20,7 @@ from redrive.presentation import views
 
 @click.command("list")
 @options.selectors
-@click.option("--jobs", "of_jobs", is_flag=True, help="List jobs instead, newest first: the audit trail.")
+@click.option("--jobs", "of_jobs", is_flag=True, help="List the audit trail: jobs, pauses and mutes.")
 @deployment_options.many_deployments
 @options.as_json
 def list_(deployments: list[Deployment], selectors: Selectors, of_jobs: bool, as_json: bool) -> None:
@@ -47,23 +48,34 @@ def _list_jobs(deployments: list[Deployment], selectors: Selectors, as_json: boo
     if selectors != Selectors(since=selectors.since, until=selectors.until, limit=selectors.limit):
         raise InputError("Of the selectors, --jobs takes only --since, --until and --limit.")
 
-    def in_period(ledger: Ledger, chosen: Selectors) -> list[reports.Report]:
-        return [r for r in reports.history(ledger) if chosen.since <= r.job.created_at <= chosen.until]
+    def in_period(ledger: Ledger, chosen: Selectors) -> list[reports.Report | Control]:
+        entries = reports.with_controls(ledger)
+        return [each for each in entries if chosen.since <= reports.time_of(each) <= chosen.until]
 
     found = list(deployment_options.across(deployments, selectors, in_period))
-    for deployment, report in found:
-        job = report.job
+    for deployment, entry in found:
         if as_json:
-            output.emit(views.of_job(report) | deployment.region_and_profile)
-            continue
-        counts = f"{report.handled:,} of {job.size:,}" + (
-            f", {report.failed:,} failed" if report.failed else ""
-        )
-        output.verbatim(f"{job.id}  {units.iso(job.created_at)}  {job.verb:7}  {report.status:9}  {counts}")
-        for detail in filter(None, (job.caller, job.selection, job.reason)):
-            output.verbatim((f"  {output.clip(detail, output.console().width - 2)}", "dim"))
+            view = views.of_control(entry) if isinstance(entry, Control) else views.of_job(entry)
+            output.emit(view | deployment.region_and_profile)
+        elif isinstance(entry, Control):
+            output.verbatim(f"{entry.id}  {units.iso(entry.at)}  {entry.verb}")
+            _print_details(entry.caller, views.control_subject(entry), entry.reason)
+        else:
+            _print_job(entry)
     if not found:
         output.say("No jobs.", stderr=True)
+
+
+def _print_job(report: reports.Report) -> None:
+    job = report.job
+    counts = f"{report.handled:,} of {job.size:,}" + (f", {report.failed:,} failed" if report.failed else "")
+    output.verbatim(f"{job.id}  {units.iso(job.created_at)}  {job.verb:7}  {report.status:9}  {counts}")
+    _print_details(job.caller, job.selection, job.reason)
+
+
+def _print_details(*details: str) -> None:
+    for detail in filter(None, details):
+        output.verbatim((f"  {output.clip(detail, output.console().width - 2)}", "dim"))
 
 
 def _record(result: SearchResult) -> dict[str, object]:

@@ -11,11 +11,19 @@ from redrive.aws.operator.explain_errors import explained
 from redrive.cli import deployment_options, job_runner, options, output
 from redrive.core.errors import InputError
 from redrive.core.util import units
+from redrive.flows import audit_trail
 from redrive.flows.jobs import reports
 from redrive.flows.queries import search
 from redrive.flows.queries.overview import Overview
 from redrive.presentation.diagnosis import diagnose
-from redrive.presentation.views import manual_steps_for, next_step, of_incident, of_letter
+from redrive.presentation.views import (
+    control_subject,
+    manual_steps_for,
+    next_step,
+    of_control,
+    of_incident,
+    of_letter,
+)
 
 
 @click.command()
@@ -35,6 +43,8 @@ def show(id_: str, wait: bool | None, deployments: list[Deployment], as_json: bo
                     _incident(deployment, id_, as_json)
                 elif id_.startswith("j-"):
                     _job(deployment, id_, as_json, wait=wait)
+                elif id_.startswith("c-"):
+                    _control(deployment, id_, as_json)
                 else:
                     _letter(deployment, id_, as_json)
                 return
@@ -45,6 +55,22 @@ def show(id_: str, wait: bool | None, deployments: list[Deployment], as_json: bo
 
 def _job(deployment: Deployment, prefix: str, as_json: bool, *, wait: bool) -> None:
     job_runner.watch(deployment, reports.find(deployment.ledger, prefix), wait=wait, as_json=as_json)
+
+
+def _control(deployment: Deployment, prefix: str, as_json: bool) -> None:
+    found = audit_trail.controls(deployment.ledger, prefix)
+    control = found[search.only("control", prefix, list(found))]
+    if as_json:
+        output.emit(of_control(control))
+        return
+    output.labelled(
+        [
+            ("Control", f"{control.id}: {control.verb} {control_subject(control)}"),
+            ("By", control.caller),
+            ("At", units.iso(control.at)),
+            ("Reason", control.reason),
+        ]
+    )
 
 
 def _incident(deployment: Deployment, prefix: str, as_json: bool) -> None:

@@ -31,12 +31,20 @@ def status(deployments: list[Deployment], everything: bool, as_json: bool) -> No
         with explained(deployment):
             overview = Overview.read(deployment.ledger)
             jobs = running_jobs(deployment.ledger)
+        functions_gone = deployment.functions_are_gone()
         shown = overview.listed(resolved_too=everything)
         if as_json:
             incidents = [of_incident(overview, each, time.time()) for each in shown]
-            more = {"paused": list(overview.pauses), "jobs": jobs, **deployment.region_and_profile}
+            more: dict[str, object] = {
+                "paused": list(overview.pauses),
+                "jobs": jobs,
+                "functions_gone": functions_gone,
+            }
+            more |= deployment.region_and_profile
             output.emit({**totals(overview.incidents), "incidents": incidents, **more})
             continue
+        if functions_gone:
+            output.say((f"{deployment.functions_gone_text}\n", "bold red"))
         _print_totals(deployment, overview, jobs)
         _print_incidents(deployment, overview, shown, None if everything else _SHOWN)
         if deployment is not deployments[-1]:

@@ -46,6 +46,7 @@ def propose(verb: str) -> ResponseReturnValue:
     try:
         proposal = _proposal(Verb(verb), letter)
         deployment = context.deployment()
+        deployment.require_functions()
         shown = proposal.preview(deployment.forecaster)
         pending = PendingProposal(
             proposal, shown, deployment.caller, time.time(), _back(letter), forms.selecting()
@@ -71,7 +72,10 @@ def preview(key: str) -> ResponseReturnValue:
 
 @pages.post("/previews/<key>")
 def confirm(key: str) -> ResponseReturnValue:
-    job = _pending(key).confirm(forms.one("reason", operator_input.reason) or "")
+    pending = _pending(key)
+    if not pending.started:
+        context.deployment().require_functions()
+    job = pending.confirm(forms.one("reason", operator_input.reason) or "")
     return redirect(url_for("jobs.show", prefix=job.id), _SEE_OTHER)
 
 

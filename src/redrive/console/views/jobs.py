@@ -4,6 +4,7 @@ from flask import Blueprint, render_template
 
 from redrive.console import context, forms
 from redrive.flows.jobs import reports
+from redrive.presentation import views
 
 pages = Blueprint("jobs", __name__)
 
@@ -13,10 +14,14 @@ PAGE_SIZE = 50
 @pages.get("/jobs")
 def history() -> str:
     page = forms.one("page", forms.number) or 1
-    every = reports.history(context.deployment().ledger)
+    every = reports.with_controls(context.deployment().ledger)
     end = page * PAGE_SIZE
     return render_template(
-        "jobs.html", reports=every[end - PAGE_SIZE : end], page=page, more=len(every) > end
+        "jobs.html",
+        entries=every[end - PAGE_SIZE : end],
+        control_subject=views.control_subject,
+        page=page,
+        more=len(every) > end,
     )
 
 

@@ -1,9 +1,11 @@
 """Pauses and mutes. Unlike jobs, they take effect by being written."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from redrive.core.letters.ids import digest
 from redrive.core.record import Record
+from redrive.core.util.open_enum import OpenEnum
 
 EVERYTHING = "*"
 
@@ -24,6 +26,52 @@ class Mute(Record):
     until: float = 0
     caller: str = ""
     reason: str = ""
+
+
+class ControlVerb(OpenEnum):
+    """What was done to a pause or a mute."""
+
+    PAUSE = "pause"
+    RESUME = "resume"
+    MUTE = "mute"
+    UNMUTE = "unmute"
+
+
+@dataclass
+class Control(Record):
+    """The audit trail's entry for one pause, resume, mute or unmute."""
+
+    verb: ControlVerb = ControlVerb.PAUSE
+    subject: str = ""  # A target, EVERYTHING or an incident.
+    caller: str = ""
+    reason: str = ""
+    at: float = 0
+    until: float = 0  # When a mute ends.
+
+    @classmethod
+    def of(
+        cls, verb: ControlVerb, subject: str, caller: str, reason: str, at: float, until: float = 0
+    ) -> "Control":
+        # Made of what a Pause or a Mute holds, so that the sweep can tell whether one has its entry.
+        control_id = "c-" + digest(verb, subject, caller, reason, repr(float(until or at)))[:12]
+        return cls(control_id, verb, subject, caller, reason, at, until)
+
+    @classmethod
+    def of_pause(cls, pause: Pause) -> "Control":
+        return cls.of(ControlVerb.PAUSE, pause.id, pause.caller, pause.reason, pause.at)
+
+    @classmethod
+    def of_mute(cls, mute: Mute, now: float) -> "Control":
+        if mute.until <= now:
+            return cls.of(ControlVerb.UNMUTE, mute.id, mute.caller, mute.reason, now)
+        return cls.of(ControlVerb.MUTE, mute.id, mute.caller, mute.reason, now, mute.until)
+
+
+@dataclass
+class AcceptedControl(Record):
+    """A Control as the sweep first read it, kept where no operator can write."""
+
+    control: Control = field(default_factory=lambda: Control(""))
 
 
 def pause_of(pauses: Mapping[str, Pause], target: str) -> Pause | None:

@@ -1,11 +1,17 @@
-"""The records of a job. An operator's command writes the first three, and dispatch writes the progress."""
+"""The records of a job. An operator's command writes the first three, and dispatch the other two.
 
+An operator can write those three again. So dispatch keeps a copy of the Job, which has a digest of each
+LaneJob, which has a digest of each page and attachment.
+"""
+
+import hashlib
 from collections import Counter
 from dataclasses import dataclass, field
 
 from redrive.core.delivery.pacing import PacerState
 from redrive.core.jobs.outcomes import Ending, Outcome
 from redrive.core.jobs.verbs import Verb
+from redrive.core.letters.ids import digest
 from redrive.core.letters.letter import IndexEntry
 from redrive.core.record import Record
 
@@ -27,6 +33,7 @@ class Job(Record):
     repaired: bool = False  # A patch or an edit is attached.
     auto_release_rule: str = ""  # The rule that looks mended, if auto_release started the job.
     cancelled_by: str = ""
+    digests: dict[str, str] = field(default_factory=dict)  # Of its LaneJob in each lane. 0.1.0 wrote none.
 
     @property
     def is_automatic(self) -> bool:
@@ -44,6 +51,10 @@ class SelectionPage(Record):
 
     entries: list[IndexEntry] = field(default_factory=list)
 
+    @property
+    def digest(self) -> str:
+        return digest(*(entry.id for entry in self.entries))
+
     @staticmethod
     def id_of(job: str, lane: str, number: int) -> str:
         return f"{job}#{lane}#{number:06}"
@@ -57,6 +68,19 @@ class LaneJob(Record):
     target: str = ""
     created_at: float = 0
     attachments: str = ""  # The folder of a repair or imported letters. They are payloads, and go with it.
+    page_digests: list[str] = field(default_factory=list)
+    attachment_digests: list[str] = field(default_factory=list)
+
+    @property
+    def digest(self) -> str:
+        return digest(
+            self.queue, self.target, self.attachments, *self.page_digests, "", *self.attachment_digests
+        )
+
+    @staticmethod
+    def folder_of(lane: str, job: str) -> str:
+        """The key of its attachments in a bucket."""
+        return f"orders/{job}/{lane}/"
 
     @staticmethod
     def id_of(lane: str, job: str) -> str:
@@ -69,6 +93,17 @@ class LaneJob(Record):
     @property
     def job(self) -> str:
         return self.id.partition("#")[2]
+
+
+def attachment_digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+@dataclass
+class AcceptedJob(Record):
+    """A job as dispatch first read it, kept where no operator can write. Only a cancel is added later."""
+
+    job: Job = field(default_factory=lambda: Job(""))
 
 
 @dataclass

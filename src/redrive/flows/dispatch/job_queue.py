@@ -1,6 +1,10 @@
 """Which of a lane's jobs dispatch should work on next."""
 
+from dataclasses import replace
+
 from redrive.core.jobs.records import Job, LaneJob
+from redrive.flows import audit_trail
+from redrive.flows.jobs import orders
 from redrive.flows.jobs.handlers import HANDLERS
 from redrive.flows.ports import Ledger
 
@@ -10,26 +14,50 @@ _ABANDONED_AFTER = 86400.0
 class JobQueue:
     """The jobs that have work in one lane."""
 
-    def __init__(self, ledger: Ledger, lane_id: str) -> None:
+    def __init__(self, ledger: Ledger, lane_id: str, target: str) -> None:
         self.seen: list[LaneJob] = []  # At the last look.
         self.paused: set[str] = set()  # The ids of jobs that wait for a pause to be lifted.
-        self._ledger, self._lane_id = ledger, lane_id
+        self.changed: set[str] = set()  # The ids of jobs whose LaneJob has been rewritten.
+        self._cancelled: set[str] = set()
+        self._ledger, self._lane_id, self._target = ledger, lane_id, target
 
     def next_job(self, now: float) -> tuple[Job, LaneJob] | None:
         self.seen, runnable = [], []
         for lane_job in self._ledger.read(LaneJob, self._lane_id):
-            job = next(iter(self._ledger.read(Job, lane_job.job)), None)
+            job = audit_trail.accept_job(self._ledger, lane_job.job)
             if job is None:
                 # The command that is starting it writes the job last, and may have died first.
                 if now > lane_job.created_at + _ABANDONED_AFTER:
                     self._ledger.delete(lane_job)
                 continue
+            if self._lane_id not in job.lanes:
+                self._ledger.delete(lane_job)  # It was added after the job was accepted.
+                continue
             self.seen.append(lane_job)
             if job.verb not in HANDLERS:
                 continue  # A later CLI started it. It waits for the deployment to be upgraded.
-            if job.cancelled_by or job.id not in self.paused:
+            if job.cancelled_by:
+                self._cancelled.add(job.id)
+            if not orders.is_unchanged(job, lane_job):
+                self.changed.add(job.id)
+                runnable.append((job, self._with_its_own_folder(lane_job)))
+            elif job.cancelled_by or job.id not in self.paused:
                 runnable.append((job, lane_job))
         return min(runnable, key=lambda pair: _priority(pair[0]), default=None)
+
+    def is_cancelled(self, job: Job) -> bool:
+        """As of now, and not of the last look."""
+        if job.id in self._cancelled:
+            return True
+        ordered = audit_trail.record_with_id(self._ledger, Job, job.id)
+        if is_cancelled := bool(ordered and ordered.cancelled_by):
+            audit_trail.accept_job(self._ledger, job.id)
+        return is_cancelled
+
+    def _with_its_own_folder(self, lane_job: LaneJob) -> LaneJob:
+        """Ending a job deletes the folder that its LaneJob names, and a rewritten one could name any."""
+        folder = self._ledger.location_for(self._target, LaneJob.folder_of(self._lane_id, lane_job.job))
+        return replace(lane_job, attachments=folder)
 
 
 def goes_before(job: Job, other: Job) -> bool:

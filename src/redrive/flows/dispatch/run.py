@@ -15,9 +15,9 @@ from redrive.flows.dispatch.backlog import Backlog
 from redrive.flows.dispatch.job_queue import JobQueue
 from redrive.flows.dispatch.lease import LONGEST_SLEEP, LeaseLost
 from redrive.flows.dispatch.leased_lane import AT_ONCE, NEVER, LeasedLane
-from redrive.flows.jobs import reports
 from redrive.flows.jobs.handlers import HANDLERS
 from redrive.flows.jobs.handlers.base import JobHandler
+from redrive.flows.jobs.orders import OrdersChanged
 from redrive.flows.ports import Services, TargetClient
 
 TargetClientFactory = Callable[[str, str], TargetClient]  # For a DLQ and one of its targets.
@@ -25,6 +25,7 @@ TargetClientFactory = Callable[[str, str], TargetClient]  # For a DLQ and one of
 _INDEX_LAG_WAITS = (0.1, 0.3, 1.0, 2.0)
 _STOPPED_RECHECK = 300.0
 _CONTROLS_FRESHNESS = 2.0  # How long a pause or a new job may go unnoticed.
+_ORDERS_CHANGED = Ending(JobStatus.STOPPED, "what was stored for it has been changed, or has expired")
 
 
 def dispatch(services: Services, lane_id: str, target_clients: TargetClientFactory, deadline: float) -> None:
@@ -58,7 +59,7 @@ class LaneRun:
     def __init__(self, lane: LeasedLane) -> None:
         self._lane, self._services, self._now = lane, lane.services, lane.services.clock.now
         self._backlog = Backlog(lane.services.ledger, lane.record)
-        self._job_queue = JobQueue(lane.services.ledger, lane.record.id)
+        self._job_queue = JobQueue(lane.services.ledger, lane.record.id, lane.target)
         self._handler: JobHandler | None = None  # Of the job that it is working on.
         self._controls_read_at = -math.inf
 
@@ -154,9 +155,14 @@ class LaneRun:
         return AT_ONCE
 
     def _step_job(self, handler: JobHandler) -> float:
-        if handler.progress.record.ending or reports.find(self._services.ledger, handler.job.id).cancelled_by:
+        if handler.progress.record.ending or self._job_queue.is_cancelled(handler.job):
             return self._end_job(handler, Ending(JobStatus.CANCELLED))
-        step = handler.step()
+        if handler.job.id in self._job_queue.changed:
+            return self._end_job(handler, _ORDERS_CHANGED)
+        try:
+            step = handler.step()
+        except OrdersChanged:
+            return self._end_job(handler, _ORDERS_CHANGED)
         if step.paused:
             # The lane's other work need not wait for the pause to end.
             self._job_queue.paused.add(handler.job.id)

@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from redrive.core.jobs.controls import Control
 from redrive.core.jobs.outcomes import Ending, JobStatus, Outcome, OutcomeType, SkipReason
 from redrive.core.jobs.records import Job, JobProgress
 from redrive.core.jobs.verbs import Verb
+from redrive.flows import audit_trail
 from redrive.flows.ports import Ledger
 from redrive.flows.queries import search
 
@@ -82,8 +84,8 @@ class Report:
 
 
 def find(ledger: Ledger, prefix: str) -> Job:
-    found = {job.id: job for job in ledger.read(Job, prefix)}
-    return found[search.only("job", prefix, list(found))]
+    found = audit_trail.jobs(ledger, prefix)
+    return found[prefix if prefix in found else search.only("job", prefix, list(found))]
 
 
 def follow(ledger: Ledger, job: Job) -> Report:
@@ -95,8 +97,18 @@ def history(ledger: Ledger) -> list[Report]:
     progress: dict[str, list[JobProgress]] = defaultdict(list)
     for each in ledger.read(JobProgress):
         progress[each.job].append(each)
-    jobs = sorted(ledger.read(Job), key=lambda job: -job.created_at)
+    jobs = sorted(audit_trail.jobs(ledger).values(), key=lambda job: -job.created_at)
     return [report(job, progress[job.id]) for job in jobs]
+
+
+def with_controls(ledger: Ledger) -> list[Report | Control]:
+    """The whole audit trail, newest first."""
+    entries: list[Report | Control] = [*history(ledger), *audit_trail.controls(ledger).values()]
+    return sorted(entries, key=lambda entry: -time_of(entry))
+
+
+def time_of(entry: Report | Control) -> float:
+    return entry.at if isinstance(entry, Control) else entry.job.created_at
 
 
 def report(job: Job, progress: Iterable[JobProgress]) -> Report:
@@ -109,4 +121,7 @@ def report(job: Job, progress: Iterable[JobProgress]) -> Report:
             summed.notes.append(lane.note)
     for outcome in [each for each, count in summed.outcomes.items() if not count]:
         del summed.outcomes[outcome]
+    if summed.ended and summed.status is not JobStatus.CANCELLED:
+        # A cancel that came after the end did nothing, and is no part of the job's record.
+        return replace(summed, job=replace(job, cancelled_by=""))
     return summed

@@ -3,10 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 
-from redrive.core.jobs.records import PAGE_SIZE, Job, JobProgress, SelectionPage
+from redrive.core.jobs.records import PAGE_SIZE, Job, JobProgress, LaneJob, SelectionPage
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.letter import IndexEntry
 from redrive.flows.delivery.source import LetterSource, LoadedLetter
+from redrive.flows.jobs import orders
 from redrive.flows.ports import Ledger
 
 # Gives those of the entries' letters that the job still has to deal with.
@@ -16,18 +17,15 @@ Loader = Callable[[Sequence[IndexEntry]], list[LoadedLetter]]
 class JobSource(LetterSource):
     """The source of a job's letters. It starts where the job's progress says, and moves its cursor."""
 
-    def __init__(self, ledger: Ledger, job: Job, lane_id: str, progress: JobProgress, load: Loader) -> None:
+    def __init__(
+        self, ledger: Ledger, job: Job, lane_job: LaneJob, progress: JobProgress, load: Loader
+    ) -> None:
         super().__init__()
         self.by_operator, self.to = not job.is_automatic, job.to
         self.is_read_to_end = False
         self.was_refused = False
-        self._ledger, self._job, self._lane_id, self._progress, self._load = (
-            ledger,
-            job,
-            lane_id,
-            progress,
-            load,
-        )
+        self._ledger, self._job, self._lane_job = ledger, job, lane_job
+        self._progress, self._load = progress, load
         self._positions: dict[str, int] = {}  # In the selection, by letter id.
         self._left_by_last_run = deque(progress.undecided)
         self._page: SelectionPage | None = None
@@ -50,21 +48,24 @@ class JobSource(LetterSource):
     def take_left_by_last_run(self) -> list[IndexEntry]:
         """The entries that were undecided when an earlier run last saved, and that this one has not read."""
         positions, self._left_by_last_run = self._left_by_last_run, deque()
-        return [self._entry_at(position) for position in positions]
+        try:
+            return [self._entry_at(position) for position in positions]
+        except orders.OrdersChanged:
+            return []  # Nothing says any longer which letters they were, and the job must still end.
 
     def _unread_entries(self) -> Iterator[IndexEntry]:
         while self._left_by_last_run:
             yield self._entry_at(self._left_by_last_run.popleft())
-        while self._progress.cursor < self._job.lanes[self._lane_id]:
+        while self._progress.cursor < self._job.lanes[self._lane_job.lane]:
             self._progress.cursor += 1
             yield self._entry_at(self._progress.cursor - 1)
         self.is_read_to_end = True
 
     def _entry_at(self, position: int) -> IndexEntry:
         page_number, offset = divmod(position, PAGE_SIZE)
-        page_id = SelectionPage.id_of(self._job.id, self._lane_id, page_number)
+        page_id = SelectionPage.id_of(self._job.id, self._lane_job.lane, page_number)
         if self._page is None or self._page.id != page_id:
-            (self._page,) = self._ledger.read(SelectionPage, page_id)
+            self._page = orders.read_page(self._ledger, self._job, self._lane_job, page_number)
         entry = self._page.entries[offset]
         self._positions[entry.id] = position
         return entry

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from redrive.core.errors import RedriveError
-from redrive.core.jobs.records import PAGE_SIZE, Job, LaneJob, SelectionPage
+from redrive.core.jobs.records import PAGE_SIZE, Job, LaneJob, SelectionPage, attachment_digest
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.letter import IndexEntry
 from redrive.core.letters.location import beside
+from redrive.flows.audit_trail import record_with_id
 from redrive.flows.jobs.selections import Selection
 from redrive.flows.ports import Ledger, Services
 
@@ -20,15 +21,19 @@ def start_job(services: Services, job: Job, selection: Selection, attached: Atta
     ledger, now = services.ledger, services.clock.now()
     lanes = {lane: len(entries) for lane, entries in selection.entries.items()}
     job = replace(job, id=f"j-{services.random.getrandbits(48):012x}", created_at=now, lanes=lanes)
+    digests = {}
     for lane, (queue, target) in selection.lanes.items():
-        folder = ""
+        lane_job = LaneJob(LaneJob.id_of(lane, job.id), queue, target, now)
         if attached:
-            folder = ledger.location_for(target, f"orders/{job.id}/{lane}/")
+            lane_job.attachments = ledger.location_for(target, LaneJob.folder_of(lane, job.id))
             for number, data in enumerate(attached[lane]):
-                ledger.attach(beside(folder, number), data)
+                ledger.attach(beside(lane_job.attachments, number), data)
+                lane_job.attachment_digests.append(attachment_digest(data))
         if job.verb is not Verb.IMPORT:  # Its letters are in its attachments.
-            _write_pages(ledger, job, lane, sorted(selection.entries[lane]))
-        ledger.write(LaneJob(LaneJob.id_of(lane, job.id), queue, target, now, folder))
+            lane_job.page_digests = _write_pages(ledger, job, lane, sorted(selection.entries[lane]))
+        ledger.write(lane_job)
+        digests[lane] = lane_job.digest
+    job.digests = digests
     # Written last: dispatch ignores a LaneJob that has no Job, so a command does all or nothing.
     if not ledger.write(job):
         raise RedriveError(f"A job named {job.id} exists already. Run the command again.")
@@ -38,13 +43,19 @@ def start_job(services: Services, job: Job, selection: Selection, attached: Atta
 
 
 def cancel_job(services: Services, job: Job, caller: str) -> None:
-    job.cancelled_by = job.cancelled_by or caller
-    services.ledger.write(job)  # Only a cancel changes a job, so losing this race means it is done.
+    ordered = record_with_id(services.ledger, Job, job.id) or replace(job, revision=0)
+    ordered.cancelled_by = ordered.cancelled_by or caller
+    services.ledger.write(ordered)  # Only a cancel changes a job, so losing this race means it is done.
     for lane in job.lanes:
         services.nudges.dispatch(lane)
 
 
-def _write_pages(ledger: Ledger, job: Job, lane: str, entries: list[IndexEntry]) -> None:
+def _write_pages(ledger: Ledger, job: Job, lane: str, entries: list[IndexEntry]) -> list[str]:
+    """Returns their digests."""
+    digests = []
     for number, first in enumerate(range(0, len(entries), PAGE_SIZE)):
         page_id, expires = SelectionPage.id_of(job.id, lane, number), job.created_at + _PAGE_LIFE
-        ledger.write(SelectionPage(page_id, entries[first : first + PAGE_SIZE], expires=expires))
+        page = SelectionPage(page_id, entries[first : first + PAGE_SIZE], expires=expires)
+        ledger.write(page)
+        digests.append(page.digest)
+    return digests

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from redrive.core.incidents.incident import totals
+from redrive.flows import audit_trail
 from redrive.flows.ports import Retention, Services
 from redrive.flows.queries.overview import Overview
 from redrive.flows.residency import inventory
@@ -22,6 +23,7 @@ def sweep(
         lambda: start_due_lanes(services, overview),
         lambda: take_samples(services, overview),
         lambda: alerts.send_due(services, overview, channels, early=False),
+        lambda: keep_audit_trail(services, overview),
         # After the alerts, since it may be slow. What it finds is told by the next sweep.
         lambda: auto_release.check(services, overview, measure),
         lambda: measure_residency(services, overview),
@@ -47,6 +49,14 @@ def take_samples(services: Services, overview: Overview) -> None:
         if activity.take_sample(incident, now) or wait_changed:
             changed.append(activity)
     list(services.parallel_map(services.ledger.write, changed))
+
+
+def keep_audit_trail(services: Services, overview: Overview) -> None:
+    now = services.clock.now()
+    audit_trail.accept_controls(services.ledger, overview.pauses.values(), overview.mutes.values(), now)
+    # Once an hour, since it reads every job that there has been.
+    if now // 60 % 60 == 0:
+        audit_trail.accept_earlier_jobs(services.ledger)
 
 
 def measure_residency(services: Services, overview: Overview) -> None:

@@ -37,7 +37,7 @@ class JobHandler(ABC):
         self.job, self.lane_job, self.lane = job, lane_job, lane
         self.ledger, self.now = lane.services.ledger, lane.services.clock.now
         self.progress = ProgressStore(self.ledger, lane_job)
-        self.source = JobSource(self.ledger, job, lane_job.lane, self.progress.record, self._load)
+        self.source = JobSource(self.ledger, job, lane_job, self.progress.record, self._load)
 
     @abstractmethod
     def step(self) -> StepResult:

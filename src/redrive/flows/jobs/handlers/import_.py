@@ -7,8 +7,8 @@ from redrive.core.jobs.outcomes import Outcome, OutcomeType, SkipReason
 from redrive.core.letters.change import Change
 from redrive.core.letters.enums import State
 from redrive.core.letters.letter import Letter
-from redrive.core.letters.location import beside
 from redrive.core.letters.reasons import Reason
+from redrive.flows.jobs import orders
 from redrive.flows.jobs.handlers.base import JobHandler, StepResult
 
 
@@ -34,7 +34,7 @@ class ImportHandler(JobHandler):
         return StepResult()
 
     def _next_page(self) -> dict[str, Letter]:
-        page = self.ledger.attachment(beside(self.lane_job.attachments, self.progress.record.cursor))
+        page = orders.read_attachment(self.ledger, self.job, self.lane_job, self.progress.record.cursor)
         self.progress.record.cursor += 1
         self._has_read_every_page = page is None
         letters = (exports.load(json.loads(line)) for line in (page or b"").splitlines())

@@ -11,11 +11,11 @@ from redrive.core.jobs.repairs import Repair, with_edit_in_history
 from redrive.core.letters.change import Change
 from redrive.core.letters.enums import State
 from redrive.core.letters.letter import Letter
-from redrive.core.letters.location import beside
 from redrive.flows.delivery.plan import RoundPlan
 from redrive.flows.delivery.source import LoadedLetter
 from redrive.flows.dispatch import returns
 from redrive.flows.dispatch.leased_lane import AT_ONCE, LeasedLane
+from redrive.flows.jobs import orders
 from redrive.flows.jobs.handlers.base import JobHandler, StepResult
 
 _FAILED_CANARIES = 3
@@ -91,7 +91,7 @@ class RetryHandler(JobHandler):
     def _repair(self) -> Repair | None:
         if not self.job.repaired:
             return None
-        return Repair.loads(self.ledger.attachment(beside(self.lane_job.attachments, 0)) or b"")
+        return Repair.loads(orders.read_attachment(self.ledger, self.job, self.lane_job, 0) or b"")
 
     @property
     def _backoff_step(self) -> int:
