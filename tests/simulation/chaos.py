@@ -14,6 +14,7 @@ from redrive.core.letters.selectors import Selectors
 from redrive.flows.jobs import selections
 from redrive.flows.jobs.start import cancel_job
 from tests.simulation import report_promise
+from tests.simulation.alert_promise import AlertPromise
 from tests.simulation.memory import MemoryLedger
 from tests.simulation.previews import PreviewPromise
 from tests.simulation.promises import Promises
@@ -44,9 +45,11 @@ def _play(seed, ledger):
     # Each seed turns some faults off, since a rare bug can hide behind a common fault.
     faults = Faults(*(random.choice([0, random.random(), 1]) * worst for worst in vars(_WORST).values()))
     max_age = random.choice([300, 86400])
-    simulation = Simulation(seed, f'[[target]]\nmatch = "*"\nmax_age = "{max_age}s"', faults, ledger)
+    toml = f'alerts.alert_after = "2m"\n[[target]]\nmatch = "*"\nmax_age = "{max_age}s"'
+    simulation = Simulation(seed, toml, faults, ledger, alerts=True)
     promises = Promises(simulation, max_age)
     simulation.previews = PreviewPromise(simulation)
+    alert_promise = AlertPromise(simulation, max_age)
     targets = random.sample([QUEUE, FIFO, FUNCTION], random.randint(1, 2))
     for wave in range(random.randint(1, 4)):
         simulation.at(
@@ -61,6 +64,7 @@ def _play(seed, ledger):
         simulation.targets[target].capacity = random.choice([float("inf"), 5, 50])
     if FUNCTION in targets and random.random() < 0.5:
         _crash_in_handler(simulation)
+        simulation.at(random.uniform(60, STORM), lambda: _operate(simulation, promises, targets))
     if random.random() < 0.3:
         simulation.at(0, lambda: _outage(simulation, promises, targets))
 
@@ -68,15 +72,18 @@ def _play(seed, ledger):
         simulation.run(30)
         promises.check()
         report_promise.check(simulation)
+        alert_promise.check()
     simulation.scheduler.faults = Faults()
     for _ in range(CALM // 600):
         simulation.run(600)
+        alert_promise.check()
         if "waiting" not in simulation.totals():
             break
     simulation.run(900)
     promises.check_at_rest()
     report_promise.check(simulation, at_rest=True)
     simulation.scheduler.injected["preview compared"] += simulation.previews.check_at_rest()
+    alert_promise.check_at_rest()
     return simulation.scheduler.injected
 
 

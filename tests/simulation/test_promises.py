@@ -1,3 +1,4 @@
+import re
 import statistics
 from collections import Counter
 
@@ -8,11 +9,14 @@ from redrive.aws.delivery.routes.base import Route
 from redrive.aws.delivery.targets import sqs
 from redrive.core.delivery import pacing
 from redrive.core.delivery.request import ACCEPTED
+from redrive.core.incidents.alert_state import AlertState, AlertType, News, ToldCondition
 from redrive.core.incidents.incident import Incident
 from redrive.core.letters.enums import Origin
 from redrive.flows.delivery.dry_run import dry_run
 from redrive.flows.dispatch import returns
 from redrive.flows.jobs import forecasts
+from redrive.flows.queries.overview import Overview
+from redrive.flows.sweep import alerts, conditions
 from tests.simulation.chaos import play
 from tests.simulation.memory import MemoryLedger
 from tests.simulation.recovery import recover
@@ -34,9 +38,14 @@ def test_the_promises_hold_through_every_kind_of_fault():
 
 
 def caught(promise, ledger=MemoryLedger):
-    with pytest.raises(AssertionError, match=promise) as failure:
-        list(map(play, SEEDS, [ledger] * len(SEEDS)))
-    return int(failure.value.__notes__[0].split()[-1])
+    """The first seed that fails in this way. A missing mend may break other promises in other seeds."""
+    for seed in SEEDS:
+        try:
+            play(seed, ledger)
+        except AssertionError as failure:
+            if re.search(promise, str(failure)):
+                return int(failure.__notes__[0].split()[-1])
+    pytest.fail(f"no seed failed with {promise!r}")
 
 
 def test_it_catches_a_ledger_with_no_write_condition_and_names_the_seed():
@@ -78,6 +87,42 @@ def test_it_catches_a_letter_that_comes_back_unnoticed(monkeypatch):
 def test_it_catches_a_preview_that_overlooks_duplicates(monkeypatch):
     monkeypatch.setattr(forecasts, "dry_run", lambda *arguments: dry_run(*arguments[:-1]))
     assert caught("a job did not do what its preview said") in SEEDS
+
+
+def test_it_catches_an_outage_that_is_hidden_by_parked_letters(monkeypatch):
+    def only_the_most_urgent(*arguments, early):
+        present, lasting = conditions.conditions_of(*arguments, early=early)
+        return conditions.Conditions(set(sorted(present)[-1:]), lasting)
+
+    monkeypatch.setattr(alerts, "conditions_of", only_the_most_urgent)
+    assert caught("a letter is waiting, and nobody was told") in SEEDS
+
+
+def test_it_catches_letters_that_come_after_an_alert_and_are_never_told(monkeypatch):
+    monkeypatch.setattr(ToldCondition, "has_new_letters", lambda self, incident: False)
+    assert caught("and nobody was told") in SEEDS
+
+
+def test_it_catches_a_regression_that_is_guessed_from_the_counters(monkeypatch):
+    next_alert = AlertState.next_alert
+
+    def guess(self, incident, activity, present, now):
+        if present and self.phase and 0 < incident.unfinished <= incident.received - self.received:
+            return News(AlertType.REGRESSED, present)
+        return next_alert(self, incident, activity, present, now)
+
+    monkeypatch.setattr(AlertState, "next_alert", guess)
+    assert caught("regressed, and never resolved") in SEEDS
+
+
+def test_it_catches_an_alert_that_leaves_out_the_letters_behind_a_hold(monkeypatch):
+    monkeypatch.setattr(Overview, "stuck_behind", lambda self, holder: 0)
+    assert caught("it miscounts the letters behind a hold") in SEEDS
+
+
+def test_it_catches_an_alert_of_a_stall_that_did_not_occur(monkeypatch):
+    monkeypatch.setattr(conditions, "_is_stalled", lambda *arguments: True)
+    assert caught("a stall that did not occur") in SEEDS
 
 
 @pytest.mark.slow

@@ -95,10 +95,11 @@ class Simulation:
         self.listed = [{"Arn": each} for each in self.targets if each != FIFO]
         self.listed.append({"Arn": FIFO, "SqsParameters": {"MessageGroupId": "orders"}})
         self.enabled = True
-        self.alerts = [] if alerts else None  # Off unless asked for, since ten thousand seeds must be quick.
+        self.alerts = [] if alerts else None  # Off unless asked for, since a whole sweep is slow.
         self.metrics = lambda rule, minutes: None
         self.on_call = lambda target, call, reply_lost: None
         self.on_return = lambda message: None
+        self.on_alert = lambda dues, alert: None
         self.request_ids = (f"request-{n}" for n in itertools.count())
         self._clients = _Clients(self)
         scheduler.spawn(self._every_minute, self.random.uniform(0, 60))
@@ -207,7 +208,12 @@ class Simulation:
 
     def _publish(self, due):
         alert = alert_text.compose(due, Names())
-        self.scheduler.call("publish", lambda: self.alerts.append(alert))
+
+        def arrive():
+            self.on_alert(due, alert)
+            self.alerts.append(alert)
+
+        self.scheduler.call("publish", arrive)
 
     def _nudge_alerts(self):
         def invoke():

@@ -60,7 +60,7 @@ class Account:
         self._config = folder / "redrive.toml"
         lock = threading.RLock()  # moto's conditional writes are not atomic under threads.
 
-        def answer(client, operation, request):
+        def ask_moto(client, operation, request):
             is_ours = request.get("FunctionName") == NAMES.function("dispatch")
             if operation == "GetFunctionConfiguration" and is_ours and not self.destroyed:
                 return {}
@@ -74,7 +74,7 @@ class Account:
                 return {"EvaluationResults": [self.simulate(request)]}
             with lock:
                 self.calls.append((operation, request))
-                return self.intercept(operation, request, lambda: answer(client, operation, request))
+                return self.intercept(operation, request, lambda: ask_moto(client, operation, request))
 
         monkeypatch.setattr(BaseClient, "_make_api_call", api_call)
         monkeypatch.setattr(time, "sleep", clock.shift)

@@ -171,8 +171,8 @@ def _headline(due: DueAlert) -> str:
 
 def _diagnosis(due: DueAlert) -> Diagnosis:
     """Of what has to be mended: for letters that are stuck behind a hold, that is the hold."""
-    if (hold := due.obstacles.hold) and _state(due) is State.WAITING:
-        return diagnose(hold.by)
+    if due.obstacles.holds and _state(due) is State.WAITING:
+        return diagnose(due.obstacles.holds[0].by)
     return diagnose(due.incident, state=_state(due))
 
 
@@ -194,10 +194,11 @@ def _situation(due: DueAlert) -> list[str]:
 
 
 def _about_waiting(due: DueAlert) -> list[str]:
-    sentences = []
-    if hold := due.obstacles.hold:
-        sentences.append(f"Redrive is not sending {hold.stuck:,} of them until {hold.by.id} is retried.")
-    elif AlertCondition.STALLED in due.conditions:
+    sentences = [
+        f"Redrive is not sending {hold.stuck:,} of them until {hold.by.id} is retried."
+        for hold in due.obstacles.holds
+    ]
+    if not sentences and AlertCondition.STALLED in due.conditions:
         trying = "Redrive keeps trying, and nothing" if due.obstacles.probing else "Nothing"
         sentences.append(f"{trying} has got through for some time.")
     if AlertCondition.EXPIRING in due.conditions:
@@ -210,8 +211,7 @@ def _next_steps(due: DueAlert, diagnosis: Diagnosis) -> list[tuple[str, str]]:
         return [("See the pause", "status")]
     if _state(due) is not State.WAITING:
         return [("Then", diagnosis.command(due.incident))]
-    hold = due.obstacles.hold
-    return [("Then", diagnosis.command(hold.by))] if hold else []
+    return [("Then", diagnose(hold.by).command(hold.by)) for hold in due.obstacles.holds]
 
 
 def _region(incident: Incident) -> str:

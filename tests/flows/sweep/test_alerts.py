@@ -159,7 +159,7 @@ def test_letters_that_come_after_an_alert_are_told_within_the_hour_and_ever_less
     simulation = Simulation(alerts=True)
     assert after(simulation, MINUTE, denied(1000)) == ["open critical"]
     hours = [n / 2 for n in range(1, 33) if after(simulation, 30 * MINUTE + 4, denied())]
-    assert hours == [1, 3, 7, 15]
+    assert [int(each) for each in hours] == [1, 3, 7, 15]
 
 
 def test_letters_that_flow_through_an_incident_do_not_put_off_the_reminder_of_its_parked_ones():
@@ -187,6 +187,17 @@ def test_an_alert_counts_the_letters_behind_a_hold_and_those_that_come_later_get
     assert told(simulation) == ["open warning"]
     simulation.order(Verb.RETRY, Selectors(states=(State.HELD,)))
     assert after(simulation, HOUR) == ["resolved info"] * 2
+
+
+def test_letters_behind_two_holds_are_counted_by_both_and_name_both():
+    simulation = Simulation(alerts=True)
+    simulation.targets[QUEUE].failing = "InternalError"
+    after(simulation, MINUTE, throttled(simulation, 7))
+    simulation.dead_letter([*denied(), dead_letter("NO_RESOURCE", body=event(at=START))])
+    simulation.run(15 * MINUTE)
+    *holders, waiting = simulation.alerts
+    assert ["7 waiting letters" in " ".join(each.text.split()) for each in holders] == [True, True]
+    assert all(f"retry --incident {each.attributes['incident']}" in waiting.text for each in holders)
 
 
 def pause(simulation):

@@ -65,7 +65,7 @@ class Obstacles(NamedTuple):
     """What an alert says of the lane: why an incident's letters are not moving, and whose it holds up."""
 
     paused: bool = False
-    hold: Hold | None = None  # On its own waiting letters.
+    holds: tuple[Hold, ...] = ()  # On its own waiting letters.
     stuck_behind_it: int = 0  # Waiting letters, of any incident.
     probing: bool = False  # The breaker is open, and canaries are going.
 

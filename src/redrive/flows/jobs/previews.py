@@ -16,6 +16,7 @@ from redrive.core.jobs.records import Job, LaneJob
 from redrive.core.jobs.repairs import Repair
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.enums import State
+from redrive.flows import audit_trail
 from redrive.flows.delivery import redirects
 from redrive.flows.dispatch.job_queue import goes_before
 from redrive.flows.jobs import forecasts, samples
@@ -118,7 +119,7 @@ def _diff(ledger: Ledger, letter_id: str, repair: Repair) -> list[str]:
 def _jobs_ahead(ledger: Ledger, overview: Overview, job: Job, selection: Selection) -> list[Job]:
     """The jobs that one of this job's lanes will finish first."""
     targets = {each.job: each.target for each in ledger.read(LaneJob) if each.lane in selection.lanes}
-    others = [other for job_id in targets for other in ledger.read(Job, job_id)]
+    others = [other for job_id in targets for other in audit_trail.jobs(ledger, job_id).values()]
     return [
         other
         for other in others

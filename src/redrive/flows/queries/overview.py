@@ -89,30 +89,33 @@ class Overview:
             return AlertType.RESOLVED
         return AlertType.REGRESSED if last_alerted == AlertType.RESOLVED else last_alerted or AlertType.OPEN
 
-    def hold_on(self, incident: Incident) -> Hold | None:
-        """How many of an incident's waiting letters are stuck behind a hold, and behind which incident.
+    def holds_on(self, incident: Incident) -> list[Hold]:
+        """Each incident that holds up this one's waiting letters, and how many of them.
 
-        An incident with no waiting letters gets the hold that they would meet, with a count of zero.
+        An incident with no waiting letters gets the holds that they would meet, with counts of zero.
         """
-        holder = next((each for each in self._by_lane[incident.lane] if each.stops_lane), None)
-        return Hold(holder, incident.counts[State.WAITING]) if holder else None
+        holders = (each for each in self._by_lane[incident.lane] if each.stops_lane)
+        return [Hold(holder, incident.counts[State.WAITING]) for holder in holders]
+
+    def holds_in_effect(self, incident: Incident) -> list[Hold]:
+        """Those that some letter is stuck behind now."""
+        return [hold for hold in self.holds_on(incident) if hold.stuck]
 
     def stuck_behind(self, holder: Incident) -> int:
         """The waiting letters, of any incident, that this one holds up."""
-        holds = filter(None, map(self.hold_on, self._by_lane[holder.lane]))
+        holds = (hold for each in self._by_lane[holder.lane] for hold in self.holds_on(each))
         return sum(hold.stuck for hold in holds if hold.by.id == holder.id)
 
     def is_stopped(self, incident: Incident) -> bool:
         """Whether a pause or a hold keeps back any of an incident's waiting letters."""
-        hold = self.hold_on(incident)
-        return bool(self.pause(incident.target) or (hold and hold.stuck))
+        return bool(self.pause(incident.target) or self.holds_in_effect(incident))
 
     def lane_health(self, incident: Incident, now: float) -> LaneHealth:
         """That of an incident's lane, as it bears on that incident's letters."""
         lane = self.lane(incident.lane)
         if pause := self.pause(incident.target):
             return LaneHealth(LaneStatus.PAUSED, f"by {pause.caller}", detail_follows_status=True)
-        if hold := self.hold_on(incident):
+        if hold := next(iter(self.holds_on(incident)), None):
             if hold.by.signature_parts.forbidden_region:
                 return LaneHealth(LaneStatus.STOPPED, "paused by the residency policy")
             return LaneHealth(

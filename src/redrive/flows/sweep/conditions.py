@@ -39,10 +39,10 @@ def conditions_of(services: Services, overview: Overview, incident: Incident, *,
 
 
 def obstacles_of(overview: Overview, incident: Incident, now: float) -> Obstacles:
-    hold, pace = overview.hold_on(incident), overview.lane(incident.lane).pace
+    pace = overview.lane(incident.lane).pace
     return Obstacles(
         paused=bool(overview.pause(incident.target)),
-        hold=hold if hold and hold.stuck else None,
+        holds=tuple(overview.holds_in_effect(incident)),
         stuck_behind_it=overview.stuck_behind(incident),
         probing=pace.backoff_step > 0 and now < pace.next_at + _CANARY_OVERDUE,
     )
@@ -52,9 +52,9 @@ def _is_stalled(overview: Overview, incident: Incident, alert_after: float, now:
     if overview.pause(incident.target):
         return False  # Someone wants them to wait, and is told when they near their age limit.
     began = overview.activity(incident).waiting_from(incident, now, stopped=overview.is_stopped(incident))
-    if (hold := overview.hold_on(incident)) and hold.stuck:
+    if holds := overview.holds_in_effect(incident):
         # The hold's own alert goes first. It cannot count the letters that come after it.
-        last_progress = overview.activity(hold.by).open_since(hold.by)
+        last_progress = min(overview.activity(hold.by).open_since(hold.by) for hold in holds)
     else:
         finished_at = map(incident.last_entered, (State.DELIVERED, State.DISCARDED))
         last_progress = max(overview.lane(incident.lane).auto_delivered_at, *finished_at)
