@@ -119,7 +119,9 @@ _selectors = together(
         "--until", type=Parsed("TIME", lambda text: units.moment(text, time.time(), end_of_day=True))
     ),
     click.option(
-        "--contains", type=Parsed("TEXT", operator_input.some_text), help="Exact text in the payload."
+        "--contains",
+        type=Parsed("TEXT", operator_input.some_text),
+        help="Text in the payload, however JSON has escaped it.",
     ),
     click.option("--where", type=Parsed("JMESPATH", validators.expression), help="True of the payload."),
     click.option("--limit", type=click.IntRange(min=1), metavar="N", help="At most this many letters."),
@@ -131,7 +133,7 @@ def selectors(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_selectors(**options: Any) -> Any:
-        given = {name: options.pop(name) for name in Selectors.__dataclass_fields__}
+        given = {name: options.pop(name, None) for name in Selectors.__dataclass_fields__}
         chosen = Selectors(**{name: value for name, value in given.items() if value is not None})
         return command(selectors=chosen, **options)
 

@@ -1,13 +1,15 @@
 """Which letters a command is about."""
 
-import json
+import base64
 import math
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from redrive.core.errors import InputError, Option
 from redrive.core.letters.enums import Cause, State
-from redrive.core.letters.letter import Letter
-from redrive.core.util import exact_json
+from redrive.core.letters.letter import Letter, LetterContent
+from redrive.core.util import exact_json, spellings
 from redrive.core.util.globs import matches_arn
 
 
@@ -24,6 +26,7 @@ class Selectors:
     contains: str | None = None
     where: str | None = None
     limit: int | None = None
+    searches_all_content: bool = False  # `contains` also looks in attributes and error text.
 
     def __post_init__(self) -> None:
         if self.since > self.until:
@@ -42,11 +45,17 @@ class Selectors:
             and (not self.targets or matches_arn(self.targets, target))
         )
 
+    def admits_state(self, state: State) -> bool:
+        return not self.states or state in self.states
+
+    def admits_time(self, since: float) -> bool:
+        return self.since <= since <= self.until
+
     def admits(self, letter: Letter) -> bool:
         return (
             self.admits_incident(letter.incident, letter.cause, letter.target)
-            and (not self.states or letter.state in self.states)
-            and self.since <= letter.since <= self.until
+            and self.admits_state(letter.state)
+            and self.admits_time(letter.since)
             and (not self.reads_payloads or self._admits_payload(letter))
         )
 
@@ -54,9 +63,20 @@ class Selectors:
         if (content := letter.content) is None:
             return False
         if self.contains is not None:
-            # A producer may have written "Zürich" as "Z\u00fcrich".
-            spellings = {self.contains, json.dumps(self.contains)[1:-1]}
-            texts = (content.message.body, content.patched or "")
-            if not any(spelling in text for spelling in spellings for text in texts):
+            texts = self._searched_texts(content)
+            if not any(spellings.contains(text, self.contains) for text in texts):
                 return False
         return self.where is None or exact_json.satisfies(self.where, content.parse().document)
+
+    def _searched_texts(self, content: LetterContent) -> Iterator[str]:
+        message = content.message
+        yield from (message.body, content.patched or "")
+        if not self.searches_all_content:
+            return
+        yield from (content.error, message.system.get("MessageGroupId", ""))
+        yield message.system.get("MessageDeduplicationId", "")
+        for name, attribute in message.attributes.items():
+            yield from (name, attribute.value)
+            if attribute.type.startswith("Binary"):
+                with suppress(ValueError):  # An imported letter's may not be base64.
+                    yield base64.b64decode(attribute.value).decode(errors="replace")

@@ -1,0 +1,36 @@
+"""Finds text however JSON has spelt it."""
+
+import base64
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
+
+# A run of escapes is decoded together, since two of them may be the halves of one character.
+_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+# Kinesis, Kafka and Scheduler put a whole payload in one such string.
+_BASE64_STRING = re.compile(r'"([A-Za-z0-9+/]{8,}={0,2})(?=")')
+_MAX_NESTING = 32  # Each level doubles its backslashes, so no payload of 1 MiB has more than twenty.
+
+
+def contains(text: str, wanted: str) -> bool:
+    """Whether `text` holds `wanted`: as it is, escaped, or nested in a JSON string as JSON or base64.
+
+    The text is not parsed, so this also finds what is in broken JSON, or under a repeated key.
+    """
+    composed = unicodedata.normalize("NFC", wanted)  # An accent may be a character of its own.
+    for _ in range(_MAX_NESTING):
+        if wanted in text or composed in unicodedata.normalize("NFC", text):
+            return True
+        text, decoded = _ESCAPES.subn(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
+        if not decoded:
+            break
+    return any(contains(inner, wanted) for inner in _texts_in_base64(text))
+
+
+def _texts_in_base64(text: str) -> Iterator[str]:
+    for written in _BASE64_STRING.findall(text):
+        if len(written) % 4 == 0:
+            with suppress(ValueError):  # It only looked like base64, or holds no text.
+                yield base64.b64decode(written).decode()
