@@ -140,3 +140,19 @@ def test_a_wrong_url_names_what_is_wrong(me):
         ("/jobs/j-0", 404, "No job"),
     ]:
         assert says in me.read(url, status)
+
+
+def test_letters_that_move_between_two_pages_are_each_shown_once(account, me, monkeypatch):
+    monkeypatch.setattr(letters, "PAGE_SIZE", 2)
+    account.triage(*(denied() for _ in range(3)), *(dead_letter(target=SIBLING) for _ in range(2)))
+    first = me.get("/parts/letters")
+    account.redrive("discard", "--all", "--yes", "--no-wait")
+    account.sweep()
+
+    (next_page,) = links(first, r'href="([^"]+)">Next page')
+    later = pages_of(me, next_page)
+
+    shown = links(first, r'class="row" href="/letters/(\w+)"') + [each for page in later for each in page]
+    assert sorted(shown) == sorted(letter.id for letter in account.letters())
+    assert pages_of(me, next_page) == later
+    assert "search again" in me.read("/parts/letters?after=forgotten_2", 400)

@@ -145,7 +145,8 @@ def _owner(simulation, promises, targets):
 def _operate(simulation, promises, targets):
     random, services = simulation.random, simulation.services
     verb = random.choice([Verb.RETRY, Verb.RETRY, Verb.DISCARD, Verb.RESTORE])
-    if selection := selections.select(services.ledger, verb, Selectors(limit=random.choice([None, 3]))):
+    selectors = Selectors(limit=random.choice([None, 3]))
+    if selection := selections.select(services.ledger, verb, selectors, clock=services.clock):
         if verb is Verb.RETRY:
             promises.ordered |= {entry.id for entries in selection.entries.values() for entry in entries}
         simulation.scheduler.injected["job"] += 1

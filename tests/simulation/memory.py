@@ -70,6 +70,12 @@ class MemoryLedger:
             yield from found
             after = found[-1]
 
+    def all_entries(self):
+        ids = self._call("scan", lambda: sorted(self.letters))
+        for start in range(0, len(ids), 100):
+            page = self.get(ids[start : start + 100])
+            yield from ((each.incident, each.state, each.entry) for each in page)
+
     def incidents(self, lane=""):
         def copies():
             books = (each for each in self.books.values() if each.lane.startswith(lane))

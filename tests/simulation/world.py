@@ -123,7 +123,9 @@ class Simulation:
         return answers[0]
 
     def order(self, verb, selectors=None, wait=5, **how):
-        selection = self.ask(lambda: selections.select(self.ledger, verb, selectors or Selectors()))
+        selection = self.ask(
+            lambda: selections.select(self.ledger, verb, selectors or Selectors(), clock=self.clock)
+        )
         job = self.ask(lambda: start_job(self.services, Job("", verb, **how), selection))
         self.run(wait)
         return job
@@ -200,7 +202,7 @@ class Simulation:
         if self.alerts is None:
             lanes.start_due_lanes(self.services, Overview.read(self.ledger))
             return
-        retention = SimpleNamespace(expire=lambda now: None)
+        retention = SimpleNamespace(expire=lambda now: None, remove_orphans=lambda regions, now: None)
         try:
             run.sweep(self.services, {MAIN_CHANNEL: self._publish}, self.metrics, retention)
         except* Outage:

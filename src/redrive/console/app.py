@@ -13,6 +13,7 @@ from redrive.console import markup
 from redrive.console.context import FunctionsCheck
 from redrive.console.guard import Guard, harden
 from redrive.console.pending import PendingProposals
+from redrive.console.searches import OpenSearches
 from redrive.console.views import actions, incidents, jobs, letters, overview
 from redrive.core.errors import InputError, RedriveError
 from redrive.core.incidents.alert_state import AlertType
@@ -43,13 +44,13 @@ def create(deployment: Deployment, guard: Guard) -> Flask:
     for view in (overview, incidents, letters, jobs, actions):
         app.register_blueprint(view.pages)
 
-    proposals = PendingProposals()
+    proposals, searches = PendingProposals(), OpenSearches()
     app.before_request(guard.admit)
     app.after_request(harden)
 
     @app.before_request
     def admitted() -> None:
-        g.deployment, g.proposals = deployment, proposals
+        g.deployment, g.proposals, g.searches = deployment, proposals, searches
 
     @app.errorhandler(Exception)
     def problem(error: Exception) -> tuple[str, int]:

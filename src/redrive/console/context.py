@@ -10,6 +10,7 @@ from flask import abort, g
 
 from redrive.aws.operator.deployment import Deployment
 from redrive.console.pending import PendingProposals
+from redrive.console.searches import OpenSearches
 from redrive.core.errors import InputError
 from redrive.presentation.commands import error_text
 
@@ -39,6 +40,10 @@ def deployment() -> Deployment:
 
 def proposals() -> PendingProposals:
     return cast(PendingProposals, g.proposals)
+
+
+def searches() -> OpenSearches:
+    return cast(OpenSearches, g.searches)
 
 
 @contextmanager

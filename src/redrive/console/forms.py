@@ -6,13 +6,12 @@ from typing import Any, TypeVar
 
 from flask import request
 
+from redrive.console.searches import Bookmark
 from redrive.core.config import operator_input, validators
 from redrive.core.errors import InputError
 from redrive.core.letters.enums import Cause, State
-from redrive.core.letters.letter import IndexEntry
 from redrive.core.letters.selectors import Selectors
 from redrive.core.util import units
-from redrive.flows.queries.search import Bookmark
 
 T = TypeVar("T")
 
@@ -61,13 +60,11 @@ def selecting() -> dict[str, Any]:
 
 
 def dump_bookmark(bookmark: Bookmark) -> str:
-    return "_".join(map(str, (bookmark.state, bookmark.incident, *bookmark.entry)))
+    return f"{bookmark.search}_{bookmark.position}"
 
 
 def load_bookmark(text: str) -> Bookmark:
-    try:
-        state, incident, since, sent, letter, size, region = text.split("_")
-        entry = IndexEntry(float(since), float(sent), letter, int(size), None if region == "None" else region)
-        return Bookmark(State(state), incident, entry)
-    except ValueError:
-        raise ValueError("this link to a later page is damaged; search again") from None
+    search, _, position = text.partition("_")
+    if not position.isdecimal():
+        raise ValueError("this link to a later page is damaged; search again")
+    return Bookmark(search, int(position))

@@ -37,6 +37,9 @@ class Ledger(Protocol):
     ) -> Iterator[IndexEntry]:
         """An incident's letters in one state, oldest first. The index lags, so confirm with `get`."""
 
+    def all_entries(self) -> Iterator[tuple[str, State, IndexEntry]]:
+        """Every letter's incident, state and entry, once, in no order. It reads the table: no lag."""
+
     def incidents(self, lane: str = "") -> list[Incident]:
         """The counters as they are now, of one lane or of all."""
 

@@ -18,6 +18,8 @@ from redrive.presentation.diagnosis import Diagnosis
 
 _TREND_STEP, _TREND_STEPS = 600, 6
 
+LIST_IN_DOUBT = "Letters kept arriving or moving, so this list may lack some. An export misses none."
+
 
 def of_incident(overview: Overview, incident: Incident, now: float) -> dict[str, Any]:
     activity = overview.activity(incident)

@@ -46,6 +46,12 @@ def test_the_only_part_of_the_letters_that_a_viewer_reads_holds_keys_alone(deplo
     assert projections[index.partition("/index/")[2]] == {"ProjectionType": "KEYS_ONLY"}
 
 
+def test_a_payload_reader_may_finish_a_search_by_reading_the_table(deployed):
+    scan = ("dynamodb:Scan", arn("dynamodb", "table/redrive-prod-letters"))
+
+    assert scan in grants(policy(deployed, "payload-reader"))
+
+
 def test_an_operator_adds_only_the_means_to_give_orders_and_to_drill(deployed):
     added = grants(policy(deployed, "operator")) - grants(policy(deployed, "payload-reader"))
 

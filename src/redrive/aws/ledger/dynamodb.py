@@ -29,9 +29,10 @@ from redrive.core.record import Record
 from redrive.flows.ports import R
 
 if TYPE_CHECKING:
-    from types_boto3_dynamodb.type_defs import AttributeValueTypeDef, QueryOutputTypeDef
+    from types_boto3_dynamodb.type_defs import AttributeValueTypeDef, QueryOutputTypeDef, ScanOutputTypeDef
 
 _KEYS_PER_GET = 100
+_SCAN_SEGMENTS = 8
 _FIRST_PAGE, _LATER_PAGES = 32, 1000  # Many readers want one letter, and the rest want them all.
 
 
@@ -64,6 +65,14 @@ class DynamoLedger:
         found = {letter.id: letter for letter in map(items.load_letter, stored)}
         in_s3 = [letter for letter in found.values() if payloads and letter.location and not letter.erased]
         found |= {letter.id: letter for letter in in_parallel(self._with_payload, in_s3)}
+        # A residency move may have taken a payload away between the two reads.
+        if missing := [letter.id for letter in in_s3 if not found[letter.id].content]:
+            changed = [
+                letter.id
+                for letter in self.get(missing, payloads=False)
+                if letter.revision != found[letter.id].revision
+            ]
+            found |= {letter.id: letter for letter in self.get(changed)}
         return [found[letter_id] for letter_id in ids if letter_id in found]
 
     def find(self, prefix: str) -> list[str]:
@@ -98,6 +107,30 @@ class DynamoLedger:
 
         shards = in_parallel(shard, range(items.INDEX_SHARDS))
         yield from map(items.load_entry, heapq.merge(*shards, reverse=newest_first))
+
+    def all_entries(self) -> Iterator[tuple[str, State, IndexEntry]]:
+        def next_page(request: dict[str, Any]) -> "ScanOutputTypeDef":
+            return self._db.scan(
+                TableName=self._letters_table,
+                ConsistentRead=True,
+                TotalSegments=_SCAN_SEGMENTS,
+                ProjectionExpression="#p, #s",
+                FilterExpression="attribute_exists(#p)",  # Dedupe records share the table.
+                ExpressionAttributeNames={"#p": BY_INCIDENT.partition_key, "#s": BY_INCIDENT.sort_key},
+                **request,
+            )
+
+        requests: list[dict[str, Any]] = [{"Segment": number} for number in range(_SCAN_SEGMENTS)]
+        while requests:
+            pages = in_parallel(next_page, requests)
+            for item in (item for page in pages for item in page["Items"]):
+                incident, state, _ = item[BY_INCIDENT.partition_key]["S"].split("#")
+                yield incident, State(state), items.load_entry(item[BY_INCIDENT.sort_key]["S"])
+            requests = [
+                request | {"ExclusiveStartKey": page["LastEvaluatedKey"]}
+                for request, page in zip(requests, pages, strict=True)
+                if "LastEvaluatedKey" in page
+            ]
 
     def incidents(self, lane: str = "") -> list[Incident]:
         found: dict[str, Incident] = {}

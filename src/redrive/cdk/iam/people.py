@@ -25,7 +25,7 @@ _VIEWER: _Permissions = {
 }
 _PAYLOAD_READER: _Permissions = {
     **_VIEWER,
-    OwnResource.LETTERS: ("dynamodb:BatchGetItem", "dynamodb:Query"),
+    OwnResource.LETTERS: ("dynamodb:BatchGetItem", "dynamodb:Query", "dynamodb:Scan"),
     OwnResource.PAYLOADS: ("s3:GetObject",),
     OwnResource.BUCKET: (
         "s3:ListBucket",

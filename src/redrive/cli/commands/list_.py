@@ -1,6 +1,7 @@
 """`redrive list`."""
 
 import shutil
+from functools import partial
 
 import click
 
@@ -14,7 +15,7 @@ from redrive.core.util import units
 from redrive.flows.jobs import reports
 from redrive.flows.ports import Ledger
 from redrive.flows.queries import search
-from redrive.flows.queries.search import SearchResult
+from redrive.flows.queries.scan import SearchResult
 from redrive.presentation import views
 
 
@@ -29,7 +30,8 @@ def list_(deployments: list[Deployment], selectors: Selectors, of_jobs: bool, as
         _list_jobs(deployments, selectors, as_json)
         return
     found, width = False, shutil.get_terminal_size().columns
-    for deployment, result in deployment_options.across(deployments, selectors, search.results):
+    results = partial(search.results, on_doubt=lambda: output.say(views.LIST_IN_DOUBT, stderr=True))
+    for deployment, result in deployment_options.across(deployments, selectors, results):
         if as_json:
             output.emit(_record(result) | deployment.region_and_profile)
         else:

@@ -1,18 +1,18 @@
 """Searching for letters, and one letter in full."""
 
-import time
 from contextlib import suppress
 
 from botocore.exceptions import ClientError
 from flask import Blueprint, render_template
 
 from redrive.console import context, forms
+from redrive.console.searches import Bookmark, OpenSearch
 from redrive.core.errors import InputError
 from redrive.core.letters.enums import Cause, State
 from redrive.core.letters.letter import Letter
 from redrive.core.util import exact_json
 from redrive.flows.queries import search
-from redrive.flows.queries.search import Bookmark, SearchResult
+from redrive.flows.queries.scan import SearchResult, result_of
 from redrive.presentation import views
 from redrive.presentation.commands import error_text
 
@@ -38,36 +38,31 @@ def search_page() -> tuple[str, int]:
 
 @pages.get("/parts/letters")
 def rows() -> str:
-    ledger, selectors = context.deployment().ledger, forms.selectors()
-    shown, read = (forms.one(name, forms.number) or 0 for name in ("shown", "read"))
-    after = forms.one("after", forms.load_bookmark)
-    found: list[SearchResult] = []
-    deadline = None
-    page_is_full = out_of_time = False
-    for result, matches in search.resumed(ledger, selectors, after):
-        # From the first letter, so that a slow index cannot keep a search from advancing.
-        deadline = deadline or time.monotonic() + SEARCH_SECONDS
-        if matches:
-            page_is_full = shown + len(found) >= PAGE_SIZE
-            if page_is_full:
-                break
-            found.append(result)
-        read += 1
-        after = Bookmark(result.state, result.incident.id, result.entry)
-        out_of_time = time.monotonic() > deadline
-        if out_of_time:
-            break
-    has_more = page_is_full or out_of_time
+    selectors, shown = forms.selectors(), forms.one("shown", forms.number) or 0
+    if after := forms.one("after", forms.load_bookmark):
+        scan, first = context.searches().find(after.search), after.position
+    else:
+        scan, first = OpenSearch(context.deployment().ledger, selectors), 0
+    page_end = first + PAGE_SIZE - shown
+    scan.read_on(page_end + 1, SEARCH_SECONDS)  # One more, to know whether there is a next page.
+    found, page_is_full = scan.matches[first:page_end], len(scan.matches) > page_end
+    if has_more := page_is_full or not scan.has_ended:
+        context.searches().keep(scan)
+    letters = _letters(found)
     return render_template(
         "parts/letters.html",
-        results=found,
-        excerpts=_excerpts(found),
+        # The scan may have read them long before this page was asked for.
+        results=[
+            result_of(letters[each.entry.id], {}) if each.entry.id in letters else each for each in found
+        ],
+        excerpts={letter.id: _excerpt(letter) for letter in letters.values()},
         selecting=forms.selecting(),
         searching=selectors.reads_payloads,
         shown=shown + len(found),
-        read=read,
+        read=scan.letters_read,
         full=page_is_full,
-        after=forms.dump_bookmark(after) if has_more and after else None,
+        after=forms.dump_bookmark(Bookmark(scan.key, first + len(found))) if has_more else None,
+        doubt=views.LIST_IN_DOUBT if scan.is_in_doubt else "",
     )
 
 
@@ -78,10 +73,10 @@ def show(prefix: str) -> str:
     return render_template("letter.html", letter=letter, view=views.of_letter(letter))
 
 
-def _excerpts(results: list[SearchResult]) -> dict[str, str]:
+def _letters(results: list[SearchResult]) -> dict[str, Letter]:
     with suppress(ClientError):  # The viewer's policy lists letters, but does not open them.
         letters = context.deployment().ledger.get([each.entry.id for each in results], payloads=False)
-        return {letter.id: _excerpt(letter) for letter in letters}
+        return {letter.id: letter for letter in letters}
     return {}
 
 

@@ -47,9 +47,9 @@ class Proposal:
         job = Job("", verb, selection=services.describe_selection(selectors, ids))
         admits_discarded = State.DISCARDED in (selectors.states or State)
         if verb is Verb.RESTORE and admits_discarded and not (ids or duplicates):
-            selection, left_out = restorable.select(services.ledger, selectors)
+            selection, left_out = restorable.select(services.ledger, selectors, services.clock)
             return cls(services, job, selection, duplicates_left_out=left_out)
-        return cls(services, job, selections.select(services.ledger, verb, selectors, ids))
+        return cls(services, job, selections.select(services.ledger, verb, selectors, ids, services.clock))
 
     def at_rate(self, rate: float | None) -> "Proposal":
         return replace(self, job=replace(self.job, rate=None if rate == math.inf else rate))

@@ -7,16 +7,16 @@ from redrive.core.letters.enums import State
 from redrive.core.letters.selectors import Selectors
 from redrive.core.policy.duplicates import is_known_duplicate
 from redrive.flows.jobs.selections import Selection
-from redrive.flows.ports import Ledger
+from redrive.flows.ports import Clock, Ledger
 from redrive.flows.queries import search
 
 _PAGE = 400
 
 
-def select(ledger: Ledger, selectors: Selectors) -> tuple[Selection, int]:
+def select(ledger: Ledger, selectors: Selectors, clock: Clock) -> tuple[Selection, int]:
     """The selection, and the number of duplicates that it leaves out. A limit does not count those."""
     selection, duplicates = Selection(), set()
-    results = search.results(ledger, replace(selectors, states=(State.DISCARDED,), limit=None))
+    results = search.results(ledger, replace(selectors, states=(State.DISCARDED,), limit=None), clock)
     while page := {result.entry.id: result for result in islice(results, _PAGE)}:
         for letter in ledger.get(list(page), payloads=False):
             if is_known_duplicate(letter):

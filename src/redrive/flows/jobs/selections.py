@@ -10,9 +10,9 @@ from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.enums import State
 from redrive.core.letters.letter import IndexEntry
 from redrive.core.letters.selectors import Selectors
-from redrive.flows.ports import Ledger
+from redrive.flows.ports import Clock, Ledger
 from redrive.flows.queries import search
-from redrive.flows.queries.search import SearchResult
+from redrive.flows.queries.scan import SearchResult
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Selection:
 
     def add(self, result: SearchResult) -> None:
         incident, state, entry = result
-        # While the index catches up, it can list a letter under two states.
+        # An operator may name a letter twice, and the index may list one under two states.
         if entry not in self.entries[incident.lane]:
             self.entries[incident.lane].add(entry)
             self.lanes[incident.lane] = incident.queue, incident.target
@@ -42,13 +42,23 @@ class Selection:
             self.states[state] += 1
 
 
-def select(ledger: Ledger, verb: Verb, selectors: Selectors, ids: Sequence[str] = ()) -> Selection:
+def select(
+    ledger: Ledger, verb: Verb, selectors: Selectors, ids: Sequence[str] = (), clock: Clock | None = None
+) -> Selection:
     states = tuple(state for state in verb.acts_on if state in (selectors.states or State))
     if not states:
         raise InputError(
             f"{verb} acts on letters that are {' or '.join(verb.acts_on)}. Change ", Option("state"), "."
         )
-    selectors, selection = replace(selectors, states=states), Selection()
-    for result in search.named(ledger, ids, selectors) if ids else search.results(ledger, selectors):
+    selectors = replace(selectors, states=states, searches_all_content=verb is Verb.ERASE)
+    if ids:
+        found = search.named(ledger, ids, selectors)
+    elif verb is Verb.ERASE:
+        # A letter that another verb misses stays in view. One that an erasure misses is believed gone.
+        found = (result for result, _ in search.letters(ledger, selectors, clock, payloads=False))
+    else:
+        found = search.results(ledger, selectors, clock)
+    selection = Selection()
+    for result in found:
         selection.add(result)
     return selection

@@ -8,9 +8,10 @@ from typing import TypeVar
 
 from redrive.core.config.schema import Config
 from redrive.core.incidents.incident import Incident
+from redrive.core.letters.selectors import Selectors
 from redrive.flows.jobs.selections import Selection
 from redrive.flows.ports import Ledger
-from redrive.flows.queries.search import SearchResult
+from redrive.flows.queries import search
 
 K = TypeVar("K")
 
@@ -48,13 +49,11 @@ def by_region(
 
 def misplaced(ledger: Ledger, config: Config, home: str) -> Selection:
     selection = Selection()
-    for incident in ledger.incidents():
-        if not config.for_target(incident.target).allowed_regions:
-            continue
-        for state in incident.states:
-            for entry in ledger.entries(incident.id, state):
-                if entry.region is not None and not config.allows(incident.target, entry.region or home):
-                    selection.add(SearchResult(incident, state, entry))
+    limited = tuple(each.id for each in ledger.incidents() if config.for_target(each.target).allowed_regions)
+    for result in search.results(ledger, Selectors(incidents=limited)) if limited else ():
+        region = result.entry.region
+        if region is not None and not config.allows(result.incident.target, region or home):
+            selection.add(result)
     return selection
 
 
