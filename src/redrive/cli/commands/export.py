@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,7 @@ import click
 
 from redrive.aws.operator.deployment import Deployment
 from redrive.cli import deployment_options, options, output
+from redrive.cli.signals import exit_on_termination
 from redrive.core.errors import InputError, RedriveError
 from redrive.core.files import exports
 from redrive.core.letters.letter import Letter
@@ -79,12 +81,19 @@ def _write(letters: Iterable[Letter], out: IO[str], as_csv: bool) -> int:
 def _replacing(path: Path, encoding: str) -> Iterator[IO[str]]:
     """A file that only its owner can read, and that appears whole or not at all."""
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".redrive-") as folder:
-            partial = Path(folder, path.name)
-            partial.touch(0o600)
-            with partial.open("w", encoding=encoding, newline="") as out:
-                yield out
-            partial.replace(path)
+        # This one has no name, so even a process that is killed outright leaves no payload behind.
+        with tempfile.TemporaryFile("w+", encoding=encoding, newline="", dir=path.parent) as out:
+            yield out
+            out.seek(0)
+            with (
+                exit_on_termination(),
+                tempfile.TemporaryDirectory(dir=path.parent, prefix=".redrive-") as folder,
+            ):
+                whole = Path(folder, path.name)
+                whole.touch(0o600)
+                with whole.open("w", encoding=encoding, newline="") as copy:
+                    shutil.copyfileobj(out, copy)
+                whole.replace(path)
     except OSError as error:
         if error.errno is None:
             raise

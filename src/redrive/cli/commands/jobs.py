@@ -8,6 +8,7 @@ import click
 
 from redrive.aws.operator.deployment import Deployment
 from redrive.cli import deployment_options, job_runner, options, output
+from redrive.cli.signals import exit_on_termination
 from redrive.core.config import operator_input, validators
 from redrive.core.errors import InputError
 from redrive.core.jobs.repairs import Repair
@@ -99,6 +100,7 @@ def _patch(file: IO[bytes]) -> Repair:
         raise InputError(f"{name} is {error}.") from None
 
 
+@exit_on_termination()  # Or the editor's file would stay, with the payload in it.
 def _edit(proposal: Proposal) -> Repair:
     text = proposal.text_to_edit()
     try:
