@@ -79,15 +79,32 @@ def test_no_function_can_reach_a_target_under_its_own_role(deployed):
             )
 
 
-def test_neither_triage_nor_the_sweep_can_read_a_letter(deployed):
+def test_neither_triage_nor_the_sweep_can_read_a_payload(deployed):
     def on_letters(duty):
         return {action for action, resource in rights_of(deployed, duty) if "letters" in resource}
 
     assert on_letters("triage") == {"dynamodb:PutItem", "s3:PutObject"}
     removing = {"dynamodb:UpdateItem", "dynamodb:DeleteItem", "s3:DeleteObjectVersion"}
-    assert on_letters("sweep") == removing | {"dynamodb:Query"}
+    assert on_letters("sweep") == removing | {"dynamodb:Query", "dynamodb:BatchGetItem"}
+    statements = deployed.role_policy("Redrive", f"redrive-prod-sweep-{REGION}")["Statement"]
+    (reading,) = (each for each in statements if "dynamodb:BatchGetItem" in listed(each["Action"]))
+    assert reading["Condition"] == {
+        "ForAllValues:StringEquals": {"dynamodb:Attributes": ["pk", "sk", "v", "status"]},
+        "StringEqualsIfExists": {"dynamodb:Select": "SPECIFIC_ATTRIBUTES"},
+    }
     queried = {resource for action, resource in rights_of(deployed, "sweep") if action == "dynamodb:Query"}
     assert all("/index/" in resource for resource in queried if "letters" in resource)
+
+
+def test_the_sweep_may_remove_orphans_in_every_region(deployed):
+    home = f"arn:aws:s3:::redrive-prod-{ACCOUNT}-{REGION}"
+
+    for bucket in (home, f"{home}-*"):
+        assert rights_of(deployed, "sweep") >= {
+            ("s3:ListBucketVersions", bucket),
+            ("s3:DeleteObjectVersion", f"{bucket}/letters/*"),
+            ("s3:DeleteObjectVersion", f"{bucket}/orders/*"),
+        }
 
 
 def test_triage_may_consume_the_queues_of_its_own_deployment(deployed):

@@ -7,6 +7,7 @@ import click
 
 from redrive.aws.operator.deployment import Deployment
 from redrive.cli import options, output
+from redrive.cli.signals import exit_on_termination
 from redrive.core.jobs.outcomes import JobStatus
 from redrive.core.jobs.records import Job
 from redrive.core.util import units
@@ -39,7 +40,8 @@ def run(
     caller = deployment.caller
     _print_preview(proposal.job, proposal.preview(deployment.forecaster))
     options.confirm(f"{proposal.job.verb.title()} {units.count(len(proposal.selection))}?", yes)
-    job = proposal.start(caller, reason)
+    with exit_on_termination():
+        job = proposal.start(caller, reason)
     output.say(f"Started {job.id}. It goes on if this command ends.", stderr=True)
     return watch(deployment, job, wait=not no_wait, as_json=as_json)
 

@@ -92,6 +92,9 @@ class Retention(Protocol):
     def expire(self, now: float) -> None:
         """Remove finished letters whose time has come, if the store does not do so by itself."""
 
+    def remove_orphans(self, regions: Iterable[str], now: float) -> None:
+        """Remove some of the stored payloads that belong to no letter and no job. "" is our own region."""
+
     def close(self, incident: Incident) -> bool:
         """Fold a resolved incident into its DLQ's closed totals, unless it has changed."""
 

@@ -5,7 +5,7 @@ import time
 import uuid
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import ClientError
@@ -14,6 +14,7 @@ from redrive.aws.clients import Clients, in_parallel
 from redrive.aws.errors import code_of, failure_of
 from redrive.aws.ledger import items, schema
 from redrive.aws.ledger.items import Item
+from redrive.aws.ledger.orphans import READABLE, Orphans
 from redrive.aws.ledger.payloads import Payloads
 from redrive.aws.ledger.records import RECORD_TYPES, dump_record, load_record
 from redrive.aws.ledger.retention import Retention
@@ -22,6 +23,7 @@ from redrive.aws.ledger.transactions import COUNTERS, RETAINED, LetterWriter, de
 from redrive.core.deployment.names import Names
 from redrive.core.errors import RedriveError
 from redrive.core.incidents.incident import Incident
+from redrive.core.jobs.records import LaneJob
 from redrive.core.letters.change import Change, DedupeRecord
 from redrive.core.letters.enums import State
 from redrive.core.letters.letter import IndexEntry, Letter
@@ -53,7 +55,8 @@ class DynamoLedger:
         self._letters_table, self._books_table = names.table(schema.LETTERS), names.table(schema.BOOKS)
         self._payloads = payloads
         self._writer = LetterWriter(self._db, self._letters_table, self._books_table, payloads, retain)
-        self.retention = Retention(self._db, self._letters_table, self._books_table, payloads)
+        orphans = Orphans(self._db, self._books_table, payloads, self._statuses, self._attachment_folders)
+        self.retention = Retention(self._db, self._letters_table, self._books_table, payloads, orphans)
 
     def commit(self, changes: Sequence[Change]) -> list[Change]:
         return self._writer.commit(changes)
@@ -235,14 +238,21 @@ class DynamoLedger:
                 raise
             return letter  # One such letter must not stop its whole lane.
 
-    def _batch_get(self, keys: Iterator[Item]) -> list[Item]:
+    def _statuses(self, ids: Iterable[str]) -> list[Item]:
+        names = {f"#{name}": name for name in READABLE}
+        keys = map(items.letter_key, ids)
+        return self._batch_get(keys, ProjectionExpression=", ".join(names), ExpressionAttributeNames=names)
+
+    def _attachment_folders(self) -> set[str]:
+        return {lane_job.attachments for lane_job in self.read(LaneJob)}
+
+    def _batch_get(self, keys: Iterator[Item], **projection: Any) -> list[Item]:
         def batch(wanted: list[Item]) -> list[Item]:
             found: list[Item] = []
             for delay in retry_delays():
                 time.sleep(delay)
-                reply = self._db.batch_get_item(
-                    RequestItems={self._letters_table: {"Keys": wanted, "ConsistentRead": True}}
-                )
+                request: Any = {"Keys": wanted, "ConsistentRead": True, **projection}
+                reply = self._db.batch_get_item(RequestItems={self._letters_table: request})
                 found += reply["Responses"].get(self._letters_table, ())
                 unprocessed = reply.get("UnprocessedKeys", {}).get(self._letters_table)
                 if not unprocessed or not unprocessed.get("Keys"):

@@ -1,9 +1,10 @@
 """Contents too large for a ledger item, in S3."""
 
 import hashlib
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from botocore.exceptions import ClientError
 
@@ -19,6 +20,18 @@ if TYPE_CHECKING:
 # Compressed. Beyond this, one PUT costs less than the write units of a letter's life.
 LARGEST_INLINE = 4096
 
+_OUR_KEY = re.compile(r"(letters|orders)/([0-9a-f]{32}|j-[0-9a-f]{12})/.+")
+
+
+class ObjectVersion(NamedTuple):
+    """One version of an object whose key is `<area>/<owner>/…`."""
+
+    location: str
+    id: str
+    written_at: float
+    area: str  # `letters` or `orders`.
+    owner: str  # The id of a letter or a job.
+
 
 @dataclass(frozen=True)
 class Payloads:
@@ -29,9 +42,11 @@ class Payloads:
     elsewhere: Callable[[str], str] = lambda target: ""  # The region for a target's payloads, if another.
 
     def location_for(self, target: str, key: str) -> str:
-        if region := self.elsewhere(target):
-            return in_region(f"s3://{Names.bucket_elsewhere(self.bucket(), region)}/{key}", region)
-        return f"s3://{self.bucket()}/{key}"
+        return self._location_in(self.elsewhere(target), key)
+
+    def root(self, region: str) -> str:
+        """The location of a region's whole bucket."""
+        return self._location_in(region, "")
 
     def put(self, letter: Letter, blob: bytes, *, by_policy: bool = False) -> str:
         """Store a letter's content beside its last, or if `by_policy`, where residency now says."""
@@ -61,13 +76,46 @@ class Payloads:
         """Remove every version of every object in the location's folder."""
         s3, bucket, folder = self._locate(beside(location, ""))
         while True:
-            page = s3.list_object_versions(Bucket=bucket, Prefix=folder)
+            page = _list_versions(s3, Bucket=bucket, Prefix=folder)
             for version in (*page.get("Versions", ()), *page.get("DeleteMarkers", ())):
                 s3.delete_object(Bucket=bucket, Key=version["Key"], VersionId=version["VersionId"])
             if not page["IsTruncated"]:
                 return
 
+    def versions(self, folder: str, after: str, most: int) -> tuple[list[ObjectVersion], str]:
+        """Those whose keys follow `after`, and the key to go on from, which is empty at the end."""
+        s3, bucket, prefix = self._locate(folder)
+        request: dict[str, Any] = {"KeyMarker": after} if after else {}
+        page = _list_versions(s3, Bucket=bucket, Prefix=prefix, MaxKeys=most, **request)
+        found = []
+        for each in page.get("Versions", ()):
+            # Whatever else someone keeps in the bucket is not ours to judge.
+            if ours := _OUR_KEY.fullmatch(each["Key"]):
+                location = in_region(f"s3://{bucket}/{each['Key']}", region_of(folder))
+                written_at = each["LastModified"].timestamp()
+                found.append(ObjectVersion(location, each["VersionId"], written_at, ours[1], ours[2]))
+        keys = [each["Key"] for each in (*page.get("Versions", ()), *page.get("DeleteMarkers", ()))]
+        return found, max(keys, default="") if page["IsTruncated"] else ""
+
+    def delete(self, version: ObjectVersion) -> None:
+        s3, bucket, key = self._locate(version.location)
+        s3.delete_object(Bucket=bucket, Key=key, VersionId=version.id)
+
+    def _location_in(self, region: str, key: str) -> str:
+        bucket = Names.bucket_elsewhere(self.bucket(), region) if region else self.bucket()
+        return in_region(f"s3://{bucket}/{key}", region)
+
     def _locate(self, location: str) -> tuple["S3Client", str, str]:
         # The region is kept, since S3 would redirect us only after the payload had gone to the wrong one.
         bucket, _, key = address_of(location).removeprefix("s3://").partition("/")
         return self.clients("s3", region_of(location)), bucket, key
+
+
+def _list_versions(s3: "S3Client", **request: Any) -> Mapping[str, Any]:
+    try:
+        return s3.list_object_versions(**request)
+    except ClientError as error:
+        # Another region's bucket may be yet to be deployed, or gone with a past residency policy.
+        if code_of(error) == "NoSuchBucket":
+            return {"IsTruncated": False}
+        raise

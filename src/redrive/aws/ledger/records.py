@@ -165,6 +165,7 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
         Field("checked_at", "checked_at"),
         Field("mended_at", "mended_at"),
         Field("released_at", "released_at"),
+        Field("kept_until", "kept_until", dump=omit_if_empty),
     ),
     AlertState: _record_type(
         BOOKS,

@@ -1,5 +1,6 @@
 """Removes what `retain` has run out on and DynamoDB's TTL cannot: payloads in S3, and old counters."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ from redrive.aws.clients import in_parallel
 from redrive.aws.errors import code_of
 from redrive.aws.ledger import items
 from redrive.aws.ledger.items import Item
+from redrive.aws.ledger.orphans import Orphans
 from redrive.aws.ledger.payloads import Payloads
 from redrive.aws.ledger.schema import BY_EXPIRY, PARTITION_KEY, SORT_KEY
 from redrive.aws.ledger.transactions import COUNTERS, counter_key
@@ -23,16 +25,20 @@ _PER_SHARD = 125  # Each sweep: over a million letters a day.
 
 @dataclass(frozen=True)
 class Retention:
-    """The sweep's deletions: expired letters whose payload is in S3, and finished incidents' counters."""
+    """The sweep's deletions: expired letters whose payload is in S3, orphans, and old counters."""
 
     db: "DynamoDBClient"
     letters_table: str
     books_table: str
     payloads: Payloads
+    orphans: Orphans
 
     def expire(self, now: float) -> None:
         due = in_parallel(lambda shard: self._due(shard, now), range(items.INDEX_SHARDS))
         in_parallel(self._remove, (entry for entries in due for entry in entries))
+
+    def remove_orphans(self, regions: Iterable[str], now: float) -> None:
+        self.orphans.remove(regions, now)
 
     def close(self, incident: Incident) -> bool:
         """Fold an incident's counters into its DLQ's closed ones, unless a letter has come meanwhile."""

@@ -17,12 +17,14 @@ from redrive.aws.ledger.schema import BY_EXPIRY, PARTITION_KEY, TTL
 from redrive.core.errors import RedriveError
 from redrive.core.incidents.incident import Incident, counter_additions, retained
 from redrive.core.letters.change import Change
+from redrive.core.letters.location import beside
 
 if TYPE_CHECKING:
     from types_boto3_dynamodb import DynamoDBClient
     from types_boto3_dynamodb.type_defs import TransactWriteItemTypeDef
 
 COUNTERS, RETAINED = "count", "retained"
+UNUSED = "unused"  # The partition of the S3 folders that were written to for a change that was not made.
 COUNTER_SHARDS = 16  # Transactions that meet on one counter cancel each other.
 
 _MAX_ACTIONS = 100
@@ -63,7 +65,7 @@ class LetterWriter:
     def commit(self, changes: Sequence[Change]) -> list[Change]:
         blobs = [_new_content(change) for change in changes]
         large = [n for n, blob in enumerate(blobs) if blob and self._goes_to_s3(changes[n], blob)]
-        # S3 first: an object with no letter wastes a little space; a letter with no object is lost.
+        # S3 first: the sweep removes an object with no letter, but a letter with no object is lost.
         locations = in_parallel(
             lambda n: self.payloads.put(
                 changes[n].after, blobs[n] or b"", by_policy=changes[n].before is None
@@ -81,7 +83,19 @@ class LetterWriter:
         # Each batch takes the next shard, so that they do not cancel each other.
         shards_and_batches = enumerate(_batches(writes), first_shard)
         committed = in_parallel(lambda pair: self._transact(*pair), shards_and_batches)
-        return [write.change for batch in committed for write in batch]
+        made = [write.change for batch in committed for write in batch]
+        in_parallel(self._report_unused, set(locations) - {change.after.location for change in made})
+        return made
+
+    def _report_unused(self, location: str) -> None:
+        """The letter may have been erased. Triage can neither see that nor delete, so the sweep looks."""
+        self.db.update_item(
+            TableName=self.books_table,
+            Key=items.key(UNUSED, beside(location, "")),
+            UpdateExpression="SET #v = :v",
+            ExpressionAttributeNames={"#v": "v"},
+            ExpressionAttributeValues={":v": items.VERSION},
+        )
 
     def _goes_to_s3(self, change: Change, blob: bytes) -> bool:
         if change.before is None and self.payloads.elsewhere(change.after.target):

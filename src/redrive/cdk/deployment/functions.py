@@ -137,6 +137,8 @@ class Functions(Construct):
                 # A write can ask for the old item back, which would be a way to read it.
                 statement.add_condition("StringEqualsIfExists", {"dynamodb:ReturnValues": "NONE"})
             role.add_to_policy(statement)
+        if function == "sweep":
+            role.add_to_policy(function_roles.read_statuses(arns[OwnResource.LETTERS]))
         for statement in function_roles.in_other_regions(
             stack, self._names, function_roles.FUNCTIONS[function]
         ):

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from aws_cdk import Stack
 from aws_cdk import aws_iam as iam
 
+from redrive.aws.ledger import orphans
 from redrive.core.deployment.names import FunctionName, Names
 
 
@@ -75,10 +76,11 @@ FUNCTIONS: dict[FunctionName, dict[OwnResource, tuple[str, ...]]] = {
         # To see whether a rule looks mended.
         OwnResource.RULES: ("events:ListTargetsByRule",),
         OwnResource.METRICS: ("cloudwatch:GetMetricData",),
-        # To remove finished letters.
+        # To remove finished letters, and orphaned objects.
         OwnResource.LETTERS_BY_EXPIRY: ("dynamodb:Query",),
         OwnResource.LETTERS: ("dynamodb:UpdateItem", "dynamodb:DeleteItem"),
         OwnResource.PAYLOADS: ("s3:DeleteObjectVersion",),
+        OwnResource.ATTACHMENTS: ("s3:DeleteObjectVersion",),
         OwnResource.BUCKET: ("s3:ListBucketVersions",),
     },
 }
@@ -98,6 +100,18 @@ def function_role_arn(stack: Stack, names: Names, function: FunctionName) -> str
 
 def allow(actions: tuple[str, ...], *arns: str) -> iam.PolicyStatement:
     return iam.PolicyStatement(actions=list(actions), resources=list(arns))
+
+
+def read_statuses(letters_table_arn: str) -> iam.PolicyStatement:
+    """Lets the sweep see whether an object in S3 belongs to its letter, and no payload."""
+    return iam.PolicyStatement(
+        actions=["dynamodb:BatchGetItem"],
+        resources=[letters_table_arn],
+        conditions={
+            "ForAllValues:StringEquals": {"dynamodb:Attributes": list(orphans.READABLE)},
+            "StringEqualsIfExists": {"dynamodb:Select": "SPECIFIC_ATTRIBUTES"},
+        },
+    )
 
 
 def in_other_regions(

@@ -16,6 +16,7 @@ from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.selectors import Selectors
 from redrive.core.util import units
 from redrive.flows.jobs import reports
+from redrive.flows.jobs.attachments import AttachmentHolder, attachment_holders
 from redrive.flows.jobs.proposal import Proposal
 from redrive.flows.jobs.start import cancel_job
 
@@ -121,10 +122,24 @@ def _command_for(verb: Verb, summary: str) -> click.Command:
         duplicates: bool = False,
         **job_options: Any,
     ) -> None:
+        # Before the search, which would miss the letters of an import that ends meanwhile.
+        holders = attachment_holders(deployment.ledger) if verb is Verb.ERASE else []
         proposal = _select(deployment, verb, ids, selectors, everything, duplicates)
-        job_runner.run_and_exit(deployment, proposal, **job_options)
+        went_well = job_runner.run(deployment, proposal, **job_options)
+        for holder in holders:
+            output.say((_not_erased(holder), "yellow"), stderr=True)
+        raise click.exceptions.Exit(0 if went_well and not holders else 1)
 
     return command
+
+
+def _not_erased(holder: AttachmentHolder) -> str:
+    remedy = (
+        "Let it end or cancel it, and then erase again."
+        if holder.has_started
+        else "It is still being uploaded, or its command died and they go within a day. Erase again then."
+    )
+    return f"Not searched or erased: the payloads that the import or repair {holder.job} holds. {remedy}"
 
 
 discard = _command_for(Verb.DISCARD, "Give up on letters. They can be restored until `retain` runs out.")

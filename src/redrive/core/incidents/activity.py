@@ -46,6 +46,7 @@ class IncidentActivity(Record):
     checked_at: float = 0  # When its rule's metrics were last read.
     mended_at: float = 0  # When those metrics last showed that deliveries work again.
     released_at: float = 0  # When auto_release last started a job for it.
+    kept_until: float = 0  # It still had letters when it was due to be closed, and is left open until then.
 
     def take_sample(self, incident: Incident, now: float) -> bool:
         """Returns whether anything has changed, and so whether this record needs writing."""

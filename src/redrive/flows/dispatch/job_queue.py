@@ -28,6 +28,8 @@ class JobQueue:
             if job is None:
                 # The command that is starting it writes the job last, and may have died first.
                 if now > lane_job.created_at + _ABANDONED_AFTER:
+                    if lane_job.attachments:
+                        self._ledger.purge([self._with_its_own_folder(lane_job).attachments])
                     self._ledger.delete(lane_job)
                 continue
             if self._lane_id not in job.lanes:

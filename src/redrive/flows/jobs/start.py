@@ -1,6 +1,7 @@
 """Starts and cancels jobs. Both only write records and nudge dispatch, which does the work."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from redrive.core.errors import RedriveError
@@ -21,25 +22,43 @@ def start_job(services: Services, job: Job, selection: Selection, attached: Atta
     ledger, now = services.ledger, services.clock.now()
     lanes = {lane: len(entries) for lane, entries in selection.entries.items()}
     job = replace(job, id=f"j-{services.random.getrandbits(48):012x}", created_at=now, lanes=lanes)
-    digests = {}
+    lane_jobs = {}
     for lane, (queue, target) in selection.lanes.items():
-        lane_job = LaneJob(LaneJob.id_of(lane, job.id), queue, target, now)
+        lane_job = lane_jobs[lane] = LaneJob(LaneJob.id_of(lane, job.id), queue, target, now)
         if attached:
             lane_job.attachments = ledger.location_for(target, LaneJob.folder_of(lane, job.id))
-            for number, data in enumerate(attached[lane]):
-                ledger.attach(beside(lane_job.attachments, number), data)
-                lane_job.attachment_digests.append(attachment_digest(data))
         if job.verb is not Verb.IMPORT:  # Its letters are in its attachments.
             lane_job.page_digests = _write_pages(ledger, job, lane, sorted(selection.entries[lane]))
+    # Before the attachments, so that none is ever stored without a record that leads to it.
+    for lane_job in lane_jobs.values():
         ledger.write(lane_job)
-        digests[lane] = lane_job.digest
-    job.digests = digests
-    # Written last: dispatch ignores a LaneJob that has no Job, so a command does all or nothing.
-    if not ledger.write(job):
-        raise RedriveError(f"A job named {job.id} exists already. Run the command again.")
-    for lane in lanes:
-        services.nudges.dispatch(lane)
+    job.digests = {lane: lane_job.digest for lane, lane_job in lane_jobs.items()}
+    try:
+        for lane, attachments in (attached or {}).items():
+            _upload(ledger, lane_jobs[lane], attachments)
+            job.digests[lane] = lane_jobs[lane].digest
+    except BaseException:
+        # An operator may not delete attachments. Dispatch does, as it ends a cancelled job.
+        with suppress(Exception):  # Then dispatch gives the job up after a day.
+            _hand_to_dispatch(services, replace(job, cancelled_by=job.caller or "its own command"))
+        raise
+    _hand_to_dispatch(services, job)
     return job
+
+
+def _upload(ledger: Ledger, lane_job: LaneJob, attachments: Iterable[bytes]) -> None:
+    for number, data in enumerate(attachments):
+        ledger.attach(beside(lane_job.attachments, number), data)
+        lane_job.attachment_digests.append(attachment_digest(data))
+    ledger.write(lane_job)
+
+
+def _hand_to_dispatch(services: Services, job: Job) -> None:
+    # Written last: dispatch ignores a LaneJob that has no Job, so a command does all or nothing.
+    if not services.ledger.write(job):
+        raise RedriveError(f"A job named {job.id} exists already. Run the command again.")
+    for lane in job.lanes:
+        services.nudges.dispatch(lane)
 
 
 def cancel_job(services: Services, job: Job, caller: str) -> None:

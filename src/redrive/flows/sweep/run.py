@@ -9,7 +9,7 @@ from redrive.flows.queries.overview import Overview
 from redrive.flows.residency import inventory
 from redrive.flows.sweep import alerts, auto_release
 from redrive.flows.sweep.lanes import start_due_lanes
-from redrive.flows.sweep.retention import remove_expired
+from redrive.flows.sweep.retention import remove_expired, remove_orphans
 
 
 def sweep(
@@ -28,6 +28,7 @@ def sweep(
         lambda: auto_release.check(services, overview, measure),
         lambda: measure_residency(services, overview),
         lambda: remove_expired(services, overview, retention),
+        lambda: remove_orphans(services, overview, retention),
     ]
     errors = []
     for task in tasks:
