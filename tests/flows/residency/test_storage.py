@@ -275,6 +275,7 @@ def test_a_redirect_to_a_forbidden_region_is_refused_by_the_command_and_by_dispa
     assert result.exit_code == 1
     assert f"Failed precondition: residency forbids {ABROAD}" in result.stderr
     deploy(account, "")
+    boto3.client("sqs", region_name=ABROAD).create_queue(QueueName=FOREIGN.rpartition(":")[2])
     start(account, "retry", "--to", FOREIGN)
     deploy(account, IN_TRANSIT)
     account.sweep()
