@@ -90,7 +90,8 @@ def test_a_viewer_sees_incidents_and_jobs_and_no_payload(
     assert "AccessDenied" in viewer.terminal.refusal(f"redrive show {letter['id']}")
     assert viewer.is_denied(f"redrive list --contains {SECRET}", "BatchGetItem")
     assert viewer.is_denied("redrive export", "BatchGetItem")
-    assert viewer.is_denied("redrive discard --all --yes", "PutItem")
+    assert viewer.is_denied("redrive discard --all --yes", "BatchGetItem")  # Its preview reads the letters.
+    assert viewer.is_denied("redrive pause --yes", "PutItem")
     assert refused(viewer.client("dynamodb").scan, TableName=names.table(schema.LETTERS))
     bucket, anyone = names.bucket(ACCOUNT, REGION), shop.deployment.emulator.client
     key = anyone("s3").list_objects_v2(Bucket=bucket)["Contents"][0]["Key"]

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import click
 
 from redrive.aws.operator.deployment import Deployment
+from redrive.aws.operator.functions_check import FunctionsCheck
 from redrive.cli import options, output
 from redrive.cli.signals import exit_on_termination
 from redrive.core.jobs.outcomes import JobStatus
@@ -15,8 +16,6 @@ from redrive.flows.jobs import previews, reports
 from redrive.flows.jobs.proposal import Proposal
 from redrive.flows.jobs.reports import Report
 from redrive.presentation import preview_text, views
-
-_FUNCTIONS_CHECK = 5.0  # Seconds. An account may make few such calls to Lambda.
 
 job_options = options.together(
     options.reason,
@@ -76,13 +75,12 @@ def _require_functions(deployment: Deployment, job: Job) -> None:
 
 
 def _follow(deployment: Deployment, report: Report) -> Report:
-    pause, next_check = 0.1, time.time() + _FUNCTIONS_CHECK
+    pause, functions = 0.1, FunctionsCheck(deployment)
     with output.progress_bar() as bar:
         task = bar.add_task("", total=report.job.size, note="")
         while not report.ended:
-            if time.time() >= next_check:
+            if functions.are_gone():
                 _require_functions(deployment, report.job)
-                next_check = time.time() + _FUNCTIONS_CHECK
             note = next(iter(report.notes), f"{report.failed:,} failed" if report.failed else "")
             bar.update(task, completed=report.handled, note=output.clip(note, 36))
             pause = min(1.0, pause * 1.3)

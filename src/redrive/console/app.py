@@ -9,8 +9,8 @@ from werkzeug.exceptions import HTTPException
 from redrive.aws.errors import AWS_ERRORS
 from redrive.aws.operator import explain_errors
 from redrive.aws.operator.deployment import Deployment
+from redrive.aws.operator.functions_check import FunctionsCheck
 from redrive.console import markup
-from redrive.console.context import FunctionsCheck
 from redrive.console.guard import Guard, harden
 from redrive.console.pending import PendingProposals
 from redrive.console.searches import OpenSearches
