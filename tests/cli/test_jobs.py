@@ -210,6 +210,17 @@ def test_an_export_comes_back_whole_and_manual_and_twice_adds_nothing(account):
         )
 
 
+def test_an_imported_refusal_holds_no_live_letter(account):
+    account.triage(dead_letter())
+    Path("old.log").write_text(json.dumps({"target": QUEUE, "payload": "{}", "error": "AccessDenied: no"}))
+    act(account, "import", "old.log")
+    assert "denied" in [letter.cause for letter in account.letters()]
+    account.triage(*(dead_letter() for _ in range(5)))
+    account.wait(2)
+    assert account.totals() == {"parked": 1, "delivered": 6}
+    assert len({letter.lane for letter in account.letters()}) == 1
+
+
 def test_a_producers_log_is_imported_with_its_bad_lines_reported_by_number(account):
     line = f'{{"Target": "{QUEUE}", "payload": {{"total": 19.90}}, "error": "RequestThrottled: slow down"}}'
     text = json.dumps(

@@ -98,12 +98,12 @@ def test_a_failed_delivery_waits_and_is_tried_again(account, operation):
     assert account.totals() == {"delivered": 2}
 
 
-def test_a_target_that_now_denies_us_holds_its_letters_after_one_call_and_alerts(account):
+def test_a_target_that_now_denies_us_holds_its_letters_after_a_few_calls_and_alerts(account):
     account.triage(*(dead_letter() for _ in range(30)))
     refuse(account, "SendMessageBatch", "AccessDenied", 403)
     account.wait(3)
     assert account.totals() == {"held": 30}
-    assert account.count("SendMessageBatch") == 1
+    assert account.count("SendMessageBatch") == 5
     (alert,) = account.alerts()
     assert "denied" in alert["Subject"]
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from greenlet import getcurrent
 
 from redrive.core.incidents.alert_state import AlertCondition, AlertType
-from redrive.core.letters.enums import State
+from redrive.core.letters.enums import HoldScope, State
 from redrive.core.letters.letter import Letter
 
 SWEEP = 60.0
@@ -34,7 +34,7 @@ class Stay:
 
 
 def holds_up(holder, waiting):
-    return holder.stops_lane and holder.lane == waiting.lane
+    return holder.holds is HoldScope.SENDER and (holder.lane, holder.sender) == (waiting.lane, waiting.sender)
 
 
 class AlertPromise:
@@ -138,7 +138,7 @@ class AlertPromise:
         if not all(own[condition.state] for condition in due.conditions):
             return "it tells of letters that are not there"
 
-        holders = [each for each in letters if each.stops_lane]
+        holders = [each for each in letters if each.is_refused]
         own_holders = [each for each in holders if each.incident == due.incident.id]
         waiting = [each for each in letters if each.state is State.WAITING]
         behind_it = sum(any(holds_up(holder, each) for holder in own_holders) for each in waiting)

@@ -13,9 +13,10 @@ from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.selectors import Selectors
 from redrive.flows.jobs import selections
 from redrive.flows.jobs.start import cancel_job
-from tests.simulation import report_promise
+from tests.simulation import progress_promise, report_promise
 from tests.simulation.alert_promise import AlertPromise
 from tests.simulation.memory import MemoryLedger
+from tests.simulation.poison import ARRANGEMENTS, poison_among
 from tests.simulation.previews import PreviewPromise
 from tests.simulation.promises import Promises
 from tests.simulation.scheduler import Faults
@@ -28,6 +29,7 @@ _ERRORS = [("THROTTLING", "Rate exceeded.")] * 60 + [
     ("NO_PERMISSIONS", denial()),
     ("INVALID_PARAMETER", "Bad."),
 ]
+_POISON = ["InternalError"] * 6 + ["InvalidMessageContents"] * 3 + ["AccessDenied"]
 _WORST = Faults(0.01, 0.01, 0.01, 0.3, 0.01, 0.9, 0.2, 5)
 
 
@@ -47,6 +49,7 @@ def _play(seed, ledger):
     max_age = random.choice([300, 86400])
     toml = f'alerts.alert_after = "2m"\n[[target]]\nmatch = "*"\nmax_age = "{max_age}s"'
     simulation = Simulation(seed, toml, faults, ledger, alerts=True)
+    simulation.listed[-1]["SqsParameters"]["MessageGroupId"] = "$.detail.group"
     promises = Promises(simulation, max_age)
     simulation.previews = PreviewPromise(simulation)
     alert_promise = AlertPromise(simulation, max_age)
@@ -80,6 +83,10 @@ def _play(seed, ledger):
         if "waiting" not in simulation.totals():
             break
     simulation.run(900)
+    simulation.scheduler.injected["good letters"] += progress_promise.check(
+        simulation, promises, targets, max_age
+    )
+    simulation.run(300)
     promises.check_at_rest()
     report_promise.check(simulation, at_rest=True)
     simulation.scheduler.injected["preview compared"] += simulation.previews.check_at_rest()
@@ -89,16 +96,21 @@ def _play(seed, ledger):
 
 def _arrive(simulation, promises, targets, wave):
     random, messages = simulation.random, []
-    for number in range(random.choice([1, 5, 20, 60])):
-        target, name = random.choice(targets), f"{wave}-{number}"
-        body = event(id=name, at=simulation.now - random.uniform(0, 200))
-        if random.random() < 0.03:
-            simulation.targets[target].poison[body] = random.choice(
-                ["InternalError", "InvalidMessageContents"]
-            )
+    rules, groups = progress_promise.RULES[: random.randint(1, 3)], random.randint(1, 4)
+    bodies = [
+        event({"group": f"g{random.randrange(groups)}"}, id=f"{wave}-{n}", at=simulation.now - age)
+        for n, age in enumerate(sorted(random.uniform(0, 200) for _ in range(random.choice([1, 5, 20, 60]))))
+    ]
+    share = random.choice([0, 0.03, 0.03, random.random()])
+    poison = poison_among(bodies, share, random.choice(list(ARRANGEMENTS)), random)
+    for number, body in enumerate(bodies):
+        target, rule = random.choice(targets), random.choice(rules)
+        if body in poison:
+            simulation.targets[target].poison[body] = random.choice(_POISON)
         for copy in range(1 + (random.random() < 0.1)):
+            name = f"{wave}-{number}-{copy}"
             messages.append(
-                dead_letter(*random.choice(_ERRORS), body=body, target=target, id=f"{name}-{copy}")
+                dead_letter(*random.choice(_ERRORS), body=body, target=target, rule=rule, id=name)
             )
     promises.expect(messages)
     simulation.dead_letter(messages, batch=random.choice([3, 10, 100]))

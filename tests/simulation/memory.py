@@ -1,15 +1,18 @@
 """The ledger in memory. It passes the same contract suite as the one on DynamoDB."""
 
-from collections import Counter, defaultdict, deque
-from dataclasses import replace
+from collections import defaultdict, deque
+from dataclasses import fields
+from operator import attrgetter
 
 from sortedcontainers import SortedSet
 
 from redrive.aws.ledger.records import dump_record, load_record
-from redrive.core.incidents.incident import counter_additions
+from redrive.core.incidents.incident import Incident, counter_additions
 from redrive.core.letters.change import DedupeRecord
 
 TRANSACTION = 49
+
+_fields_of = attrgetter(*(field.name for field in fields(Incident)))
 
 
 class MemoryLedger:
@@ -79,7 +82,7 @@ class MemoryLedger:
     def incidents(self, lane=""):
         def copies():
             books = (each for each in self.books.values() if each.lane.startswith(lane))
-            return [replace(each, counts=Counter(each.counts), reasons=dict(each.reasons)) for each in books]
+            return list(map(_copy, books))
 
         return self._call("incidents", copies)
 
@@ -128,3 +131,7 @@ class MemoryLedger:
             }
 
         self._call("purge", remove)
+
+
+def _copy(incident):
+    return Incident(*(each.copy() if isinstance(each, dict) else each for each in _fields_of(incident)))

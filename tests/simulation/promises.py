@@ -13,6 +13,11 @@ from redrive.core.letters.enums import State
 from redrive.core.letters.ids import digest
 from redrive.core.util import units
 from redrive.flows.jobs import reports
+from tests.simulation.progress_promise import (
+    is_behind_poison_in_its_group,
+    is_denied_by_eventbridge,
+    is_held_by_own_rule,
+)
 from tests.support.messages import FIFO, FUNCTION
 
 # From the look at the books or the rule to the call that follows, if the calls in between stall.
@@ -27,7 +32,8 @@ class Promises:
         self.payloads, self.targets = {}, {}  # By letter id.
         self.ordered = set()  # Letters that an operator asked to retry.
         self.forbidden_since = {}  # When the owner disabled the rule or removed the target, by target.
-        self._stopped_since = {}
+        self.ever_denied = set()  # Letters that were held for EventBridge's denial.
+        self._stopped_since = {}  # By target and rule.
         self._accepted, self._excused = Counter(), Counter()
         self._refusals = {}
         self.ledger.observe = self._on_commit
@@ -67,14 +73,12 @@ class Promises:
         for letter in self.ledger.letters.values():
             assert letter.content.message == self.messages[letter.id], "1: a stored message has changed"
             if letter.state is State.WAITING:
-                # Poison that nothing succeeds beside cannot be told from an outage, nor passed in its group.
-                poison = self.simulation.targets[letter.target].poison
-                peers = (each for each in self.ledger.letters.values() if each.target == letter.target)
-                stuck = any(
-                    poison.get(self.payloads[each.id]) and each.state is State.WAITING
-                    for each in (peers if letter.target == FIFO else [letter])
-                )
-                assert stuck or letter.target in self._stopped_since, "1: a letter waits for ever"
+                # Poison that nothing succeeds beside cannot be told from an outage.
+                assert (
+                    self.payloads[letter.id] in self.simulation.targets[letter.target].poison
+                    or is_behind_poison_in_its_group(self.simulation, self, letter)
+                    or is_held_by_own_rule(self.simulation, self, letter)
+                ), "8: a letter waits for ever"
         for job in self.ledger.stored(Job):
             report = reports.report(
                 job, (each for each in self.ledger.stored(JobProgress) if each.job == job.id)
@@ -90,7 +94,11 @@ class Promises:
             assert call.token in ids, "3: the token is not the letter's id"
 
         if self.ordered.isdisjoint(ids):
-            assert now - self._stopped_since.get(target.arn, now) < IN_BETWEEN, "5: sent past a refusal"
+            rule = self.ledger.letters[ids[0] if ids[0] in self.ledger.letters else ids[-1]].sender
+            assert now - self._stopped_since.get((target.arn, rule), now) < IN_BETWEEN, (
+                "5: sent past a refusal"
+            )
+            assert rule not in self.simulation.disabled_rules, "5: sent for a disabled rule"
             waited = now - self.forbidden_since.get(target.arn, now)
             assert waited < ROUTE_FRESHNESS + IN_BETWEEN, "5: sent past the owner's change to the rule"
             age = now - units.instant(json.loads(call.body)["time"])
@@ -144,13 +152,7 @@ class Promises:
             if letter.duplicate_of and letter.reason.startswith("restored"):
                 self._excused[body] += 1
             states[letter.id] = letter
-        for target in {letter.target for letter in states.values()}:
-            if any(
-                letter.target == target
-                and letter.cause.stops_lane
-                and letter.state in (State.HELD, State.PARKED)
-                for letter in (self.ledger.letters | states).values()
-            ):
-                self._stopped_since.setdefault(target, self.simulation.now)
-            else:
-                self._stopped_since.pop(target, None)
+        self.ever_denied.update(letter.id for letter in states.values() if is_denied_by_eventbridge(letter))
+        denied = filter(is_denied_by_eventbridge, (self.ledger.letters | states).values())
+        stopped = {(letter.target, letter.sender) for letter in denied}
+        self._stopped_since = {each: self._stopped_since.get(each, self.simulation.now) for each in stopped}

@@ -12,8 +12,10 @@ from redrive.core.delivery.request import ACCEPTED
 from redrive.core.incidents.alert_state import AlertState, AlertType, News, ToldCondition
 from redrive.core.incidents.incident import Incident
 from redrive.core.letters.enums import Origin
+from redrive.flows.delivery import candidates
 from redrive.flows.delivery.dry_run import dry_run
-from redrive.flows.dispatch import returns
+from redrive.flows.dispatch import backlog_work, returns
+from redrive.flows.dispatch.run import LaneRun
 from redrive.flows.jobs import forecasts
 from redrive.flows.queries.overview import Overview
 from redrive.flows.sweep import alerts, conditions
@@ -33,6 +35,7 @@ def test_the_promises_hold_through_every_kind_of_fault():
         "outage",
         "job",
         "preview compared",
+        "good letters",
     }
     assert min(injected.values()) > 50
 
@@ -70,8 +73,26 @@ def test_it_catches_a_backoff_that_does_not_grow(monkeypatch):
 
 
 def test_it_catches_delivery_past_a_refusal(monkeypatch):
-    monkeypatch.setattr(Incident, "stops_lane", False)
+    monkeypatch.setattr(Incident, "holds_others", False)
     assert caught("sent past a refusal") in SEEDS
+
+
+def test_it_catches_a_hold_that_is_wider_than_its_cause(monkeypatch):
+    monkeypatch.setattr(backlog_work, "holds_back", lambda holder, sender_key: True)
+    assert caught("8: a good letter is") in SEEDS
+
+
+def test_it_catches_a_job_that_keeps_its_lane_to_itself(monkeypatch):
+    monkeypatch.setattr(LaneRun, "_works", property(lambda run: list(run._jobs.values()) or [run._backlog]))
+    assert caught("8: a good letter is") in SEEDS
+
+
+def test_it_catches_canaries_that_are_always_the_same(monkeypatch):
+    def oldest(source, *_):
+        return candidates.Candidates(list(source)[:1], [])
+
+    monkeypatch.setattr(candidates, "without_groups", oldest)
+    assert caught("8: a good letter is") in SEEDS
 
 
 def test_it_catches_an_asynchronous_invocation_that_is_called_delivered(monkeypatch):

@@ -29,7 +29,7 @@ from redrive.presentation import alert_text
 from redrive.presentation.commands import describe_selection
 from tests.simulation.memory import MemoryLedger
 from tests.simulation.scheduler import Faults, Outage, Scheduler
-from tests.support.messages import FIFO, FUNCTION, QUEUE, RULE, SIBLING, arn, destination_record
+from tests.support.messages import FIFO, FUNCTION, QUEUE, SIBLING, arn, destination_record
 
 _STATUS = {"InternalError": 500, "RequestThrottled": 400, "AccessDenied": 403, "InvalidMessageContents": 400}
 
@@ -95,6 +95,7 @@ class Simulation:
         self.listed = [{"Arn": each} for each in self.targets if each != FIFO]
         self.listed.append({"Arn": FIFO, "SqsParameters": {"MessageGroupId": "orders"}})
         self.enabled = True
+        self.disabled_rules, self.rules_without_targets = set(), set()  # By ARN.
         self.alerts = [] if alerts else None  # Off unless asked for, since a whole sweep is slow.
         self.metrics = lambda rule, minutes: None
         self.on_call = lambda target, call, reply_lost: None
@@ -262,12 +263,15 @@ class _Clients:
     def get_function_configuration(self, FunctionName):
         return self._simulation.targets[FunctionName].function
 
-    def describe_rule(self, **_):
-        self._simulation.scheduler.travel()
-        return {"Arn": RULE, "State": "ENABLED" if self._simulation.enabled else "DISABLED"}
+    def describe_rule(self, Name, **_):
+        simulation, rule = self._simulation, arn("events", f"rule/shop/{Name}")
+        simulation.scheduler.travel()
+        is_enabled = simulation.enabled and rule not in simulation.disabled_rules
+        return {"Arn": rule, "State": "ENABLED" if is_enabled else "DISABLED"}
 
-    def list_targets_by_rule(self, **_):
-        return {"Targets": list(self._simulation.listed)}
+    def list_targets_by_rule(self, Rule, **_):
+        has_targets = arn("events", f"rule/shop/{Rule}") not in self._simulation.rules_without_targets
+        return {"Targets": list(self._simulation.listed) if has_targets else []}
 
     def get_queue_attributes(self, QueueUrl, AttributeNames):
         return {"Attributes": {AttributeNames[0]: self._simulation.targets[_queue(QueueUrl)].depth}}

@@ -56,12 +56,17 @@ def warnings(job: Job, preview: Preview) -> Iterator[str]:
         if unfinished := sum(n for state, n in preview.states.items() if not state.finished):
             yield f"{units.count(unfinished)} never reached a target, and now never will."
     if (job.to or job.verb in (Verb.DISCARD, Verb.ERASE)) and any(
-        each.stops_lane for each in preview.incidents
+        each.holds_others for each in preview.incidents
     ):
-        yield "Some of these stop their lane. Any letters that wait behind them will be held."
+        yield "Some of these hold back other letters of their rule. Any that wait behind them will be held."
     for other in preview.jobs_ahead:
         yield (
             f"It must wait for {other.id} ({other.verb} {units.count(other.size)}), "
+            "which may deal with some of the same letters."
+        )
+    for other in preview.jobs_beside:
+        yield (
+            f"It shares the target's rate with {other.id} ({other.verb} {units.count(other.size)}), "
             "which may deal with some of the same letters."
         )
     for target in sorted(preview.paused):

@@ -78,8 +78,7 @@ def test_more_letters_than_one_transaction_holds_are_listed_in_order(ledger):
     assert ledger.get([letter.id for letter in letters]) == letters
     assert len(ledger.commit([delivery(letter, (letter.id,)) for letter in letters[:60]])) == 60
     assert list(ledger.entries(incident, State.WAITING)) == entries[:90]
-    states = [State.DELIVERED] * 60 + [State.WAITING] * 90
-    every = [(incident, state, letter.entry) for state, letter in zip(states, letters, strict=True)]
+    every = [(incident, each.state, each.entry) for each in ledger.get([letter.id for letter in letters])]
     assert sorted(ledger.all_entries()) == sorted(every)
     assert books(ledger) == {"received": 150, "waiting": 90, "delivered": 60}
 

@@ -113,7 +113,9 @@ def test_each_stored_field_of_a_lane_lands_in_its_own_attribute():
     assert lane.lease_until == 1801364629.25
     assert lane.rate_limit == 20
     assert lane.auto_delivered_at == 1801364542.75
-    assert lane.last_canary == IndexEntry(since=1801364400, sent=1801364400, id=waiting, size=220, region="")
+    assert lane.sampled_up_to == IndexEntry(
+        since=1801364400, sent=1801364400, id=waiting, size=220, region=""
+    )
     assert lane.refusal == Failure(Cause.DENIED, "AccessDenied")
     assert lane.pace == PacerState(
         rate=7.5,
@@ -151,7 +153,9 @@ def test_the_patch_the_edit_and_the_import_that_it_left_are_carried_out(old):
     outcomes = sum((Counter(old.records("show", job)[0]["outcomes"]) for job in jobs), Counter())
     assert outcomes == {"imported": 1, "delivered": 2}
     patched, edited = sorted(old.bodies(QUEUE), reverse=True)
-    assert patched.endswith('"note":"Zürich","total":19.90,"detail":{"price":{"amount":19.90,"sign":"€"}}}')
+    assert patched.endswith(
+        '"note":"Zürich","total":19.90,"detail":{"price":{"amount": 19.90, "sign": "€"}}}'
+    )
     assert edited.endswith('"note":"Genève","total":19.90,"detail":{}}')
 
 

@@ -8,27 +8,12 @@ from redrive.aws.delivery.targets.lambda_ import LambdaTarget
 from redrive.core.jobs.verbs import Verb
 from redrive.flows.dispatch.lease import LONGEST_SLEEP
 from tests.simulation.scheduler import START, Faults
-from tests.simulation.world import Simulation
-from tests.support.messages import FIFO, FUNCTION, QUEUE, SIBLING, arn, dead_letter, event
-
-
-def scene(count, target=QUEUE, settings="", faults=None):
-    """A simulation with this many new letters, their target, and their bodies, oldest first."""
-    simulation = Simulation(toml=f'[[target]]\nmatch = "{target}"\n{settings}', faults=faults)
-    bodies = [event(at=START - count + n) for n in range(count)]
-    simulation.dead_letter(
-        [dead_letter(body=body, target=target) for body in reversed(bodies)], batch=count or 1
-    )
-    return simulation, simulation.targets[target], bodies
+from tests.support.messages import FIFO, FUNCTION, SIBLING, arn, dead_letter, event
+from tests.support.scenes import busiest_second, scene
 
 
 def gaps(calls):
     return [later.at - earlier.at for earlier, later in itertools.pairwise(calls)]
-
-
-def busiest_second(calls):
-    times = [call.at for call in calls]
-    return max(sum(start <= at < start + 1 for at in times) for start in times)
 
 
 def test_an_ordinary_error_is_retried_at_once_and_then_backs_off():

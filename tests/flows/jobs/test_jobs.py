@@ -37,8 +37,11 @@ def test_two_operators_retrying_one_incident_deliver_each_letter_once():
     first, second = (simulation.order(Verb.RETRY, wait=0, rate=20) for _ in range(2))
     simulation.run(20)
     assert target.accepted == bodies
-    assert outcomes(simulation.report(first)) == {"delivered": 100}
-    assert set(outcomes(simulation.report(second))) == {"skipped: already delivered"}
+    both = simulation.report(first).outcomes + simulation.report(second).outcomes
+    assert {str(outcome): n for outcome, n in both.items()} == {
+        "delivered": 100,
+        "skipped: already delivered": 100,
+    }
 
 
 def test_retrying_the_refused_letters_lets_the_lane_flow_again():
@@ -50,11 +53,11 @@ def test_retrying_the_refused_letters_lets_the_lane_flow_again():
     assert simulation.totals() == {"delivered": 7}
 
 
-def test_a_refused_canary_stops_the_job():
+def test_three_refused_canaries_stop_the_job():
     simulation, target, _ = held(100)
     target.failing = "AccessDenied"
     report = simulation.report(simulation.order(Verb.RETRY))
-    assert (len(target.calls), report.status, report.failed) == (1, "stopped", 1)
+    assert (len(target.calls), report.status, report.failed) == (3, "stopped", 3)
     assert simulation.totals() == {"held": 100}
 
 
@@ -162,13 +165,3 @@ def test_a_job_whose_destination_is_paused_lets_the_lane_flow():
     simulation.dead_letter([dead_letter(body=event(at=START))])
     simulation.run(2)
     assert simulation.totals() == {"parked": 1, "delivered": 1}
-
-
-def test_letters_that_wait_behind_a_slow_job_raise_an_alert():
-    simulation = Simulation(alerts=True)
-    simulation.dead_letter([dead_letter("INVALID_PARAMETER") for _ in range(200)])
-    simulation.run(1)
-    simulation.order(Verb.RETRY, rate=0.1)
-    simulation.dead_letter([dead_letter(body=event(at=START))])
-    simulation.run(720)
-    assert "1 letter waiting" in simulation.alerts[-1].subject

@@ -72,10 +72,15 @@ def test_disabled_is_read_from_the_live_rule():
     assert "disabled" not in shown(simulation, propose(simulation))[1]
 
 
-def test_it_says_which_job_it_must_wait_for():
+def test_it_says_which_jobs_it_shares_its_lane_with_or_must_wait_for():
     simulation = Simulation()
-    parked(simulation, events(["{}"] * 5))
-    slow = simulation.order(Verb.RETRY, rate=0.01)
+    parked(simulation, events(["{}"] * 50))
+    slow = simulation.order(Verb.RETRY, Selectors(limit=5), rate=0.01)
+    text = shown(simulation, propose(simulation))[1]
+    assert f"It shares the target's rate with {slow.id} (retry 5 letters)" in text
+    assert "must wait" not in text
+    for _ in range(3):
+        simulation.order(Verb.RETRY, Selectors(limit=5), rate=0.01)
     assert f"It must wait for {slow.id} (retry 5 letters)" in shown(simulation, propose(simulation))[1]
     assert "must wait" not in shown(simulation, propose(simulation, Verb.DISCARD))[1]
 

@@ -35,7 +35,7 @@ def measure(clients: Clients, account: str, rule_arn: str, minutes: range) -> Ru
     try:
         targets = rules.list_targets(clients("events", arn.region), bus, rule)
     except ClientError as error:
-        if failure_of(error).cause.stops_lane:
+        if failure_of(error).cause.is_refusal:
             return None
         raise
     of_rule: list[DimensionTypeDef] = [

@@ -30,7 +30,7 @@ def look_up(clients: Clients, rule_arn: str) -> LiveRule:
     try:
         rule = events.describe_rule(Name=name, EventBusName=bus)
     except ClientError as error:
-        if not failure_of(error).cause.stops_lane:
+        if not failure_of(error).cause.is_refusal:
             raise
         rule = None
     if rule is None or arns.of(rule["Arn"]).account != arn.account:

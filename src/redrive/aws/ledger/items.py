@@ -10,11 +10,11 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from redrive.aws import transport
-from redrive.aws.ledger.fields import Field, Format, omit_if_empty, to_json
+from redrive.aws.ledger.fields import OMIT, Field, Format, omit_if_empty, to_json
 from redrive.aws.ledger.schema import BY_INCIDENT, PARTITION_KEY, SORT_KEY
 from redrive.core.errors import RedriveError
 from redrive.core.incidents.incident import Incident
-from redrive.core.letters.enums import Cause, Origin, State
+from redrive.core.letters.enums import Cause, HoldScope, Origin, State
 from redrive.core.letters.letter import HistoryStep, IndexEntry, Letter, LetterContent
 from redrive.core.letters.message import Attribute, Message
 
@@ -64,6 +64,14 @@ STATUS = Format(
     Field("turn", "fifo_sequence", dump=omit_if_empty),
     Field("delivered_to", "delivered_to", dump=omit_if_empty),
     Field("handed_over_as", "handed_over_as", dump=omit_if_empty),
+    Field("failed_sends", "failed_sends", dump=omit_if_empty),
+    Field(
+        "holds",
+        "hold_scope",
+        HoldScope,
+        lambda scope: OMIT if scope is HoldScope.LANE else scope,
+        if_absent=HoldScope.LANE,
+    ),
 )
 
 
@@ -92,7 +100,9 @@ def shard_of(letter: Letter) -> int:
 def dump_entry(entry: IndexEntry) -> str:
     region = "-" if entry.region is None else entry.region
     text = f"{entry_prefix(entry)}#{entry.size}#{region}"
-    return f"{text}#{entry.delivered_to}"[:_LONGEST_SORT_KEY] if entry.delivered_to else text
+    if entry.sender_key or entry.delivered_to:
+        text += f"#{entry.sender_key}#{int(entry.tried)}#{entry.delivered_to}"
+    return text[:_LONGEST_SORT_KEY]
 
 
 def entry_prefix(entry: IndexEntry) -> str:
@@ -101,9 +111,17 @@ def entry_prefix(entry: IndexEntry) -> str:
 
 
 def load_entry(text: str) -> IndexEntry:
-    since, sent, letter_id, size, region, *delivered_to = text.split("#", maxsplit=5)
+    since, sent, letter_id, size, region, *rest = text.split("#", maxsplit=7)
+    sender_key, tried, delivered_to = rest or ("", "0", "")
     return IndexEntry(
-        float(since), float(sent), letter_id, int(size), None if region == "-" else region, *delivered_to
+        float(since),
+        float(sent),
+        letter_id,
+        int(size),
+        None if region == "-" else region,
+        delivered_to,
+        sender_key,
+        tried == "1",
     )
 
 
@@ -178,6 +196,11 @@ def counter_update(table: str, shard_key: Item, addition: Incident) -> "UpdateTy
     numbers |= {str(state): n for state, n in addition.counts.items()}
     for unit, sums in (("letters", addition.letters_in), ("bytes", addition.bytes_in)):
         numbers |= {f"{unit}_in_{region.replace('-', '_')}": n for region, n in sums.items()}
+    # An expression may have 4 KB, and one transaction may count 99 senders twice, so these names are short.
+    for prefix, sums in (("w_", addition.waiting_by_sender), ("h_", addition.holding_by_sender)):
+        numbers |= {prefix + sender_key: n for sender_key, n in sums.items() if n}
+    if addition.holding_nothing:
+        numbers["holding_nothing"] = addition.holding_nothing
     values |= {f":{name}": {"N": str(number)} for name, number in numbers.items()}
     return {
         "TableName": table,
@@ -204,11 +227,15 @@ def load_counter(item: Item) -> Incident:
         int(item["received"]["N"]),
         Counter({state: int(item[state]["N"]) for state in State if state in item}),
         {state: tuple(json.loads(item[f"why_{state}"]["S"])) for state in State if f"why_{state}" in item},
-        _by_region(item, "letters_in_"),
-        _by_region(item, "bytes_in_"),
+        _sums(item, "letters_in_"),
+        _sums(item, "bytes_in_"),
+        _sums(item, "w_"),
+        _sums(item, "h_"),
+        int(item["holding_nothing"]["N"]) if "holding_nothing" in item else 0,
     )
 
 
-def _by_region(item: Item, prefix: str) -> Counter[str]:
+def _sums(item: Item, prefix: str) -> Counter[str]:
+    """By region or by sender key."""
     names = (name for name in item if name.startswith(prefix))
     return Counter({name.removeprefix(prefix).replace("_", "-"): int(item[name]["N"]) for name in names})

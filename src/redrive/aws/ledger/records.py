@@ -10,6 +10,7 @@ from redrive.aws.ledger.schema import BOOKS, ORDERS
 from redrive.core.delivery.handover import Handover
 from redrive.core.delivery.lane import Lane
 from redrive.core.delivery.pacing import PacerState, RecentRound
+from redrive.core.delivery.poison import FailurePattern
 from redrive.core.incidents.activity import IncidentActivity, Sample
 from redrive.core.incidents.alert_state import AlertState, AlertType, SentAlert, ToldCondition
 from redrive.core.jobs.controls import AcceptedControl, Control, ControlVerb, Mute, Pause
@@ -106,12 +107,26 @@ def _text_or_empty(value: object) -> str:
     return "" if value is None else str(value)
 
 
+_FAILURE_PATTERN = Format(
+    Field("run", "run"),
+    Field("usual_gap", "usual_gap"),
+    Field("repeats", "repeats"),
+    Field("repeats_accepted", "repeats_accepted"),
+)
+
 PACE = Format(
     _rate("rate", "rate"),
     Field("gain", "gain"),
     Field("step", "backoff_step"),
     Field("strikes", "immediate_retries_used"),
     Field("rejections", "rejections"),
+    Field("refusals", "refusals", dump=omit_if_empty),
+    Field(
+        "pattern",
+        "pattern",
+        lambda stored: FailurePattern(**_FAILURE_PATTERN.load(stored)),
+        lambda pattern: OMIT if pattern == FailurePattern() else _FAILURE_PATTERN.dump(pattern),
+    ),
     Field("next_at", "next_at"),
     Field("sick_since", "failing_since"),
     Field("succeeded_at", "succeeded_at"),
@@ -133,8 +148,14 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
         Field("own_max_age", "own_max_age"),
         _rate("limit", "rate_limit"),
         Field("flowed_at", "auto_delivered_at"),
-        Field("cursor", "last_canary", _load_entry, _dump_entry),
+        Field("cursor", "sampled_up_to", _load_entry, _dump_entry),
         Field("refusal", "refusal", _load_refusal, _dump_refusal),
+        Field(
+            "sender_refusals",
+            "sender_refusals",
+            lambda rows: {key: _load_refusal(row) for key, row in rows.items()},
+            lambda refusals: {key: _dump_refusal(each) for key, each in refusals.items()} or OMIT,
+        ),
         Field("handed_over_to", "handed_over_to", dump=omit_if_empty),
         Field("handed_over_at", "handed_over_at", dump=omit_if_empty),
         Field("returns_checked_at", "returns_checked_at", dump=omit_if_empty),
@@ -146,6 +167,7 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
         "progress",
         Field("cursor", "cursor"),
         Field("in_hand", "undecided"),
+        Field("read_ahead", "read_ahead", dump=omit_if_empty),
         Field("outcomes", "outcomes", _load_outcomes, _dump_outcomes),
         Field("note", "note"),
         _pace("pace", "pace"),

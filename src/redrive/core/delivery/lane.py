@@ -25,8 +25,10 @@ class Lane(Record):
     own_max_age: float = LONGEST_EVENT_AGE  # The target's, as last seen on its rule.
     rate_limit: float = 0  # The configured rate when it was last worked. Zero if it never was.
     auto_delivered_at: float = 0  # When a waiting letter was last delivered with no job's help.
-    last_canary: IndexEntry | None = None
+    sampled_up_to: IndexEntry | None = None  # In a backlog that is too large to sample all at once.
     refusal: Failure | None = None  # Set while the target refuses Redrive's own calls.
+    # By sender key: refusals whose letters were discarded or redirected, and so never shown to be over.
+    sender_refusals: dict[str, Failure] = field(default_factory=dict)
     handed_over_to: list[str] = field(default_factory=list)  # The functions that letters were handed over to.
     handed_over_at: float = 0  # The last time.
     returns_checked_at: float = 0

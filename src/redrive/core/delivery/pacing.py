@@ -1,7 +1,7 @@
 """How fast a lane may send: backoff, breaker and ramp.
 
-Letters go in rounds. A round in which nothing succeeds opens the breaker, and then one canary goes
-per backoff step, so the calls that a sick target gets do not depend on the size of its backlog.
+Letters go in rounds. More failures in a row than poison explains open the breaker, and then one canary
+goes per backoff step, so the calls that a sick target gets do not depend on the size of its backlog.
 """
 
 import math
@@ -11,6 +11,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 from redrive.core.config.target import Retry
+from redrive.core.delivery.poison import FailurePattern
 from redrive.core.letters.enums import Cause
 from redrive.core.letters.failure import Failure
 
@@ -25,6 +26,7 @@ _FIRST_GAIN = 0.02  # Growth a second after a cut: slow near the known limit, th
 _GAIN_GROWTH = 1.3
 _BAD_LUCK = 4  # So many more failures than successes can be chance, in a small round.
 _REJECTIONS_TOLERATED = 100
+_FEWEST_REFUSALS, _MOST_REFUSALS = 5, 30  # In a row, before the target is taken to refuse every letter.
 _IDLE = 600.0
 _LONGEST_RETRY_AFTER = 3600.0
 
@@ -67,6 +69,8 @@ class PacerState:
     backoff_step: int = 0  # The breaker is open while it is above zero.
     immediate_retries_used: int = 0  # Since the last success.
     rejections: int = 0  # Since the last success.
+    refusals: int = 0  # Rounds since the last success in which the target refused a letter.
+    pattern: FailurePattern = field(default_factory=FailurePattern)
     next_at: float = 0  # No round starts before this.
     failing_since: float = 0
     succeeded_at: float = 0
@@ -81,6 +85,13 @@ class RoundResults(NamedTuple):
     failures: Sequence[Failure] = ()  # Those that may be the target's fault.
     rejected: int = 0  # Letters that the target answered, and that will not be tried again.
     poison: int = 0  # Letters that failed once more, while others got through.
+    first_tries_failed: int = 0  # Of `failures` and `rejected`, throttles aside.
+    repeats_accepted: int = 0  # Of `accepted`: those that had failed while others got through.
+    refused: int = 0  # Of `rejected`: those whose cause is denied or missing.
+
+    @property
+    def sent(self) -> int:
+        return self.accepted + len(self.failures) + self.rejected + self.poison
 
 
 class Pacer:
@@ -91,23 +102,36 @@ class Pacer:
     ) -> None:
         """`proven`: another pacer has only just seen this target take letters at full speed."""
         self.pace, self.ceiling = pace, ceiling
+        self.own_limit = math.inf  # A job's rate.
         self.lanes = 1  # That are sending to this target now, and so share its rate.
+        self.sources = 1  # The jobs and the backlog that are sending from this lane, and share its part.
+        self.lane_pace = pace  # Its `recent` has the rounds of all of those.
         self._retry, self._random = retry, random
         # However well things went last time, begin with a canary.
         self._window = 2 * _WIDENING if proven else 1
 
     @property
     def limit(self) -> float:
-        """This lane's share of the configured rate."""
-        return self.ceiling / self.lanes
+        """This source's share of the configured rate."""
+        return min(self.own_limit, self.ceiling / self.lanes / self.sources)
 
     @property
     def breaker_open(self) -> bool:
         return self.pace.backoff_step > 0
 
     @property
+    def sees_failures(self) -> bool:
+        """If it does, the next letters in line are no fair sample of the backlog."""
+        return self.breaker_open or self.pace.pattern.has_failures
+
+    @property
+    def is_refused(self) -> bool:
+        """The target has refused several different letters, and accepted none since the first."""
+        return self.pace.refusals >= min(_MOST_REFUSALS, max(_FEWEST_REFUSALS, self.pace.pattern.tolerance))
+
+    @property
     def is_limited(self) -> bool:
-        return self.breaker_open or min(self.ceiling, self.pace.rate) < math.inf
+        return self.breaker_open or min(self.limit, self.pace.rate) < math.inf
 
     @property
     def round_size(self) -> int:
@@ -117,56 +141,92 @@ class Pacer:
     @property
     def ready_at(self) -> float:
         # Spacing alone would let a big round follow a small one within the same second.
-        room_this_second = max(1, self.limit) - self.round_size
-        for recent in reversed(self.pace.recent):
-            room_this_second -= recent.sent
-            if room_this_second < 0:
-                return max(self.pace.next_at, recent.ended_at + 1)
-        return self.pace.next_at
+        return max(
+            self.pace.next_at,
+            self._room_at(self.lane_pace.recent, self.ceiling / self.lanes),
+            self._room_at(self.pace.recent, self.own_limit),
+        )
 
     def observe(self, results: RoundResults, started: float, now: float) -> None:
-        pace, (accepted, failures, rejected, poison) = self.pace, results
-        if not (sent := accepted + len(failures) + rejected + poison):
+        pace, accepted, failures = self.pace, results.accepted, results.failures
+        if not results.sent:
             return
-        self._remember(RecentRound(now, sent, accepted), started)
-        pace.rejections = 0 if accepted else pace.rejections + rejected
+        self._remember(results, started, now)
         throttled = any(failure.cause is Cause.THROTTLED for failure in failures)
         # An overloaded target often says 500 where it means 429.
-        overloaded = throttled or len(failures) > accepted + _BAD_LUCK
+        overloaded = throttled or (len(failures) > accepted + _BAD_LUCK and pace.pattern.is_chance)
         # A rejection shows that the target is up. One that rejects everything is sick all the same.
-        is_up = accepted or (rejected and not failures and pace.rejections < _REJECTIONS_TOLERATED)
+        only_rejected = results.rejected and not failures and pace.rejections < _REJECTIONS_TOLERATED
+        is_up = accepted or only_rejected
 
         if is_up:
-            pace.backoff_step, pace.immediate_retries_used = 0, 0
+            self.close_breaker()
         if accepted:
             pace.succeeded_at = now
             if overloaded:
                 self._slow_down(started, now)
             else:
-                self._speed_up(accepted)
-        pace.next_at = started + sent / min(pace.rate, self.limit)
-        if not is_up and (failures or rejected):
-            self._back_off(started, now, may_retry_at_once=not throttled)
+                self._speed_up(results.sent)
+        pace.next_at = started + results.sent / min(pace.rate, self.limit)
+        if not is_up and (failures or results.rejected):
+            if throttled or not self._may_be_poison(results):
+                self._back_off(started, now, may_retry_at_once=not throttled)
+            else:
+                self._window = min(self._window, pace.pattern.tolerance - pace.pattern.run)
+        if results.refused and not accepted:
+            self._window = 1
         is_failing = overloaded or (failures and not accepted)
         pace.failing_since = (pace.failing_since or started) if is_failing else 0
         if retry_after := max((failure.retry_after for failure in failures), default=0):
             pace.next_at = max(pace.next_at, now + min(retry_after, _LONGEST_RETRY_AFTER))
 
+    def close_breaker(self) -> None:
+        self.pace.backoff_step, self.pace.immediate_retries_used = 0, 0
+
+    def note_success_of_job(self, now: float) -> None:
+        """The target has accepted a job's letter, so whatever fails in the backlog is not an outage."""
+        pace = self.pace
+        if self.breaker_open:
+            pace.next_at = min(pace.next_at, now + 1)
+        self.close_breaker()
+        pace.succeeded_at, pace.failing_since, pace.refusals, pace.rejections = now, 0, 0, 0
+
     def trip(self, now: float) -> None:
         """Count a failure that was not a target's answer, such as a lease that ran out."""
         self._back_off(now, now, may_retry_at_once=False)
 
-    def _remember(self, latest: RecentRound, started: float) -> None:
-        pace = self.pace
-        if pace.recent and started - pace.recent[-1].ended_at > _IDLE + 2 * self._retry.max_backoff:
-            pace.failing_since = 0  # Nobody has looked for so long that it may have been well in between.
-        pace.recent = [*(each for each in pace.recent if each.ended_at > latest.ended_at - 1), latest]
+    def _room_at(self, rounds: Sequence[RecentRound], limit: float) -> float:
+        """When the next round fits into a second beside these."""
+        room_this_second = max(1, limit) - self.round_size
+        for recent in reversed(rounds):
+            room_this_second -= recent.sent
+            if room_this_second < 0:
+                return recent.ended_at + 1
+        return 0
 
-    def _speed_up(self, accepted: int) -> None:
+    def _remember(self, results: RoundResults, started: float, now: float) -> None:
+        pace, accepted = self.pace, results.accepted
+        if pace.recent and started - pace.recent[-1].ended_at > _IDLE + 2 * self._retry.max_backoff:
+            # Nobody has looked for so long that it may have been well in between.
+            pace.failing_since, pace.pattern = 0, FailurePattern()
+        _add_round(pace, RecentRound(now, results.sent, accepted))
+        if self.lane_pace is not pace:
+            _add_round(self.lane_pace, RecentRound(now, results.sent, 0))
+        pace.rejections = 0 if accepted else pace.rejections + results.rejected
+        pace.refusals = 0 if accepted else pace.refusals + bool(results.refused)
+        pace.pattern.count_first_tries(results.first_tries_failed, accepted)
+        pace.pattern.count_repeats(results.poison, results.repeats_accepted)
+
+    def _may_be_poison(self, results: RoundResults) -> bool:
+        """Whether the letters themselves would explain a round in which nothing was accepted."""
+        pattern = self.pace.pattern
+        return bool(results.first_tries_failed) and pattern.run < pattern.tolerance and not self.breaker_open
+
+    def _speed_up(self, sent: int) -> None:
         pace = self.pace
-        self._window = min(MAX_ROUND, self._window + min(accepted, _WIDENING))
+        self._window = min(MAX_ROUND, self._window + min(sent, _WIDENING))
         if pace.rate < min(self.limit, 1e6):
-            seconds = accepted / pace.rate
+            seconds = sent / pace.rate
             pace.rate *= (1 + pace.gain) ** seconds
             pace.gain = min(1.0, pace.gain * _GAIN_GROWTH**seconds)
         else:
@@ -191,3 +251,7 @@ class Pacer:
             pace.rate, pace.gain = _RESTART_RATE, 1.0
         elif not may_retry_at_once:
             self._slow_down(started, now)
+
+
+def _add_round(pace: PacerState, latest: RecentRound) -> None:
+    pace.recent = [*(each for each in pace.recent if each.ended_at > latest.ended_at - 1), latest]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from redrive.core.deployment import drills
 from redrive.core.letters.change import Change
-from redrive.core.letters.enums import Cause, Origin, State
+from redrive.core.letters.enums import Cause, HoldScope, Origin, State
 from redrive.core.letters.ids import incident_id, lane_id
 from redrive.core.letters.letter import Letter
 from redrive.core.letters.signatures import Signature
@@ -34,6 +34,10 @@ class Incident:
     # The unfinished letters, by the region of their payloads.
     letters_in: Counter[str] = field(default_factory=Counter)
     bytes_in: Counter[str] = field(default_factory=Counter)
+    # These three leave out the letters that 0.1.0 stored. The first two are by sender key.
+    waiting_by_sender: Counter[str] = field(default_factory=Counter)
+    holding_by_sender: Counter[str] = field(default_factory=Counter)
+    holding_nothing: int = 0
 
     @property
     def id(self) -> str:
@@ -65,8 +69,19 @@ class Incident:
         return self.counts[State.HELD] + self.counts[State.PARKED]
 
     @property
-    def stops_lane(self) -> bool:
-        return self.cause.stops_lane and self.held_or_parked > 0
+    def has_refused_letters(self) -> bool:
+        return self.cause.is_refusal and self.held_or_parked > 0
+
+    @property
+    def holds_whole_lane(self) -> bool:
+        """Some of its refused letters were stored by 0.1.0, and so are not counted by sender."""
+        counted = self.holding_by_sender.total() + self.holding_nothing
+        is_uncounted = self.has_refused_letters and self.held_or_parked > counted
+        return is_uncounted and not self.signature_parts.is_met_by_redrive_too
+
+    @property
+    def holds_others(self) -> bool:
+        return self.holds_whole_lane or self.holding_by_sender.total() > 0
 
     @property
     def states(self) -> list[State]:
@@ -101,6 +116,14 @@ class Incident:
         if not letter.state.finished and (region := letter.region) is not None:
             self.letters_in[region] += sign
             self.bytes_in[region] += sign * letter.size
+        if letter.hold_scope is HoldScope.LANE:
+            return
+        if letter.state is State.WAITING:
+            self.waiting_by_sender[letter.sender_key] += sign
+        elif letter.holds is HoldScope.SENDER:
+            self.holding_by_sender[letter.sender_key] += sign
+        elif letter.is_refused:
+            self.holding_nothing += sign
 
     def add(self, other: "Incident") -> None:
         if other.last_at > self.last_at:
@@ -110,6 +133,9 @@ class Incident:
         self.counts.update(other.counts)
         self.letters_in.update(other.letters_in)
         self.bytes_in.update(other.bytes_in)
+        self.waiting_by_sender.update(other.waiting_by_sender)
+        self.holding_by_sender.update(other.holding_by_sender)
+        self.holding_nothing += other.holding_nothing
         for state, reason in other.reasons.items():
             self.reasons[state] = max(reason, self.reasons.get(state, reason))
 
@@ -153,7 +179,7 @@ def counter_additions(changes: Iterable[Change]) -> list[Incident]:
     for before, after, *_ in changes:
         joins_incident = before is None or before.incident != after.incident
         if before is not None:
-            if not joins_incident and before.state is after.state and before.region == after.region:
+            if not joins_incident and _counted_by(before) == _counted_by(after):
                 continue
             old = addition(before)
             old.count(before, -1)
@@ -167,6 +193,10 @@ def counter_additions(changes: Iterable[Change]) -> list[Incident]:
             new.first_at = new.first_at or after.changed_at
             new.last_at, new.sender = after.changed_at, after.sender
     return list(additions.values())
+
+
+def _counted_by(letter: Letter) -> tuple[State, str | None, HoldScope]:
+    return letter.state, letter.region, letter.hold_scope
 
 
 def retained(changes: Iterable[Change]) -> Counter[tuple[str, int, str]]:

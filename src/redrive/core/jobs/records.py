@@ -57,7 +57,11 @@ class SelectionPage(Record):
 
     @staticmethod
     def id_of(job: str, lane: str, number: int) -> str:
-        return f"{job}#{lane}#{number:06}"
+        return f"{SelectionPage.prefix_of(job, lane)}{number:06}"
+
+    @staticmethod
+    def prefix_of(job: str, lane: str) -> str:
+        return f"{job}#{lane}#"
 
 
 @dataclass
@@ -112,9 +116,10 @@ class JobProgress(Record):
 
     cursor: int = 0  # The first letter of the selection, or page of an import, not yet read.
     undecided: list[int] = field(default_factory=list)  # Letters before the cursor that have no outcome yet.
+    read_ahead: list[int] = field(default_factory=list)  # Canaries taken from past the cursor.
     outcomes: Counter[Outcome] = field(default_factory=Counter)
     note: str = ""  # What it is waiting for.
-    pace: PacerState = field(default_factory=PacerState)  # Of the target that the job redirects to.
+    pace: PacerState = field(default_factory=PacerState)  # Its own, so that its failures slow nothing else.
     ending: Ending | None = None
     ended_at: float = 0
     canary_until: float = 0  # Set once a letter is handed over. No more are until then.

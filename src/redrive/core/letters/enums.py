@@ -39,8 +39,8 @@ class Cause(StrEnum):
         return self in (Cause.THROTTLED, Cause.TRANSIENT)
 
     @property
-    def stops_lane(self) -> bool:
-        """It may be the owner's refusal, and our own role succeeding would not prove otherwise."""
+    def is_refusal(self) -> bool:
+        """It may be the owner's decision, so it is never tried again automatically."""
         return self in (Cause.DENIED, Cause.MISSING)
 
 
@@ -56,6 +56,14 @@ class State(StrEnum):
     @property
     def finished(self) -> bool:
         return self in (State.DELIVERED, State.DISCARDED)
+
+
+class HoldScope(StrEnum):
+    """Which waiting letters a letter holds back, while it is held or parked for a refusal."""
+
+    NOTHING = "nothing"  # Redrive can see for itself, letter by letter, whether the refusal applies.
+    SENDER = "sender"  # AWS was refused, and our own role succeeding would not prove that to be over.
+    LANE = "lane"  # It was stored by 0.1.0, whose counters do not tell senders apart.
 
 
 class Action(StrEnum):

@@ -3,7 +3,7 @@
 import hashlib
 from functools import lru_cache
 
-from redrive.core.letters.enums import Cause
+from redrive.core.letters.enums import Cause, Origin
 
 _TARGET_PREFIX = 12
 
@@ -25,3 +25,13 @@ def lane_id(queue: str, target: str) -> str:
 @lru_cache(maxsize=4096)
 def incident_id(queue: str, target: str, cause: Cause, signature: str) -> str:
     return "i-" + digest(queue, target, cause, signature)[:12]
+
+
+@lru_cache(maxsize=4096)
+def sender_key(origin: Origin, sender: str) -> str:
+    """Stands for a sender in counters and in the index. Two senders that share a key share their holds.
+
+    It is short so that a counter's item stays small, and shorter for all but rules, since a lane may get
+    letters from any number of one-time schedules.
+    """
+    return digest(sender)[: 3 if origin is Origin.RULE else 2]

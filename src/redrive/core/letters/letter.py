@@ -6,12 +6,13 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from redrive.core import origins
-from redrive.core.letters.enums import Cause, Origin, State
+from redrive.core.letters.enums import Cause, HoldScope, Origin, State
 from redrive.core.letters.failure import Failure
-from redrive.core.letters.ids import incident_id, lane_id
+from redrive.core.letters.ids import incident_id, lane_id, sender_key
 from redrive.core.letters.location import region_of
 from redrive.core.letters.message import Message
 from redrive.core.letters.reasons import Undeliverable
+from redrive.core.letters.signatures import Signature
 from redrive.core.origins import ParsedLetter
 from redrive.core.util import exact_json
 
@@ -37,6 +38,9 @@ class IndexEntry(NamedTuple):
     size: int
     region: str | None = ""  # As `Letter.region`.
     delivered_to: str = ""  # As `Letter.delivered_to`.
+    # By these two, dispatch chooses among waiting letters without loading them.
+    sender_key: str = ""
+    tried: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +97,8 @@ class Letter(NamedTuple):
     fifo_sequence: float = 0  # As `Message.fifo_sequence`.
     delivered_to: str = ""  # The redirect or fallback that accepted it, if its own target did not.
     handed_over_as: str = ""  # The request id, if it was handed over and is not known to be handled.
+    failed_sends: int = 0  # Its own fault or not, throttles aside.
+    hold_scope: HoldScope = HoldScope.NOTHING
     unknown_fields: Mapping[str, Any] = MappingProxyType({})  # Stored by a later release.
 
     @property
@@ -105,9 +111,14 @@ class Letter(NamedTuple):
 
     @property
     def entry(self) -> IndexEntry:
-        return IndexEntry(
-            self.since, self.fifo_sequence or self.sent, self.id, self.size, self.region, self.delivered_to
-        )
+        place = self.since, self.fifo_sequence or self.sent, self.id
+        if self.state is State.WAITING and self.hold_scope is not HoldScope.LANE:
+            return IndexEntry(*place, self.size, self.region, "", self.sender_key, bool(self.tried_at))
+        return IndexEntry(*place, self.size, self.region, self.delivered_to)
+
+    @property
+    def sender_key(self) -> str:
+        return sender_key(self.origin, self.sender)
 
     @property
     def region(self) -> str | None:
@@ -115,8 +126,17 @@ class Letter(NamedTuple):
         return None if self.erased else region_of(self.old_location or self.location)
 
     @property
-    def stops_lane(self) -> bool:
-        return self.cause.stops_lane and self.state in (State.HELD, State.PARKED)
+    def is_refused(self) -> bool:
+        return self.cause.is_refusal and self.state in (State.HELD, State.PARKED)
+
+    @property
+    def holds(self) -> HoldScope:
+        """What it holds back now."""
+        if not self.is_refused:
+            return HoldScope.NOTHING
+        if self.hold_scope is HoldScope.LANE and Signature.read(self.signature).is_met_by_redrive_too:
+            return HoldScope.NOTHING
+        return self.hold_scope
 
     @property
     def reason(self) -> str:
@@ -146,5 +166,9 @@ class Letter(NamedTuple):
         content = self.content
         if content and failure.text:
             content = replace(content, error=failure.text[:MAX_ERROR_TEXT])
+        # A refusal that Redrive meets holds no other letter, but it does not end one that AWS met.
+        changes.setdefault(
+            "hold_scope", HoldScope.NOTHING if self.holds is HoldScope.NOTHING else HoldScope.SENDER
+        )
         changes |= {"cause": failure.cause, "signature": failure.signature, "content": content}
         return self.moved(state, note, now, **changes)

@@ -44,6 +44,7 @@ class Reason(Enum):
     REDELIVERY_FAILED = "redelivery failed with {error}"
     FALLBACK_FAILED = "the fallback failed with {error}"
     TOO_MANY_ATTEMPTS = "it failed {attempts} times while other letters succeeded"
+    OVERTAKEN = "it failed, and the target then accepted a later letter of its FIFO group"
     DISPATCH_DIED = "dispatch died while sending it; it may have been delivered"
     DISPATCH_DIED_REPEATEDLY = "dispatch died {times} times while sending it; it may have been delivered"
     DUPLICATE = "a duplicate of {letter}"

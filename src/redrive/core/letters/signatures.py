@@ -124,6 +124,13 @@ class Signature(NamedTuple):
     def target_removed(self) -> bool:
         return self.known in (KnownFailure.REMOVED_FROM_RULE, KnownFailure.REMOVED_FROM_SCHEDULE)
 
+    @property
+    def is_met_by_redrive_too(self) -> bool:
+        """For as long as this refusal lasts, Redrive's own checks or calls meet it, letter by letter."""
+        is_endpoints_own = self.http_status and not self.denial
+        is_checked = self.route_check or self.forbidden_region or self.sender_disabled or self.target_removed
+        return bool(is_endpoints_own or is_checked)
+
 
 def _denial_in(parts: re.Match[str]) -> Denial | None:
     if not parts["principal"]:

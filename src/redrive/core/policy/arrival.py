@@ -2,11 +2,13 @@
 
 from redrive.core.config.schema import Config
 from redrive.core.deployment import drills
-from redrive.core.letters.enums import Action
+from redrive.core.letters.enums import Action, HoldScope
+from redrive.core.letters.failure import Failure
 from redrive.core.letters.ids import digest
 from redrive.core.letters.letter import HistoryStep, Letter, LetterContent
 from redrive.core.letters.message import Message, size_of
 from redrive.core.letters.reasons import Reason
+from redrive.core.letters.signatures import Signature
 from redrive.core.origins import ParsedLetter
 from redrive.core.policy import decisions
 
@@ -41,5 +43,12 @@ def arrive(message: Message, config: Config, now: float) -> tuple[Letter, Parsed
         (HistoryStep(now, state, decision.reason),),
         content,
         fifo_sequence=message.fifo_sequence,
+        hold_scope=_hold_scope(parsed.failure),
     )
     return letter, parsed
+
+
+def _hold_scope(failure: Failure) -> HoldScope:
+    if failure.cause.is_refusal and not Signature.read(failure.signature).is_met_by_redrive_too:
+        return HoldScope.SENDER
+    return HoldScope.NOTHING

@@ -41,7 +41,14 @@ class RedeliveryPolicy:
         return letter.refused(State.HELD, refusal, refusal.signature, now)
 
     def after_failure(
-        self, letter: Letter, parsed: ParsedLetter, failure: Failure, now: float, *, others_succeeded: bool
+        self,
+        letter: Letter,
+        parsed: ParsedLetter,
+        failure: Failure,
+        now: float,
+        *,
+        others_succeeded: bool,
+        in_group: bool,
     ) -> Change:
         """Classify a failed send like a new letter.
 
@@ -55,14 +62,20 @@ class RedeliveryPolicy:
             return Change(letter, letter.refused(decision.action.state, failure, note, now, tried_at=now))
 
         retry, tried, due = self.target_config.retry, letter._replace(tried_at=now), 0.0
+        if failure.cause is not Cause.THROTTLED:
+            tried = tried._replace(failed_sends=letter.failed_sends + 1)
         # An outage or a throttle is not the letter's fault, and costs it no attempt.
         if others_succeeded and failure.cause is not Cause.THROTTLED:
             tried = tried._replace(attempts=letter.attempts + 1)
             if tried.attempts >= retry.max_attempts:
                 note = Reason.TOO_MANY_ATTEMPTS.text(attempts=tried.attempts)
                 return Change(letter, tried.refused(State.PARKED, failure, note, now))
-            if (backoff_step := tried.attempts - retry.immediate_retries) > 0:
-                due = now + pacing.backoff(retry, backoff_step, self.random)
+        # A FIFO head is parked by its count of failures, so those must be spread over time as attempts are.
+        before, after = (
+            (letter.failed_sends, tried.failed_sends) if in_group else (letter.attempts, tried.attempts)
+        )
+        if after > max(before, retry.immediate_retries):
+            due = now + pacing.backoff(retry, after - retry.immediate_retries, self.random)
         # It stays in its incident: one outage should not split in two over which letters were canaries.
         note = Reason.REDELIVERY_FAILED.text(error=failure.signature)
         return Change(letter, tried.moved(letter.state, note, now, due=due), stays_loaded=True)

@@ -5,7 +5,6 @@ from itertools import islice
 
 from redrive.core.delivery.pacing import MAX_ROUND, Pacer, PacerState
 from redrive.core.letters.change import Change, DedupeRecord
-from redrive.core.letters.failure import Failure
 from redrive.core.policy.redelivery import RedeliveryPolicy
 from redrive.flows.delivery.plan import DedupeLookup, PlannedLetter, Planner, RoundPlan
 from redrive.flows.delivery.source import LetterSource, LoadedLetter
@@ -24,9 +23,6 @@ class GivenLetters(LetterSource):
         new = {each.letter.id: each for each in islice(self._unread, wanted)}
         self.loaded |= new
         return bool(new)
-
-    def note_refusal(self, refusal: Failure) -> None:
-        """Nothing is sent, so nothing is refused."""
 
 
 def dry_run(

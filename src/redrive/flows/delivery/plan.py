@@ -1,7 +1,7 @@
 """Chooses the letters of one round, and holds, parks or discards those that must not be sent."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,12 +14,17 @@ from redrive.core.letters.reasons import Reason
 from redrive.core.origins import ParsedLetter
 from redrive.core.policy import duplicates
 from redrive.core.policy.redelivery import CRASHES_BEFORE_ALONE, RedeliveryPolicy
-from redrive.flows.delivery.source import LetterSource, LoadedLetter
+from redrive.flows.delivery import candidates
+from redrive.flows.delivery.source import FEWEST_LOADED, MOST_PROBES, LetterSource, LoadedLetter
 from redrive.flows.ports import TargetClient
 
 DedupeLookup = Callable[[Sequence[str]], Mapping[str, DedupeRecord]]
 
-_FEWEST_LOADED = 20
+_LOADS_PER_PLAN = 4  # A longer search goes on in the next plan, so that the lease is renewed between.
+_CANARY_STEPS_PER_REPEAT = 8
+_PROBE_EVERY = 10  # Failures of a FIFO head.
+_FAILURES_BEFORE_PROBE_IN_A_JOB = 5  # A job gives up sooner than `max_attempts` would come.
+_RECENT_SUCCESS = 600.0
 
 
 class PlannedLetter(NamedTuple):
@@ -39,6 +44,7 @@ class RoundPlan:
     to: str  # Where they go, if not to their own target: a redirect, or the fallback.
     to_send: list[PlannedLetter] = field(default_factory=list)
     decided: list[Change] = field(default_factory=list)
+    failing_head: str = ""  # The id of a FIFO head. If it fails again, the letters after it are tried.
     again_at: float = math.inf
     note: str = ""  # Why nothing is sent.
     own_max_age: float = 0  # The target's, if its route was looked up.
@@ -58,71 +64,118 @@ class Planner:
     target_client: TargetClient
     dedupe_lookup: DedupeLookup | None  # None where nothing records what has been delivered.
     now: float
+    _prepared: dict[str, PlannedLetter | None] = field(default_factory=dict)  # By letter id.
 
     def choose(self, room: int) -> None:
         """Plan up to `room` letters; at 0, only hold or park. Raises Refused if a route cannot be checked."""
-        plan, source = self.plan, self.source
-        is_canary = plan.pacer.breaker_open and room > 0
-        wanted = max(room, _FEWEST_LOADED)
-        self._load_untried(wanted)
-        # A canary is chosen from among several candidates.
-        candidates = wanted if is_canary else room
-        self._pick(candidates, is_canary=is_canary)
-        # Loaded letters that are backing off must not keep out those behind them.
-        while room and plan.is_empty and source.load_more(MAX_ROUND):
-            self._pick(candidates, is_canary=is_canary)
-        if len(plan.decided) >= _FEWEST_LOADED:
-            source.load_more(MAX_ROUND)  # The rest are likely to go the same way, so take larger steps.
-        if is_canary and plan.to_send:
-            plan.to_send = [self._canary()]
+        self._check_oldest(room)
+        if len(self.plan.decided) >= FEWEST_LOADED:
+            self.source.load_more(MAX_ROUND)  # The rest are likely to go the same way, so take larger steps.
+        if room:
+            self._fill(room)
         self._drop_duplicates()
 
-    def _load_untried(self, wanted: int) -> None:
-        untried = sum(not each.letter.tried_at for each in self.source)
-        if untried < wanted and len(self.source.loaded) < 4 * wanted:
-            self.source.load_more(MAX_ROUND if wanted > _FEWEST_LOADED else wanted)
-
-    def _pick(self, room: int, *, is_canary: bool) -> None:
-        """Go through the loaded letters, oldest first, until the round is full."""
-        plan = self.plan
-        room_for_repeats = room - self._room_kept_for_untried(room)
-        further_repeats: list[PlannedLetter] = []
-        blocked_groups: set[str] = set()
+    def _check_oldest(self, room: int) -> None:
+        """The oldest letters reach their age limit first, whether or not it is their turn to be sent."""
+        if len(self.source.loaded) < FEWEST_LOADED:
+            self.source.load_more(MAX_ROUND if room > FEWEST_LOADED else FEWEST_LOADED)
         for loaded in self.source:
-            if room and len(plan.to_send) >= room:
+            if self._prepare(loaded) and room:
                 return
-            planned = self._prepare(loaded)
-            if planned is None or not room or planned.request.group in blocked_groups:
+
+    def _fill(self, room: int) -> None:
+        """Letters that are likely to fail again are a last resort, since they could pass for an outage."""
+        plan = self.plan
+        for _ in range(_LOADS_PER_PLAN):
+            found = self._candidates(room)
+            due = [each for each in found.repeats if each.letter.due <= self.now]
+            # If one of these fails again, the fault is known to be its own.
+            telling = [each for each in due if each.letter.tried_at < plan.pacer.pace.succeeded_at]
+            self._take(due if plan.pacer.breaker_open else telling, self._room_for_repeats(room))
+            self._take(found.untried, room)
+            self._take(telling, room)
+            if not plan.is_empty or (due and not self._is_worth_searching()):
+                break
+            if not self.source.load_more(MAX_ROUND):
+                break
+        else:
+            plan.again_at = self.now
+            return
+        if not plan.to_send:
+            self._take(due, room)
+        backing_off = [each.letter.due for each in found.repeats if each.letter.due > self.now]
+        plan.again_at = min([plan.again_at, *backing_off])
+        if len(plan.to_send) == 1 and plan.to == self.source.to:
+            self._add_probes(found.groups)
+
+    def _candidates(self, room: int) -> candidates.Candidates:
+        source, pacer, random = self.source, self.plan.pacer, self.policy.random
+        if source.has_groups:
+            return candidates.in_groups(source, pacer, room, random, self._learn_group)
+        return candidates.without_groups(source, pacer, room, random)
+
+    def _learn_group(self, loaded: LoadedLetter) -> bool:
+        if loaded.group is None or loaded.letter.id in self._prepared:
+            return self._prepare(loaded) is not None
+        return True
+
+    def _room_for_repeats(self, room: int) -> int:
+        """A quarter of the round, so that they neither wait for the whole backlog nor keep it out."""
+        pacer = self.plan.pacer
+        if pacer.breaker_open:
+            return int(pacer.pace.backoff_step % _CANARY_STEPS_PER_REPEAT == 0)
+        return 0 if pacer.pace.pattern.run else int(room / 4 + self.policy.random.random())
+
+    def _is_worth_searching(self) -> bool:
+        """Finding another FIFO group means reading the backlog, so an outage does it ever less often."""
+        step = self.plan.pacer.pace.backoff_step
+        return not step or (self.source.has_groups and step.bit_count() == 1)
+
+    def _take(self, letters: Iterable[LoadedLetter], room: int) -> None:
+        """Add those that may be sent, until the round has `room` letters."""
+        to_send = self.plan.to_send
+        taken = {planned.letter.id for planned in to_send}
+        blocked_groups: set[str | None] = set()
+        for loaded in letters:
+            if len(to_send) >= room or (to_send and _must_go_alone(to_send[0].letter)):
+                return
+            if loaded.letter.id in taken or (loaded.group and loaded.group in blocked_groups):
                 continue
-            letter, group = planned.letter, planned.request.group
-            is_backing_off = letter.due > self.now
-            # Nothing may overtake the head of a FIFO group, so only heads can be canaries.
-            if group and (is_canary or is_backing_off):
-                blocked_groups.add(group)
-
-            if is_backing_off:
-                plan.again_at = min(plan.again_at, letter.due)
-            elif letter.crashes >= CRASHES_BEFORE_ALONE and not is_canary:
-                # If it is what kills dispatch, it should take no other letter with it.
-                plan.to_send = plan.to_send or [planned]
+            had_groups = self.source.has_groups
+            if not (planned := self._prepare(loaded)):
+                continue
+            if self.source.has_groups and not had_groups and self.plan.pacer.sees_failures:
+                # It came in a sample, so earlier letters of its group may not be loaded.
+                self.source.unload_sample()
+                self.plan.again_at = self.now
                 return
-            elif group or not letter.tried_at:
-                plan.to_send.append(planned)
-            elif room_for_repeats > 0:
-                plan.to_send.append(planned)
-                room_for_repeats -= 1
+            if to_send and _must_go_alone(planned.letter):
+                blocked_groups.add(loaded.group)
             else:
-                further_repeats.append(planned)
-        plan.to_send += further_repeats[: room - len(plan.to_send)]
+                to_send.append(planned)
 
-    def _room_kept_for_untried(self, room: int) -> int:
-        """Without it, a round could hold only letters that always fail, and pass for an outage."""
-        if room > 1:
-            return max(1, room // 4)
-        return 1 if self.plan.pacer.pace.immediate_retries_used else 0
+    def _add_probes(self, groups: Sequence[Sequence[LoadedLetter]]) -> None:
+        """With no other group to compare it with, only the next letter can show that a head is poison."""
+        plan, head = self.plan, self.plan.to_send[0].letter
+        group = next((each for each in groups if each[0].letter.id == head.id), ())
+        failures, limit = head.failed_sends + 1, self.policy.target_config.retry.max_attempts
+        if self.source.by_operator:
+            limit = min(limit, _FAILURES_BEFORE_PROBE_IN_A_JOB)
+        if failures != limit and not (failures > limit and failures % _PROBE_EVERY == 0):
+            return
+        # The next may be poison too. But in an outage each probe is a call to a sick target.
+        was_well = self.now - plan.pacer.pace.succeeded_at < _RECENT_SUCCESS
+        probes = MOST_PROBES if was_well else min(MOST_PROBES, max(1, failures // _PROBE_EVERY))
+        self._take(group, 1 + probes)
+        plan.failing_head = head.id
 
     def _prepare(self, loaded: LoadedLetter) -> PlannedLetter | None:
         """The letter with its request; None if it is not to be sent in this round."""
+        if loaded.letter.id not in self._prepared:
+            self._prepared[loaded.letter.id] = self._check_and_build(loaded)
+        return self._prepared[loaded.letter.id]
+
+    def _check_and_build(self, loaded: LoadedLetter) -> PlannedLetter | None:
         letter, parsed, source, policy, now = loaded.letter, loaded.parsed, self.source, self.policy, self.now
         try:
             if parsed is None:
@@ -137,10 +190,11 @@ class Planner:
             self._decide(letter, policy.hold(letter, refusal.failure, now))
             return None
 
-        self.plan.own_max_age = request.own_max_age
+        self.plan.own_max_age, loaded.group = request.own_max_age, request.group
+        source.has_groups |= bool(request.group)
         withheld = None if source.by_operator else policy.before_automatic_send(letter, parsed, request, now)
-        if withheld is None and source.refusal:
-            withheld = policy.hold(letter, source.refusal, now)
+        if withheld is None and (seen := source.refusal_for(letter)):
+            withheld = policy.hold(letter, seen.failure, now)._replace(hold_scope=seen.scope)
         if withheld:
             self._decide(letter, withheld)
             return None
@@ -180,16 +234,6 @@ class Planner:
     def _decide(self, before: Letter, after: Letter) -> None:
         self.plan.decided.append(Change(before, after))
 
-    def _canary(self) -> PlannedLetter:
-        """Of the candidates, the one that has gone longest without a try."""
-        candidates = self.plan.to_send
-        if not candidates[0].request.group and not self.plan.decided:
-            loaded = self.source.canary_from_elsewhere(self.plan.pacer.pace.backoff_step)
-            other = self._prepare(loaded) if loaded else None
-            if other and not other.request.group and other.letter.due <= self.now:
-                candidates = [other, *candidates]
-        return min(candidates, key=lambda planned: planned.letter.tried_at)
-
     def _drop_duplicates(self) -> None:
         """Discard letters whose event has been delivered, and send only one of any that share an event."""
         plan = self.plan
@@ -212,6 +256,11 @@ class Planner:
             elif group:
                 # It waits to see whether the other is delivered, and so must the rest of its group.
                 blocked_groups.add(group)
+
+
+def _must_go_alone(letter: Letter) -> bool:
+    """If it is what kills dispatch, it should take no other letter with it."""
+    return letter.crashes >= CRASHES_BEFORE_ALONE
 
 
 def _original_of(planned: PlannedLetter, delivered: Mapping[str, DedupeRecord]) -> str | None:

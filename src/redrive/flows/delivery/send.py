@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from redrive.core.delivery.pacing import Pacer, RoundResults
-from redrive.core.delivery.request import Accepted, Refused
+from redrive.core.delivery.request import Accepted, Refused, SendResult
 from redrive.core.letters.change import Change
 from redrive.core.letters.enums import Cause, State
 from redrive.core.letters.failure import Failure
+from redrive.core.letters.letter import Letter
 from redrive.core.letters.reasons import Reason
 from redrive.core.policy.redelivery import RedeliveryPolicy
 from redrive.core.util import units
@@ -66,32 +67,53 @@ class RoundRunner:
         if not plan.to_send:
             return []
         started = self.clock.now()
-        results = self.target_client.send([planned.request for planned in plan.to_send], while_waiting)
+        is_probing = plan.failing_head == plan.to_send[0].letter.id
+        if is_probing:
+            results = self._send_until_one_is_answered(plan.to_send, while_waiting)
+        else:
+            results = self.target_client.send([planned.request for planned in plan.to_send], while_waiting)
         now = self.clock.now()
 
         delivered, failed = [], []
-        for planned, result in zip(plan.to_send, results, strict=True):
+        for planned, result in zip(plan.to_send, results, strict=False):
             if isinstance(result, Accepted):
                 delivered.append(self._delivered(plan, planned, result, now))
             elif isinstance(result, Failure):
                 failed.append((planned, result))
-
-        changes, rejected, poison, target_failures = list(delivered), 0, 0, []
-        for planned, failure in failed:
-            change = self._failed(plan, planned, failure, now, others_in_round_succeeded=bool(delivered))
-            changes.append(change)
-            if change.after.stops_lane and not change.stays_loaded:
-                source.note_refusal(Failure(failure.cause, failure.signature))
-            cost_an_attempt = change.after.attempts > planned.letter.attempts
-            if not (change.stays_loaded or failure.cause.is_temporary):
-                rejected += 1
-            elif planned.letter.tried_at and cost_an_attempt and not plan.pacer.breaker_open:
-                poison += 1
-            else:
-                target_failures.append(failure)
-        plan.pacer.observe(RoundResults(len(delivered), target_failures, rejected, poison), started, now)
+        if is_probing and delivered:
+            failures = [self._overtaken(planned.letter, failure, now) for planned, failure in failed]
+        else:
+            failures = [
+                self._failed(plan, planned, failure, now, others_in_round_succeeded=bool(delivered))
+                for planned, failure in failed
+            ]
+        by_change = [(change, failure) for change, (_, failure) in zip(failures, failed, strict=True)]
+        plan.pacer.observe(_round_results(delivered, by_change, plan.pacer), started, now)
+        refusals = [change.after for change in failures if change.after.is_refused]
+        if refusals and plan.pacer.is_refused and plan.pacer is not self.fallback_pacer:
+            source.note_refusal(Failure(refusals[-1].cause, refusals[-1].signature))
         self._log_failures(failed, plan.to or self.target)
-        return changes
+        return delivered + failures
+
+    def _send_until_one_is_answered(
+        self, letters: list[PlannedLetter], while_waiting: Callable[[], None] | None
+    ) -> list[SendResult]:
+        """Each goes straight after the last has failed, so that an outage is unlikely to end between them."""
+        last_start = self.clock.now() + self.policy.target_config.retry.attempt_timeout
+        results: list[SendResult] = []
+        for planned in letters:
+            (result,) = self.target_client.send([planned.request], while_waiting)
+            results.append(result)
+            may_be_poison = isinstance(result, Failure) and result.cause is Cause.TRANSIENT
+            if not may_be_poison or self.clock.now() > last_start:
+                break
+        return results
+
+    def _overtaken(self, letter: Letter, failure: Failure, now: float) -> Change:
+        """To send it again would put it out of order, which only an operator may choose."""
+        return Change(
+            letter, letter.refused(State.PARKED, failure, Reason.OVERTAKEN.text(), now, tried_at=now)
+        )
 
     def _delivered(self, plan: RoundPlan, planned: PlannedLetter, accepted: Accepted, now: float) -> Change:
         letter, request = planned.letter, planned.request
@@ -125,7 +147,12 @@ class RoundRunner:
         succeeded_since_its_last_try = bool(letter.tried_at) and last_success > letter.tried_at
         others_succeeded = others_in_round_succeeded or last_success == now or succeeded_since_its_last_try
         return self.policy.after_failure(
-            letter, planned.parsed, failure, now, others_succeeded=others_succeeded
+            letter,
+            planned.parsed,
+            failure,
+            now,
+            others_succeeded=others_succeeded,
+            in_group=bool(planned.request.group),
         )
 
     def _log_failures(self, failed: list[tuple[PlannedLetter, Failure]], target: str) -> None:
@@ -166,3 +193,26 @@ class RoundRunner:
             plan.note = f"the queue holds {units.count(depth, 'message')}, over max_backlog ({most:,})"
             return 0
         return min(plan.pacer.round_size, max(1, most - depth))
+
+
+def _round_results(
+    delivered: list[Change], failed: list[tuple[Change, Failure]], pacer: Pacer
+) -> RoundResults:
+    """Sorts a round's failures into those that are the letters' own, and those that may be the target's."""
+    rejected = poison = first_tries_failed = refused = 0
+    target_failures = []
+    for change, failure in failed:
+        assert change.before
+        was_tried, cost_an_attempt = change.before.tried_at, change.after.attempts > change.before.attempts
+        first_tries_failed += not was_tried and failure.cause is not Cause.THROTTLED
+        if not (change.stays_loaded or failure.cause.is_temporary):
+            rejected += 1
+            refused += failure.cause.is_refusal
+        elif was_tried and cost_an_attempt and not pacer.breaker_open:
+            poison += 1
+        else:
+            target_failures.append(failure)
+    repeats_accepted = sum(change.after.attempts > 0 for change in delivered)
+    return RoundResults(
+        len(delivered), target_failures, rejected, poison, first_tries_failed, repeats_accepted, refused
+    )

@@ -1,5 +1,6 @@
-"""Which of a lane's jobs dispatch should work on next."""
+"""Which of a lane's jobs dispatch works on now."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from redrive.core.jobs.records import Job, LaneJob
@@ -9,6 +10,7 @@ from redrive.flows.jobs.handlers import HANDLERS
 from redrive.flows.ports import Ledger
 
 _ABANDONED_AFTER = 86400.0
+_MOST_RETRIES_AT_ONCE = 4  # Each keeps letters in memory.
 
 
 class JobQueue:
@@ -21,7 +23,8 @@ class JobQueue:
         self._cancelled: set[str] = set()
         self._ledger, self._lane_id, self._target = ledger, lane_id, target
 
-    def next_job(self, now: float) -> tuple[Job, LaneJob] | None:
+    def runnable(self, now: float) -> list[tuple[Job, LaneJob]]:
+        """Those that are not paused. `first_to_run` says which of them go now."""
         self.seen, runnable = [], []
         for lane_job in self._ledger.read(LaneJob, self._lane_id):
             job = audit_trail.accept_job(self._ledger, lane_job.job)
@@ -45,7 +48,7 @@ class JobQueue:
                 runnable.append((job, self._with_its_own_folder(lane_job)))
             elif job.cancelled_by or job.id not in self.paused:
                 runnable.append((job, lane_job))
-        return min(runnable, key=lambda pair: _priority(pair[0]), default=None)
+        return runnable
 
     def is_cancelled(self, job: Job) -> bool:
         """As of now, and not of the last look."""
@@ -62,12 +65,13 @@ class JobQueue:
         return replace(lane_job, attachments=folder)
 
 
-def goes_before(job: Job, other: Job) -> bool:
-    """Whether a lane that has work for both does all of `job` first."""
-    return job.verb in HANDLERS and _priority(job) < _priority(other)
+def first_to_run(jobs: Iterable[Job], lane_id: str) -> list[Job]:
+    """The jobs that a lane works on side by side, while the others wait.
 
-
-def _priority(job: Job) -> tuple[bool, float]:
-    """A job that sends nothing is quick, and an erasure should not wait behind a slow retry."""
-    is_slow = HANDLERS[job.verb].sends and not job.cancelled_by
-    return is_slow, job.created_at
+    A job that sends nothing goes alone: it is quick, and a retry should not send what it is to discard.
+    Of many retries the smallest go first, so that one letter never waits for thousands.
+    """
+    known = [job for job in jobs if job.verb in HANDLERS]
+    if quick := [job for job in known if job.cancelled_by or not HANDLERS[job.verb].sends]:
+        return [min(quick, key=lambda job: job.created_at)]
+    return sorted(known, key=lambda job: (job.lanes[lane_id], job.created_at))[:_MOST_RETRIES_AT_ONCE]

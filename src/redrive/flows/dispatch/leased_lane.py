@@ -3,13 +3,16 @@
 import math
 from collections.abc import Sequence
 
+from redrive.core.delivery.holds import waiting_by_sender
 from redrive.core.delivery.lane import Lane
 from redrive.core.delivery.pacing import Pacer, PacerState
 from redrive.core.deployment.limits import RECORDING_TIME, START_WINDOW
 from redrive.core.incidents.incident import Incident, IncidentLimit
 from redrive.core.jobs.controls import Pause, pause_of
 from redrive.core.letters.change import Change
+from redrive.core.letters.failure import Failure
 from redrive.core.letters.ids import lanes_of_target
+from redrive.core.letters.letter import Letter
 from redrive.core.policy.redelivery import RedeliveryPolicy
 from redrive.flows.delivery.plan import RoundPlan
 from redrive.flows.delivery.send import RoundRunner
@@ -20,6 +23,7 @@ from redrive.flows.transitions import announce
 
 AT_ONCE, NEVER = 0.0, math.inf  # As times at which there may be more work.
 
+_MOST_SENDER_REFUSALS = 200  # They are kept in the lane's one item.
 _SLOW_ROUND, _BETWEEN_RUNS = 30.0, 150.0
 
 
@@ -66,11 +70,33 @@ class LeasedLane:
     def pause_of(self, target: str) -> Pause | None:
         return pause_of(self.pauses, target)
 
-    def share_rate(self, pacer: Pacer) -> None:
+    def share_rate(self, pacers: Sequence[Pacer]) -> None:
         """Divide a configured rate among the lanes that are sending to this target from other DLQs."""
-        if pacer.ceiling < math.inf:
+        if limited := [pacer for pacer in pacers if pacer.ceiling < math.inf]:
             lanes = self.services.ledger.read(Lane, lanes_of_target(self.target))
-            pacer.lanes = max(1, sum(each.lease_until > self.services.clock.now() for each in lanes))
+            for pacer in limited:
+                pacer.lanes = max(1, sum(each.lease_until > self.services.clock.now() for each in lanes))
+
+    def remember_refusal(self, sender_key: str, refusal: Failure) -> None:
+        """Stored at once, so that a crash cannot lose it."""
+        record = self.record
+        if sender_key in record.sender_refusals or record.refusal or not self.has_waiting(sender_key):
+            return
+        if len(record.sender_refusals) < _MOST_SENDER_REFUSALS:
+            record.sender_refusals[sender_key] = refusal
+        else:
+            record.refusal = refusal
+        self.lease.renew_for_round(record.in_flight)
+
+    def has_waiting(self, sender_key: str) -> bool:
+        waiting = map(waiting_by_sender, self.incidents)
+        return any(by_sender[sender_key] or by_sender[""] for by_sender in waiting)
+
+    def note_delivery_by_job(self, letter: Letter) -> None:
+        """Only a delivery to the target, by an operator's order, shows that a refusal is over."""
+        self.record.refusal = None
+        self.record.sender_refusals.pop(letter.sender_key, None)
+        self.runner.pacer.note_success_of_job(self.services.clock.now())
 
     def send(self, runner: RoundRunner, plan: RoundPlan, source: LetterSource) -> list[Change]:
         """Send a round, and return every change that comes of its plan. The caller commits them."""

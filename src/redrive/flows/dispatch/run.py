@@ -1,31 +1,28 @@
 """Work one lane under a lease. Dispatch alone changes letters, and records each round before the next."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from redrive.core.delivery.lane import Lane
+from redrive.core.delivery.pacing import Pacer
 from redrive.core.incidents.incident import Incident
 from redrive.core.jobs.controls import Pause
-from redrive.core.jobs.outcomes import Ending, JobStatus
 from redrive.core.jobs.records import Job, LaneJob
 from redrive.core.letters.change import Change
 from redrive.core.letters.enums import State
-from redrive.flows.dispatch import returns
-from redrive.flows.dispatch.backlog import Backlog
-from redrive.flows.dispatch.job_queue import JobQueue
+from redrive.flows.dispatch import returns, turns
+from redrive.flows.dispatch.backlog_work import BacklogWork
+from redrive.flows.dispatch.job_queue import JobQueue, first_to_run
+from redrive.flows.dispatch.job_work import JobWork, SelectedLetters
 from redrive.flows.dispatch.lease import LONGEST_SLEEP, LeaseLost
 from redrive.flows.dispatch.leased_lane import AT_ONCE, NEVER, LeasedLane
-from redrive.flows.jobs.handlers import HANDLERS
-from redrive.flows.jobs.handlers.base import JobHandler
-from redrive.flows.jobs.orders import OrdersChanged
+from redrive.flows.dispatch.turns import Work
 from redrive.flows.ports import Services, TargetClient
 
 TargetClientFactory = Callable[[str, str], TargetClient]  # For a DLQ and one of its targets.
 
 _INDEX_LAG_WAITS = (0.1, 0.3, 1.0, 2.0)
-_STOPPED_RECHECK = 300.0
-_CONTROLS_FRESHNESS = 2.0  # How long a pause or a new job may go unnoticed.
-_ORDERS_CHANGED = Ending(JobStatus.STOPPED, "what was stored for it has been changed, or has expired")
 
 
 def dispatch(services: Services, lane_id: str, target_clients: TargetClientFactory, deadline: float) -> None:
@@ -54,13 +51,14 @@ def dispatch(services: Services, lane_id: str, target_clients: TargetClientFacto
 
 
 class LaneRun:
-    """The loop of dispatch, from taking a lane's lease to releasing it. A job goes before the backlog."""
+    """The loop of dispatch, from taking a lane's lease to releasing it."""
 
     def __init__(self, lane: LeasedLane) -> None:
         self._lane, self._services, self._now = lane, lane.services, lane.services.clock.now
-        self._backlog = Backlog(lane.services.ledger, lane.record)
+        self._backlog = BacklogWork(lane)
         self._job_queue = JobQueue(lane.services.ledger, lane.record.id, lane.target)
-        self._handler: JobHandler | None = None  # Of the job that it is working on.
+        self._jobs: dict[str, JobWork] = {}  # Those that are being worked on, by id.
+        self._runnable_job_ids: set[str] = set()  # Those, and any that wait for them.
         self._controls_read_at = -math.inf
 
     @property
@@ -77,7 +75,7 @@ class LaneRun:
             if due == AT_ONCE:
                 index_lag_waits = iter(_INDEX_LAG_WAITS)
                 continue
-            if due == NEVER and self._backlog.waiting:
+            if due == NEVER and self._backlog.has_letters_to_send:
                 # The counters know of letters that the index does not show yet.
                 due = self._now() + next(index_lag_waits, NEVER)
             if due > min(self._now() + LONGEST_SLEEP, self._lane.last_start):
@@ -94,7 +92,7 @@ class LaneRun:
             each.received for each in self._lane.incidents
         )
         # New letters are no reason to go on with a lane that is waiting for something else.
-        return bool(arrived) and self._lane.record.due == AT_ONCE
+        return bool(arrived) and (self._lane.record.due == AT_ONCE or not self._backlog.has_letters_to_send)
 
     def _take_lease(self) -> None:
         lane, now = self._lane, self._now()
@@ -121,70 +119,34 @@ class LaneRun:
 
     def _sleep_towards(self, due: float) -> None:
         self._lane.lease.renew_if_short()
-        self._services.clock.sleep(min(max(0.0, due - self._now()), _CONTROLS_FRESHNESS))
+        self._services.clock.sleep(min(max(0.0, due - self._now()), turns.LOOK_AGAIN_WITHIN))
+
+    @property
+    def _works(self) -> list[Work]:
+        return [*self._jobs.values(), self._backlog]
 
     def _step(self) -> float:
         """Do a piece of work if there is one. Returns when there may be another."""
-        ready_at = self._handler.ready_at() if self._handler else self._lane.runner.ready_at(self._backlog)
-        if 0 < ready_at - self._now() <= 1:
-            return ready_at  # Too short a wait to be worth reading the counters before and after.
-        self._lane.incidents = self._services.ledger.incidents(self._lane.record.id)
-        if self._now() >= self._controls_read_at + _CONTROLS_FRESHNESS:
+        if turns.next_in_turn(self._works, self._now()):
+            self._lane.incidents = self._services.ledger.incidents(self._lane.record.id)
+            if self._now() >= self._controls_read_at + turns.LOOK_AGAIN_WITHIN:
+                self._read_pauses_and_jobs()
+                returns.check(self._lane)
+            self._divide_rate()
+            if work := turns.next_in_turn(self._works, self._now()):
+                turns.take_turn(work, self._now)
+                if isinstance(work, JobWork):
+                    self._after_step_of(work)
+        return turns.due(self._works, self._now())
+
+    def _after_step_of(self, job: JobWork) -> None:
+        for other in self._jobs.values():
+            if other is not job:
+                other.handler.source.reload(job.handler.changed_ids)
+        job.handler.changed_ids.clear()
+        if job.has_left:
+            del self._jobs[job.handler.job.id]
             self._read_pauses_and_jobs()
-            returns.check(self._lane)
-        return self._step_job(self._handler) if self._handler else self._step_backlog()
-
-    def _step_backlog(self) -> float:
-        lane, record, backlog = self._lane, self._lane.record, self._backlog
-        backlog.update_counts(lane.incidents)
-        record.note = ""
-        stopped_by_incident = any(incident.stops_lane for incident in lane.incidents)
-        if not backlog.waiting:
-            if not stopped_by_incident:
-                record.refusal = None
-            return NEVER
-
-        stopped = bool(stopped_by_incident or record.refusal or lane.pause_of(lane.target))
-        lane.runner.fallback_paused = bool(lane.pause_of(lane.config.fallback or ""))
-        plan = lane.runner.plan(backlog, stopped=stopped)
-        record.note, record.own_max_age = plan.note, plan.own_max_age or record.own_max_age
-        backlog.apply(lane.commit(lane.send(lane.runner, plan, backlog)))
-        if plan.is_empty:
-            return self._now() + _STOPPED_RECHECK if stopped else plan.again_at
-        record.auto_delivered_at = record.pace.succeeded_at
-        return AT_ONCE
-
-    def _step_job(self, handler: JobHandler) -> float:
-        if handler.progress.record.ending or self._job_queue.is_cancelled(handler.job):
-            return self._end_job(handler, Ending(JobStatus.CANCELLED))
-        if handler.job.id in self._job_queue.changed:
-            return self._end_job(handler, _ORDERS_CHANGED)
-        try:
-            step = handler.step()
-        except OrdersChanged:
-            return self._end_job(handler, _ORDERS_CHANGED)
-        if step.paused:
-            # The lane's other work need not wait for the pause to end.
-            self._job_queue.paused.add(handler.job.id)
-            self._clear_current_job()
-        if step.stop_reason:
-            return self._end_job(handler, Ending(JobStatus.STOPPED, step.stop_reason))
-        if handler.is_finished:
-            return self._end_job(handler, Ending(JobStatus.DONE))
-        if not handler.save_progress():
-            raise LeaseLost
-        return step.again_at
-
-    def _end_job(self, handler: JobHandler, ending: Ending) -> float:
-        handler.end(ending)
-        how = str(handler.progress.record.ending)
-        self._services.log("job ended", job=handler.job.id, lane=self._lane.record.id, how=how)
-        self._services.nudges.alerts()
-        self._clear_current_job()
-        return AT_ONCE
-
-    def _clear_current_job(self) -> None:
-        self._handler, self._controls_read_at = None, -math.inf
 
     def _read_pauses_and_jobs(self) -> None:
         lane, ledger = self._lane, self._services.ledger
@@ -193,12 +155,28 @@ class LaneRun:
         if pauses != lane.pauses:
             lane.pauses = pauses
             self._job_queue.paused.clear()
-        if found := self._job_queue.next_job(self._controls_read_at):
-            job, lane_job = found
-            if self._handler is None or self._handler.job.id != job.id:
-                self._backlog = Backlog(ledger, lane.record)  # The job may change the loaded letters.
-                self._handler = HANDLERS[job.verb](job, lane_job, lane)
-        if self._handler:
-            self._handler.share_rate()
-        else:
-            lane.share_rate(lane.runner.pacer)
+        runnable = self._job_queue.runnable(self._controls_read_at)
+        jobs, lane_jobs = [job for job, _ in runnable], {job.id: lane_job for job, lane_job in runnable}
+        if lane_jobs.keys() != self._runnable_job_ids:
+            self._runnable_job_ids = set(lane_jobs)
+            self._backlog = BacklogWork(lane, SelectedLetters(ledger, lane.record.id, jobs))
+        self._jobs = {
+            job.id: self._jobs.get(job.id) or JobWork(lane, self._job_queue, job, lane_jobs[job.id])
+            for job in first_to_run(jobs, lane.record.id)
+        }
+        lane.share_rate([lane.runner.pacer, *self._pacers_of_jobs()])
+
+    def _pacers_of_jobs(self) -> list[Pacer]:
+        return [job.handler.pacer for job in self._jobs.values() if job.handler.pacer]
+
+    def _divide_rate(self) -> None:
+        """Equally, among those that have something to send to the same target."""
+        backlog_pacer = self._lane.runner.pacer
+        backlog_is_sending = self._backlog.again_at != NEVER and self._backlog.has_letters_to_send
+        senders = Counter({"": int(backlog_is_sending and not backlog_pacer.breaker_open)})
+        jobs = [job.handler for job in self._jobs.values()]
+        senders.update(each.job.to for each in jobs if each.pacer)
+        backlog_pacer.sources = max(1, senders[""])
+        for each in jobs:
+            if each.pacer:
+                each.pacer.sources = senders[each.job.to]

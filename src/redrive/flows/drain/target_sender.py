@@ -26,19 +26,15 @@ class ReceivedLetters(LetterSource):
         self.to = drain_plan.to
         self.by_operator = drain_plan.overrides_route
         self.arrivals: deque[LoadedLetter] = deque()  # Other threads add to it.
-        self._refusal: Failure | None = None
+        self.refusal: Failure | None = None
 
     def load_more(self, wanted: int) -> bool:
         new = [self.arrivals.popleft() for _ in range(min(wanted, len(self.arrivals)))]
         self.loaded |= {each.letter.id: each for each in sorted(new, key=lambda each: each.letter.entry)}
         return bool(new)
 
-    @property
-    def refusal(self) -> Failure | None:
-        return self._refusal
-
     def note_refusal(self, refusal: Failure) -> None:
-        self._refusal = refusal
+        self.refusal = refusal
 
 
 class TargetSender:

@@ -18,7 +18,7 @@ from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.enums import State
 from redrive.flows import audit_trail
 from redrive.flows.delivery import redirects
-from redrive.flows.dispatch.job_queue import goes_before
+from redrive.flows.dispatch.job_queue import first_to_run
 from redrive.flows.jobs import forecasts, samples
 from redrive.flows.jobs.selections import Selection
 from redrive.flows.ports import Ledger, Services
@@ -48,7 +48,8 @@ class Preview:
     unchecked: set[str] = field(default_factory=set)  # Why dispatch could not make a forecast.
     reach: set[Reach] = field(default_factory=set)  # Of a redirect's target, from each DLQ.
     paused: set[str] = field(default_factory=set)  # The targets that it must wait for.
-    jobs_ahead: list[Job] = field(default_factory=list)
+    jobs_ahead: list[Job] = field(default_factory=list)  # Those that it must wait for.
+    jobs_beside: list[Job] = field(default_factory=list)  # Those that it takes turns with.
     diff: list[str] = field(default_factory=list)  # Of the first letter that the repair changes.
 
     @property
@@ -93,7 +94,7 @@ def preview(
     result.seconds = max(seconds.values())  # Lanes run side by side.
     if result.outcomes[Outcome(OutcomeType.HANDED_OVER)] > 1:
         result.seconds += CANARY_WAIT
-    result.jobs_ahead = _jobs_ahead(ledger, overview, replace(job, created_at=math.inf), selection)
+    result.jobs_ahead, result.jobs_beside = _other_jobs(ledger, overview, job, selection)
     return result
 
 
@@ -116,14 +117,22 @@ def _diff(ledger: Ledger, letter_id: str, repair: Repair) -> list[str]:
     return repairs.diff(payloads[0], repair.apply(payloads[0])) if payloads else []
 
 
-def _jobs_ahead(ledger: Ledger, overview: Overview, job: Job, selection: Selection) -> list[Job]:
-    """The jobs that one of this job's lanes will finish first."""
-    targets = {each.job: each.target for each in ledger.read(LaneJob) if each.lane in selection.lanes}
-    others = [other for job_id in targets for other in audit_trail.jobs(ledger, job_id).values()]
-    return [
-        other
-        for other in others
-        if goes_before(other, job)
-        and not other.cancelled_by
-        and not (other.verb is Verb.RETRY and overview.pause(other.to or targets[other.id]))
-    ]
+def _other_jobs(
+    ledger: Ledger, overview: Overview, job: Job, selection: Selection
+) -> tuple[list[Job], list[Job]]:
+    """The jobs that go before this one in any of its lanes, and those that go beside it."""
+    job = replace(
+        job, created_at=math.inf, lanes={lane: len(each) for lane, each in selection.entries.items()}
+    )
+    by_lane: dict[str, list[Job]] = defaultdict(list)
+    for lane_job in (each for each in ledger.read(LaneJob) if each.lane in selection.lanes):
+        for other in audit_trail.jobs(ledger, lane_job.job).values():
+            is_paused = other.verb is Verb.RETRY and overview.pause(other.to or lane_job.target)
+            if lane_job.lane in other.lanes and not (other.cancelled_by or is_paused):
+                by_lane[lane_job.lane].append(other)
+    ahead: dict[str, Job] = {}
+    beside: dict[str, Job] = {}
+    for lane, others in by_lane.items():
+        running = first_to_run([*others, job], lane)
+        (beside if job in running else ahead).update({each.id: each for each in running if each is not job})
+    return list(ahead.values()), list(beside.values())

@@ -15,11 +15,15 @@ class ProgressStore:
         record_id = JobProgress.id_of(lane_job.job, lane_job.lane)
         stored = ledger.read(JobProgress, record_id)
         self.record = next((each for each in stored if each.id == record_id), JobProgress(record_id))
-        self._saved_cursor = self.record.cursor
+        self._saved_cursor = self._cursor
 
     @property
     def has_unsaved_cursor(self) -> bool:
-        return self.record.cursor != self._saved_cursor
+        return self._cursor != self._saved_cursor
+
+    @property
+    def _cursor(self) -> tuple[int, int]:
+        return self.record.cursor, len(self.record.read_ahead)
 
     def count(self, outcome: Outcome, number: int = 1) -> None:
         counts = self.record.outcomes
@@ -30,7 +34,7 @@ class ProgressStore:
 
     def save(self, undecided: list[int]) -> bool:
         """False if another run has written it meanwhile."""
-        self.record.undecided, self._saved_cursor = undecided, self.record.cursor
+        self.record.undecided, self._saved_cursor = undecided, self._cursor
         return self._ledger.write(self.record)
 
     def end(self, ending: Ending, undecided: list[int], now: float) -> None:

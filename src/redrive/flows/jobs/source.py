@@ -1,7 +1,8 @@
 """A job's letters in one lane, read from its frozen selection."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from random import Random
 
 from redrive.core.jobs.records import PAGE_SIZE, Job, JobProgress, LaneJob, SelectionPage
 from redrive.core.letters.failure import Failure
@@ -13,9 +14,13 @@ from redrive.flows.ports import Ledger
 # Gives those of the entries' letters that the job still has to deal with.
 Loader = Callable[[Sequence[IndexEntry]], list[LoadedLetter]]
 
+_MOST_READ_AHEAD = 20
+
 
 class JobSource(LetterSource):
     """The source of a job's letters. It starts where the job's progress says, and moves its cursor."""
+
+    max_loaded_bytes = 16 << 20  # Several jobs may run beside the backlog.
 
     def __init__(
         self, ledger: Ledger, job: Job, lane_job: LaneJob, progress: JobProgress, load: Loader
@@ -23,7 +28,7 @@ class JobSource(LetterSource):
         super().__init__()
         self.by_operator, self.to = not job.is_automatic, job.to
         self.is_read_to_end = False
-        self.was_refused = False
+        self.was_refused = False  # For several letters in a row.
         self._ledger, self._job, self._lane_job = ledger, job, lane_job
         self._progress, self._load = progress, load
         self._positions: dict[str, int] = {}  # In the selection, by letter id.
@@ -33,9 +38,27 @@ class JobSource(LetterSource):
     def load_more(self, wanted: int) -> bool:
         while entries := self.take_what_fits(self._unread_entries(), wanted):
             if letters := self._load(entries):
-                self.loaded |= {each.letter.id: each for each in letters}
+                self._add(letters)
                 return True
         return False
+
+    def untried_sample(self, wanted: int, random: Random) -> list[LoadedLetter]:
+        """The first canaries come from all over the selection, so the same letters never stop every retry."""
+        progress = self._progress
+        if not progress.pace.succeeded_at and len(progress.read_ahead) < _MOST_READ_AHEAD:
+            position = random.randrange(self._job.lanes[self._lane_job.lane])
+            if position >= progress.cursor and position not in progress.read_ahead:
+                entry = self._entry_at(position)
+                progress.read_ahead.append(position)
+                if canaries := self._load([entry]):
+                    self._add(canaries)
+                    return canaries
+        return super().untried_sample(wanted, random)
+
+    def reload(self, letter_ids: Collection[str]) -> None:
+        """Another job has changed these letters."""
+        if stale := [self.loaded.pop(each).letter.entry for each in self.loaded.keys() & letter_ids]:
+            self._add(self._load(stale))
 
     def note_refusal(self, refusal: Failure) -> None:
         self.was_refused = True
@@ -53,12 +76,17 @@ class JobSource(LetterSource):
         except orders.OrdersChanged:
             return []  # Nothing says any longer which letters they were, and the job must still end.
 
+    def _add(self, letters: list[LoadedLetter]) -> None:
+        in_order = sorted([*self.loaded.values(), *letters], key=lambda each: self._positions[each.letter.id])
+        self.loaded = {each.letter.id: each for each in in_order}
+
     def _unread_entries(self) -> Iterator[IndexEntry]:
         while self._left_by_last_run:
             yield self._entry_at(self._left_by_last_run.popleft())
         while self._progress.cursor < self._job.lanes[self._lane_job.lane]:
             self._progress.cursor += 1
-            yield self._entry_at(self._progress.cursor - 1)
+            if self._progress.cursor - 1 not in self._progress.read_ahead:
+                yield self._entry_at(self._progress.cursor - 1)
         self.is_read_to_end = True
 
     def _entry_at(self, position: int) -> IndexEntry:

@@ -6,6 +6,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
+from redrive.core.delivery import holds
 from redrive.core.delivery.lane import Lane
 from redrive.core.incidents.activity import IncidentActivity
 from redrive.core.incidents.alert_state import AlertState, AlertType, Hold
@@ -13,6 +14,7 @@ from redrive.core.incidents.incident import Incident, by_urgency
 from redrive.core.jobs.controls import Mute, Pause, pause_of
 from redrive.core.jobs.records import LaneJob
 from redrive.core.letters.enums import State
+from redrive.core.letters.ids import sender_key
 from redrive.core.util import units
 from redrive.flows.ports import Ledger
 
@@ -23,7 +25,7 @@ class LaneStatus(StrEnum):
     """What a lane is doing."""
 
     PAUSED = "paused"
-    STOPPED = "stopped"  # By an incident, until that is retried.
+    STOPPED = "stopped"  # By a refusal, until an operator retries.
     IDLE = "idle"
     PROBING = "probing"  # The breaker is open.
     SENDING = "sending"
@@ -94,8 +96,12 @@ class Overview:
 
         An incident with no waiting letters gets the holds that they would meet, with counts of zero.
         """
-        holders = (each for each in self._by_lane[incident.lane] if each.stops_lane)
-        return [Hold(holder, incident.counts[State.WAITING]) for holder in holders]
+        senders = holds.waiting_by_sender(incident) or [sender_key(incident.origin, incident.sender)]
+        return [
+            Hold(holder, holds.stuck_behind(holder, incident))
+            for holder in self._by_lane[incident.lane]
+            if holder.holds_others and any(holds.holds_back(holder, key) for key in senders)
+        ]
 
     def holds_in_effect(self, incident: Incident) -> list[Hold]:
         """Those that some letter is stuck behind now."""
@@ -103,8 +109,9 @@ class Overview:
 
     def stuck_behind(self, holder: Incident) -> int:
         """The waiting letters, of any incident, that this one holds up."""
-        holds = (hold for each in self._by_lane[holder.lane] for hold in self.holds_on(each))
-        return sum(hold.stuck for hold in holds if hold.by.id == holder.id)
+        if not holder.holds_others:
+            return 0
+        return sum(holds.stuck_behind(holder, each) for each in self._by_lane[holder.lane])
 
     def is_stopped(self, incident: Incident) -> bool:
         """Whether a pause or a hold keeps back any of an incident's waiting letters."""
@@ -115,9 +122,11 @@ class Overview:
         lane = self.lane(incident.lane)
         if pause := self.pause(incident.target):
             return LaneHealth(LaneStatus.PAUSED, f"by {pause.caller}", detail_follows_status=True)
+        if incident.has_refused_letters and incident.signature_parts.forbidden_region:
+            return LaneHealth(LaneStatus.STOPPED, "paused by the residency policy")
+        if lane.refusal and incident.unfinished:
+            return LaneHealth(LaneStatus.STOPPED, "until a retry is accepted", detail_follows_status=True)
         if hold := next(iter(self.holds_on(incident)), None):
-            if hold.by.signature_parts.forbidden_region:
-                return LaneHealth(LaneStatus.STOPPED, "paused by the residency policy")
             return LaneHealth(
                 LaneStatus.STOPPED, f"until {hold.by.id} is retried", detail_follows_status=True
             )

@@ -40,8 +40,8 @@ def check(services: Services, overview: Overview, measure: Measure) -> None:
             metrics, incident.target, minutes
         ):
             activity.mended_at = now
-            # One rule's metrics say nothing about a refusal that another rule met.
-            if all(each.sender == incident.sender for each in lane if each.stops_lane):
+            # One rule's metrics say nothing about a refusal that may have been another rule's.
+            if all(each.sender == incident.sender for each in lane if each.holds_whole_lane):
                 activity.released_at = now if _release(services, overview, incident) else 0
         services.ledger.write(activity)
 

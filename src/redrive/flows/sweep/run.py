@@ -63,7 +63,9 @@ def keep_audit_trail(services: Services, overview: Overview) -> None:
 def measure_residency(services: Services, overview: Overview) -> None:
     now = services.clock.now()
     if paused := {
-        each.lane for each in overview.incidents if each.stops_lane and each.signature_parts.forbidden_region
+        each.lane
+        for each in overview.incidents
+        if each.has_refused_letters and each.signature_parts.forbidden_region
     }:
         services.log("paused by residency", lanes=sorted(paused))
     # Every fifth minute, since it reads the index for each open incident.

@@ -41,7 +41,7 @@ def look_up_sender(check: RouteCheck, look_up: Callable[[], T], *, redirected: b
         with refusing(check):
             return look_up()
     except Refused as refusal:
-        if redirected and refusal.failure.cause.stops_lane:
+        if redirected and refusal.failure.cause.is_refusal:
             return refusal.failure
         raise
 

@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
+from redrive.core.delivery.pacing import Pacer
 from redrive.core.delivery.request import Unsendable
 from redrive.core.jobs.outcomes import Ending, Outcome, OutcomeType, SkipReason
 from redrive.core.jobs.records import Job, LaneJob
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.change import Change
+from redrive.core.letters.enums import HoldScope
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.letter import IndexEntry, Letter
 from redrive.flows.delivery.source import LoadedLetter
@@ -38,6 +40,8 @@ class JobHandler(ABC):
         self.ledger, self.now = lane.services.ledger, lane.services.clock.now
         self.progress = ProgressStore(self.ledger, lane_job)
         self.source = JobSource(self.ledger, job, lane_job, self.progress.record, self._load)
+        self.pacer: Pacer | None = None  # If it sends.
+        self.changed_ids: set[str] = set()  # Of letters that it has written, until other jobs have been told.
 
     @abstractmethod
     def step(self) -> StepResult:
@@ -55,10 +59,6 @@ class JobHandler(ABC):
     def ready_at(self) -> float:
         return AT_ONCE
 
-    def share_rate(self) -> None:
-        """Called now and then, for a handler that sends to keep within its share of the target's rate."""
-        return
-
     @property
     def is_finished(self) -> bool:
         return self.source.is_read_to_end and not self.source.loaded
@@ -67,25 +67,25 @@ class JobHandler(ABC):
         """Write the changes, and count the letters that they have dealt with."""
         made = self.lane.commit([self._with_job_id(change) for change in changes])
         self.source.apply(made)
+        self.changed_ids.update(change.after.id for change in made)
         for change in made:
             if not change.stays_loaded:
                 self.progress.count(self.outcome_of(change.after))
 
-    def keep_lane_stopped(self, change: Change) -> None:
+    def keep_hold(self, change: Change) -> None:
         """Call this before committing a change that may finish a letter with no delivery to its target.
 
-        If that letter was stopping the lane, nothing has shown that the refusal is over. So the lane
-        remembers it, and holds the letters that wait behind.
+        If that letter was holding back its sender's others, nothing has shown that the refusal is over.
+        So the lane remembers it, and holds the letters that wait behind.
         """
-        before, after, record = change.before, change.after, self.lane.record
+        before, after = change.before, change.after
         if (
             before
-            and before.stops_lane
+            and before.holds is not HoldScope.NOTHING
             and after.state.finished
-            and not (after.duplicate_of or record.refusal)
+            and not after.duplicate_of
         ):
-            record.refusal = Failure(before.cause, before.signature)
-            self.lane.lease.renew_for_round(record.in_flight)  # Stored first, so that a crash cannot lose it.
+            self.lane.remember_refusal(before.sender_key, Failure(before.cause, before.signature))
 
     def save_progress(self) -> bool:
         return self.progress.save(self.source.undecided_positions())

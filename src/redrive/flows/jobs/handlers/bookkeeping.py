@@ -26,7 +26,7 @@ class BookkeepingHandler(JobHandler):
         self.save_cursor()
         changes = self.changes([each.letter for each in self.source], now)
         for change in changes:
-            self.keep_lane_stopped(change)
+            self.keep_hold(change)
         self.commit(changes)
         return StepResult()
 

@@ -5,7 +5,7 @@ import json
 from redrive.core.files import exports
 from redrive.core.jobs.outcomes import Outcome, OutcomeType, SkipReason
 from redrive.core.letters.change import Change
-from redrive.core.letters.enums import State
+from redrive.core.letters.enums import HoldScope, State
 from redrive.core.letters.letter import Letter
 from redrive.core.letters.reasons import Reason
 from redrive.flows.jobs import orders
@@ -43,4 +43,6 @@ class ImportHandler(JobHandler):
     def _imported(self, letter: Letter, now: float) -> Letter:
         # Nobody has said that it may be sent, so an unfinished letter waits for an operator.
         state = letter.state if letter.state.finished else State.PARKED
-        return letter.moved(state, Reason.IMPORTED_BY_JOB.text(job=self.job.id), now)
+        # What a file says was refused, at some time and to someone, is no reason to hold live letters.
+        note = Reason.IMPORTED_BY_JOB.text(job=self.job.id)
+        return letter.moved(state, note, now, hold_scope=HoldScope.NOTHING)

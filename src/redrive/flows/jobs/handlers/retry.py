@@ -5,11 +5,13 @@ from dataclasses import replace
 from functools import cached_property
 
 from redrive.core.delivery.handover import CANARY_WAIT
+from redrive.core.delivery.holds import holds_back
 from redrive.core.jobs.outcomes import Outcome, OutcomeType, SkipReason
 from redrive.core.jobs.records import Job, LaneJob
 from redrive.core.jobs.repairs import Repair, with_edit_in_history
 from redrive.core.letters.change import Change
-from redrive.core.letters.enums import State
+from redrive.core.letters.enums import Origin, State
+from redrive.core.letters.ids import sender_key
 from redrive.core.letters.letter import Letter
 from redrive.flows.delivery.plan import RoundPlan
 from redrive.flows.delivery.source import LoadedLetter
@@ -33,20 +35,17 @@ class RetryHandler(JobHandler):
     def __init__(self, job: Job, lane_job: LaneJob, lane: LeasedLane) -> None:
         super().__init__(job, lane_job, lane)
         self._destination = job.to or lane.target
-        pace = self.progress.record.pace if job.to else lane.record.pace
-        if not self.progress.record.revision:
-            # The operator believes it is mended, so the canary need not wait out the backoff.
-            pace.backoff_step, pace.immediate_retries_used = 0, 0
-            pace.next_at = min(pace.next_at, self.now() + 1)
-        pacer = lane.pacer_for(self._destination, pace)
-        pacer.ceiling = min(pacer.ceiling, job.rate or math.inf)
+        # The operator believes it is mended, so a job does not wait out the backlog's backoff.
+        self.pacer = pacer = lane.pacer_for(self._destination, self.progress.record.pace)
+        pacer.own_limit = job.rate or math.inf
+        if not job.to:
+            pacer.lane_pace = lane.record.pace
+            if not self.progress.record.revision:
+                pacer.pace.rate, pacer.pace.gain = lane.record.pace.rate, lane.record.pace.gain
         self._runner = replace(lane.runner, pacer=pacer, fallback_pacer=None)
 
     def ready_at(self) -> float:
         return self._runner.ready_at(self.source)
-
-    def share_rate(self) -> None:
-        self.lane.share_rate(self._runner.pacer)
 
     def prepare(self, letter: Letter) -> LoadedLetter:
         return prepared(letter, self._repair)
@@ -98,14 +97,17 @@ class RetryHandler(JobHandler):
         return self._runner.pacer.pace.backoff_step
 
     def _refused_since_start(self) -> bool:
-        return any(each.stops_lane and each.last_at > self.job.created_at for each in self.lane.incidents)
+        key = sender_key(Origin.RULE, self.job.auto_release_rule)
+        return any(
+            each.last_at > self.job.created_at and holds_back(each, key) for each in self.lane.incidents
+        )
 
     def _commit_results(self, changes: list[Change]) -> None:
         for change in changes:
             if change.after.state is State.DELIVERED and not self.job.to:
-                self.lane.record.refusal = None  # Only a delivery to the target shows that a refusal is over.
+                self.lane.note_delivery_by_job(change.after)
             else:
-                self.keep_lane_stopped(change)
+                self.keep_hold(change)
         if any(change.after.handed_over_as for change in changes):
             returns.watch_for(self.lane, self.job.id, changes)
             self.progress.record.canary_until = self.progress.record.canary_until or self.now() + CANARY_WAIT
@@ -141,8 +143,10 @@ class RetryHandler(JobHandler):
         outcomes = self.progress.record.outcomes
         failed = sum(count for outcome, count in outcomes.items() if outcome.type is OutcomeType.FAILED)
         delivered = outcomes[Outcome(OutcomeType.DELIVERED)] + outcomes[Outcome(OutcomeType.HANDED_OVER)]
-        if not delivered and (failed >= _FAILED_CANARIES or (failed and self.source.was_refused)):
+        if not delivered and failed >= _FAILED_CANARIES:
             return "the canary failed, so the rest were not sent"
+        if self.source.was_refused:
+            return f"the target is refusing them ({self._runner.last_failure}), so the rest were not sent"
         if failed > max(_FAILURES_TOLERATED, _SHARE_TOLERATED * (failed + delivered)):
             return "failures were mounting, so the rest were not sent"
         if self._backoff_step >= _GIVE_UP_ON_JOB and self.source.loaded:
@@ -161,7 +165,9 @@ def _keep_to_first_handover(plan: RoundPlan) -> None:
 def prepared(letter: Letter, repair: Repair | None) -> LoadedLetter:
     """The letter as a retry sends it. Raises Unsendable if the repair does not fit it."""
     # The operator has seen what went before, so the letter starts afresh.
-    loaded = LoadedLetter.of(letter._replace(attempts=0, tried_at=0, due=0, handed_over_as=""))
+    loaded = LoadedLetter.of(
+        letter._replace(attempts=0, failed_sends=0, tried_at=0, due=0, handed_over_as="")
+    )
     if repair and loaded.parsed and letter.content:
         loaded.parsed = replace(letter.content, patched=repair.apply(loaded.parsed.payload)).parse()
     return loaded
