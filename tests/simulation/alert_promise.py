@@ -175,7 +175,12 @@ class AlertPromise:
     def _check_order(self, due):
         """A crash between sending and recording repeats an alert, so each type may follow itself."""
         before = [each.type for _, each in self._sent.get(due.incident.id, ())]
-        if not before and due.type is not AlertType.OPEN:
+        injected = self.simulation.scheduler.injected
+        # If a sweep failed with the first alert, the next cannot know whether that was sent.
+        may_seem_told = (
+            due.type is AlertType.RESOLVED and injected["crash"] + injected["error"] + injected["lost_reply"]
+        )
+        if not before and due.type is not AlertType.OPEN and not may_seem_told:
             self._untruths.append(f"{due.type}, and never told before")
         elif due.type is AlertType.REGRESSED and before[-1] not in (AlertType.RESOLVED, AlertType.REGRESSED):
             self._untruths.append("regressed, and never resolved")

@@ -3,6 +3,7 @@ import uuid
 from collections import Counter
 
 import pytest
+from greenlet import getcurrent
 
 from redrive.aws.delivery.routes import ROUTES
 from redrive.core.incidents.activity import IncidentActivity
@@ -282,6 +283,17 @@ def test_an_alert_survives_crashes_and_failures_of_sns(seed):
     assert {alert.attributes["target"] for alert in simulation.alerts} == {QUEUE, SIBLING}
     told(simulation)
     assert after(simulation, HOUR) == []
+
+
+def test_an_alert_that_was_sent_and_never_recorded_still_gets_its_resolution():
+    simulation = Simulation(alerts=True)
+    simulation.on_alert = lambda dues, alert: getcurrent().parent.switch()  # The sweep goes no further.
+    simulation.dead_letter(denied())
+    simulation.run(2)
+    simulation.on_alert = lambda dues, alert: None
+    assert told(simulation) == ["open critical"]
+    simulation.order(Verb.RETRY)
+    assert [each.split()[0] for each in after(simulation, HOUR)] == ["resolved"]
 
 
 def test_a_storm_across_many_lanes_is_folded_into_a_digest():

@@ -167,6 +167,9 @@ class AlertState(Record):
         if incident.is_drill:
             # One alert for each drill, however soon after the last, and no more.
             return News(AlertType.OPEN, present) if present and incident.received > self.received else None
+        if self.claimed_until and not incident.unfinished:
+            # A sweep died with an alert that it may have sent, and a page that was opened must be closed.
+            return News(AlertType.RESOLVED)
         if self.phase is None:
             return News(AlertType.OPEN, present) if present else None
         if self.phase is AlertType.RESOLVED:

@@ -70,7 +70,7 @@ def _pending(
             pending.append(_Pending(_due_alert(overview, incident, news, now), state))
         elif news.type is AlertType.RESOLVED:
             # Other alerts wait for the mute to end. By then this one would be of no use.
-            state.phase, has_changed = AlertType.RESOLVED, True
+            state.phase, state.claimed_until, has_changed = AlertType.RESOLVED, 0, True
         if has_changed:
             services.ledger.write(state)
     return pending, lately_alerted
