@@ -287,7 +287,12 @@ def test_an_alert_survives_crashes_and_failures_of_sns(seed):
 
 def test_an_alert_that_was_sent_and_never_recorded_still_gets_its_resolution():
     simulation = Simulation(alerts=True)
-    simulation.on_alert = lambda dues, alert: getcurrent().parent.switch()  # The sweep goes no further.
+
+    def send_and_hang(dues, alert):
+        simulation.alerts.append(alert)
+        getcurrent().parent.switch()
+
+    simulation.on_alert = send_and_hang
     simulation.dead_letter(denied())
     simulation.run(2)
     simulation.on_alert = lambda dues, alert: None
