@@ -5,6 +5,7 @@ from typing import NamedTuple
 from redrive.core.incidents.alert_state import AlertCondition, Obstacles
 from redrive.core.incidents.incident import Incident
 from redrive.core.letters.enums import State
+from redrive.core.policy import age_limit
 from redrive.flows.ports import Services
 from redrive.flows.queries.overview import Overview
 
@@ -30,7 +31,8 @@ def conditions_of(services: Services, overview: Overview, incident: Incident, *,
     if _is_stalled(overview, incident, services.config.alerts.alert_after, now):
         present.add(AlertCondition.STALLED)
 
-    max_age = services.config.for_target(incident.target).max_age or overview.lane(incident.lane).own_max_age
+    own_max_age = overview.lane(incident.lane).own_max_age
+    max_age = age_limit.resolve(services.config, incident.target, own_max_age=own_max_age)
     age = None if early else _oldest_age(services, overview, incident, max_age, now)
     if age is not None and age >= _NEAR_AGE_LIMIT * max_age:
         present.add(AlertCondition.EXPIRING)
