@@ -8,7 +8,8 @@ from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.change import Change
 from redrive.core.letters.enums import State
 from redrive.core.letters.selectors import Selectors
-from redrive.flows.jobs import selections
+from redrive.flows.jobs import restorable, selections
+from redrive.flows.jobs.proposal import Proposal
 from redrive.flows.queries import search
 from redrive.flows.queries.scan import Scan
 from tests.simulation.memory import MemoryLedger
@@ -121,3 +122,25 @@ def test_a_list_says_when_the_index_never_added_up():
     simulation.run(1)
     found = search.results(simulation.ledger, Selectors(), simulation.clock, lambda: doubts.append(True))
     assert (simulation.ask(lambda: list(found)), doubts) == ([], [True])
+
+
+@pytest.mark.parametrize("verb", [Verb.RETRY, Verb.DISCARD, Verb.RESTORE])
+def test_a_job_selects_letters_that_the_index_does_not_list_yet(verb):
+    simulation = Simulation(faults=Faults(longest_lag=10_000))
+    simulation.dead_letter([dead_letter("INVALID_PARAMETER") for _ in range(3)])
+    simulation.run(1)
+    if verb is Verb.RESTORE:
+        simulation.order(Verb.DISCARD)
+    proposal = simulation.ask(lambda: Proposal.select(simulation.services, verb, Selectors()))
+    assert len(proposal.selection) == 3
+
+
+def test_a_job_does_not_read_the_table_for_letters_that_have_expired():
+    simulation = Simulation()
+    simulation.dead_letter([dead_letter("INVALID_PARAMETER") for _ in range(3)])
+    simulation.run(1)
+    simulation.order(Verb.DISCARD, wait=120)
+    next(iter(simulation.ledger.books.values())).counts[State.DISCARDED] += 1  # Counters outlive letters.
+    ledger = OperatorsLedger(simulation)
+    selection, _ = simulation.ask(lambda: restorable.select(ledger, Selectors(), simulation.clock))
+    assert (len(selection), ledger.table_scans) == (3, 0)

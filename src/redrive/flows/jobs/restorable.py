@@ -16,7 +16,8 @@ _PAGE = 400
 def select(ledger: Ledger, selectors: Selectors, clock: Clock) -> tuple[Selection, int]:
     """The selection, and the number of duplicates that it leaves out. A limit does not count those."""
     selection, duplicates = Selection(), set()
-    results = search.results(ledger, replace(selectors, states=(State.DISCARDED,), limit=None), clock)
+    discarded = replace(selectors, states=(State.DISCARDED,), limit=None)
+    results = search.complete_results(ledger, discarded, clock)
     while page := {result.entry.id: result for result in islice(results, _PAGE)}:
         for letter in ledger.get(list(page), payloads=False):
             if is_known_duplicate(letter):

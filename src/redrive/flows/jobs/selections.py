@@ -1,7 +1,7 @@
 """The letters that a job is over, frozen when it is previewed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from redrive.core.errors import InputError, Option
@@ -24,6 +24,13 @@ class Selection:
     incidents: dict[str, Incident] = field(default_factory=dict)
     incident_of: dict[str, str] = field(default_factory=dict)  # By letter id. An import has none.
     states: Counter[State] = field(default_factory=Counter)
+
+    @classmethod
+    def of(cls, results: Iterable[SearchResult]) -> "Selection":
+        selection = cls()
+        for result in results:
+            selection.add(result)
+        return selection
 
     def __len__(self) -> int:
         return sum(map(len, self.entries.values()))
@@ -57,8 +64,5 @@ def select(
         # A letter that another verb misses stays in view. One that an erasure misses is believed gone.
         found = (result for result, _ in search.letters(ledger, selectors, clock, payloads=False))
     else:
-        found = search.results(ledger, selectors, clock)
-    selection = Selection()
-    for result in found:
-        selection.add(result)
-    return selection
+        found = search.complete_results(ledger, selectors, clock)
+    return Selection.of(found)

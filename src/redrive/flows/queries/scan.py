@@ -66,10 +66,14 @@ class Scan:
         for listed in self._passes(need_proof=True):
             yield from self._confirmed(listed, payloads)
         if self.is_in_doubt or self._may_miss_letters_of_closed_incidents():
-            for page in self._pages(self._unseen_in_table()):
-                found = self._ledger.get([entry.id for entry in page], payloads=payloads)
-                yield from (self._with_result(letter) for letter in found if self._holds(letter))
-            self.is_in_doubt = False
+            yield from self.rest_from_table(payloads=payloads)
+
+    def rest_from_table(self, *, payloads: bool) -> Iterator[tuple[SearchResult, Letter]]:
+        """The letters in scope that the index did not list. It reads the whole table, consistently."""
+        for page in self._pages(self._unseen_in_table()):
+            found = self._ledger.get([entry.id for entry in page], payloads=payloads)
+            yield from (self._with_result(letter) for letter in found if self._holds(letter))
+        self.is_in_doubt = False
 
     def _passes(self, *, need_proof: bool) -> Iterator[Iterator[SearchResult]]:
         """What each pass over the index lists anew. The caller reads one to its end before the next."""

@@ -27,6 +27,21 @@ def results(
     return islice((result for result, matches in found if matches), selectors.limit)
 
 
+def complete_results(
+    ledger: Ledger, selectors: Selectors, clock: Clock | None = None
+) -> Iterator[SearchResult]:
+    """As `results`, but where the index is left in doubt, the table is read for what it lacks."""
+    if selectors.reads_payloads:
+        return (result for result, _ in letters(ledger, selectors, clock))
+
+    def found(scan: Scan) -> Iterator[SearchResult]:
+        yield from scan.results()
+        if scan.is_in_doubt:
+            yield from (result for result, _ in scan.rest_from_table(payloads=False))
+
+    return islice(found(_scan(ledger, selectors, clock)), selectors.limit)
+
+
 def candidates(
     ledger: Ledger, selectors: Selectors, clock: Clock | None, on_doubt: Callable[[], object]
 ) -> Iterator[tuple[SearchResult, bool]]:

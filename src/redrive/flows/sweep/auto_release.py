@@ -1,18 +1,20 @@
 """Notice that the cause of held letters looks mended and, if the owner asked for it, release them."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from redrive.core.incidents import rule_health
 from redrive.core.incidents.incident import Incident
 from redrive.core.incidents.rule_health import RuleMetrics
+from redrive.core.jobs.records import Job
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.enums import Mode, Origin, State
 from redrive.core.letters.reasons import Reason
 from redrive.core.letters.selectors import Selectors
 from redrive.core.policy import age_limit
 from redrive.flows.jobs.proposal import Proposal
+from redrive.flows.jobs.selections import Selection
 from redrive.flows.ports import Services
+from redrive.flows.queries import search
 from redrive.flows.queries.overview import Overview
 
 Measure = Callable[[str, range], RuleMetrics | None]
@@ -55,10 +57,12 @@ def _release(services: Services, overview: Overview, incident: Incident) -> bool
         services.config, incident.target, own_max_age=own_max_age
     )
     selectors = Selectors((incident.id,), (State.HELD,), since=since, limit=_LARGEST_RELEASE)
-    proposal = Proposal.select(services, Verb.RETRY, selectors)
-    if not proposal.selection:
+    # The sweep may read only the index. A letter that it lacks stays held, and its alert stands.
+    selection = Selection.of(search.results(services.ledger, selectors, services.clock))
+    if not selection:
         return False
-    proposal = replace(proposal, job=replace(proposal.job, auto_release_rule=incident.sender))
-    job = proposal.start("auto_release", "the rule's metrics look mended")
+    described = services.describe_selection(selectors, ())
+    job = Job("", Verb.RETRY, selection=described, auto_release_rule=incident.sender)
+    job = Proposal(services, job, selection).start("auto_release", "the rule's metrics look mended")
     services.log("released", incident=incident.id, job=job.id)
     return True
