@@ -3,7 +3,6 @@ import gc
 import json
 import marshal
 import os
-import time
 
 import pytest
 from botocore.loaders import JSONFileLoader
@@ -56,9 +55,11 @@ def moto(no_aws):
 def account(moto, monkeypatch, tmp_path):
     import time_machine
 
+    from tests.simulation.scheduler import START
     from tests.support.account import Account
 
-    with time_machine.travel(time.time()) as clock:
+    # The sweep and retention go by the minute and the day, so every run starts at the same time.
+    with time_machine.travel(START) as clock:
         yield Account(monkeypatch, tmp_path, clock)
 
 
