@@ -12,7 +12,17 @@ from redrive.presentation import preview_text
 from tests.simulation.previews import forecaster
 from tests.simulation.scheduler import START
 from tests.simulation.world import Simulation
-from tests.support.messages import DLQ, FUNCTION, QUEUE, arn, dead_letter, destination_record, event
+from tests.support.messages import (
+    DLQ,
+    FIFO,
+    FUNCTION,
+    QUEUE,
+    SIBLING,
+    arn,
+    dead_letter,
+    destination_record,
+    event,
+)
 
 CURRENCY = Repair.of_patch('[{"op": "replace", "path": "/detail/currency", "value": "EUR"}]')
 
@@ -60,6 +70,31 @@ def test_a_preview_counts_what_will_be_sent_not_sent_and_discarded_and_touches_n
     assert "1 not sent: the rule no longer has this target" in text
     assert "sample" not in text
     assert carry_out(simulation, proposal).outcomes == preview.outcomes
+
+
+@pytest.mark.parametrize("to", [SIBLING, FIFO, FUNCTION, QUEUE])
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_a_redirect_does_what_its_preview_said(to, is_enabled):
+    simulation = Simulation()
+    once, twice, delivered = events(["{}"] * 3)
+    parked(simulation, [delivered], target=to)
+    simulation.order(Verb.RETRY)
+    parked(simulation, [once, twice, twice, delivered])
+    parked(simulation, [once], target=SIBLING)
+    parked(simulation, ["[1,,2]"], "INVALID_JSON")
+    parked(simulation, events(["{}"]), target=arn("sqs", "removed"))
+    simulation.fail_in_handler(event())
+    simulation.enabled = is_enabled
+    simulation.run(120)
+    proposal = propose(simulation).redirected(to, simulation.services.config)
+    preview, _ = shown(simulation, proposal)
+
+    report = carry_out(simulation, proposal)
+
+    assert report.outcomes == preview.outcomes
+    accepted = {address: len(each.accepted) for address, each in simulation.targets.items() if each.calls}
+    assert accepted == {to: 1 + report.delivered}
+    assert report.delivered
 
 
 def test_disabled_is_read_from_the_live_rule():
