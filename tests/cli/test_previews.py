@@ -1,8 +1,10 @@
+import json
+
 import pytest
 from botocore.exceptions import ClientError
 
 from tests.console.visitor import Visitor, words
-from tests.support.messages import QUEUE, SIBLING, arn, dead_letter, denial, event
+from tests.support.messages import FUNCTION, QUEUE, SIBLING, arn, dead_letter, denial, event
 
 
 def denied(**how):
@@ -64,7 +66,7 @@ def test_a_redirect_is_checked_against_the_target_and_the_delivery_role(account)
         assert "absent does not exist" in preview(account, "retry", "--to", absent)[1]
     assert "does not exist" in words(Visitor().signed_in().post("/retry", 400, to=arn("sqs", "absent")))
 
-    account.simulate = lambda request: asked.append(request) or {"EvalDecision": "implicitDeny"}
+    account.simulate = lambda request: asked.append(request) or {"EvalDecision": "explicitDeny"}
     status, said = preview(account, "retry", "--yes", "--to", topic)
     assert (status, f"may not send to {topic}" in said) == (2, True)
     assert asked == [
@@ -74,6 +76,45 @@ def test_a_redirect_is_checked_against_the_target_and_the_delivery_role(account)
     account.simulate = lambda _: {"EvalDecision": "implicitDeny", "MissingContextValues": ["aws:SourceVpc"]}
     assert "may send to sns:alerts could not be told" in preview(account, "retry", "--to", topic)[1]
     assert account.records("list", "--jobs") == []
+
+
+@pytest.mark.parametrize(
+    ("principal", "may_read_it", "is_refused"),
+    [
+        (None, True, True),
+        ({"Service": "events.amazonaws.com"}, True, True),
+        ({"AWS": "arn:aws:iam::123456789012:role/delivery"}, True, False),
+        ("*", True, False),
+        (None, False, False),
+    ],
+)
+def test_a_redirect_outside_the_role_is_refused_unless_the_targets_policy_could_admit_it(
+    account, principal, may_read_it, is_refused
+):
+    account.triage(denied())
+    account.simulate = lambda _: {"EvalDecision": "implicitDeny"}
+    if principal:
+        statement = {"Effect": "Allow", "Principal": principal, "Action": "sqs:SendMessage", "Resource": "*"}
+        url = account.sqs.get_queue_url(QueueName="analytics")["QueueUrl"]
+        account.sqs.set_queue_attributes(
+            QueueUrl=url, Attributes={"Policy": json.dumps({"Statement": [statement]})}
+        )
+    if not may_read_it:
+        deny(account, "GetQueueAttributes")
+    said = preview(account, "retry", "--to", SIBLING)[1]
+    assert (f"may not send to {SIBLING}" in said) == is_refused
+    assert ("no permission of its own to send to sqs:analytics" in said) != is_refused
+
+
+def test_no_policy_of_a_target_makes_up_for_an_explicit_deny_or_for_another_account(account):
+    account.triage(denied())
+    account.add_function()
+    foreign = arn("sns", "theirs", account="210987654321")
+    for decision, to in [("explicitDeny", SIBLING), ("implicitDeny", foreign), ("implicitDeny", FUNCTION)]:
+        account.simulate = lambda _, decision=decision: {"EvalDecision": decision}
+        assert f"may not send to {to}" in preview(account, "retry", "--to", to)[1]
+    account.simulate = lambda _: {"EvalDecision": "allowed"}
+    assert "may send to sns:theirs could not be told" in preview(account, "retry", "--to", foreign)[1]
 
 
 def test_a_restore_names_the_duplicates_that_it_leaves_out(account):

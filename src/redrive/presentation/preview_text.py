@@ -102,5 +102,10 @@ def _of_what_is_unknown(job: Job, preview: Preview) -> Iterator[str]:
         yield "If dispatch is still that of 0.1.0, a patch may also respell numbers and drop repeated keys."
     if any(each.exists is None for each in preview.reach):
         yield f"Whether {arns.short(job.to)} exists could not be told."
-    if any(each.allowed is None for each in preview.reach):
+    if any(each.needs_targets_policy for each in preview.reach):
+        yield (
+            f"The delivery role has no permission of its own to send to {arns.short(job.to)}. "
+            "Unless that target's policy admits it, the job stops and the letters stay as they are."
+        )
+    elif any(each.allowed is None for each in preview.reach):
         yield f"Whether the delivery role may send to {arns.short(job.to)} could not be told."

@@ -12,6 +12,16 @@ from redrive.core.target_types import TargetType, target_type_of
 
 # Every send to these begins with the same look-up, so whoever may not make it cannot send.
 _LOOKED_UP_BEFORE_SENDING = (TargetType.BUS, TargetType.API_DESTINATION)
+# A resource policy on one of these can admit a role that has no permission of its own.
+_MAY_HAVE_A_POLICY = (
+    TargetType.SQS,
+    TargetType.LAMBDA,
+    TargetType.SNS,
+    TargetType.BUS,
+    TargetType.KINESIS,
+    TargetType.LOGS,
+    TargetType.API_GATEWAY,
+)
 
 
 def of_role(own: Clients, assumed: Clients, role: str, target: str) -> Reach:
@@ -19,12 +29,16 @@ def of_role(own: Clients, assumed: Clients, role: str, target: str) -> Reach:
     found = look_up(assumed, arns.of(role).account, target)
     if found.exists is False or found.allowed is False:
         return found
-    allowed = _policies_allow(own, role, target)
-    if found.exists:
-        # The role may look at it, which Redrive grants only along with sending. If the role's own
-        # policies disagree, the target's may be what admits it, and IAM's simulator does not read that.
-        return Reach(True, None if allowed is False else True)
-    return Reach(None, allowed)
+    # Within an account, the role's policies or the target's must allow a call. Across accounts, both must.
+    is_same_account = arns.of(target).account == arns.of(role).account
+    decision = _simulate(own, role, target)
+    if decision == "implicitDeny" and is_same_account and target_type_of(target) in _MAY_HAVE_A_POLICY:
+        return Reach(found.exists, None, needs_targets_policy=True)
+    if decision in ("implicitDeny", "explicitDeny"):
+        return Reach(found.exists, False)
+    # If it exists, the role could look at it, which Redrive grants only along with sending.
+    is_allowed = found.exists or (decision == "allowed" and is_same_account)
+    return Reach(found.exists, is_allowed or None)
 
 
 def look_up(clients: Clients, account: str, target: str) -> Reach:
@@ -53,7 +67,8 @@ def look_up(clients: Clients, account: str, target: str) -> Reach:
     return Reach(exists=True)
 
 
-def _policies_allow(clients: Clients, role: str, target: str) -> bool | None:
+def _simulate(clients: Clients, role: str, target: str) -> str | None:
+    """The decision of the role's own policies, if it is sure. The simulator does not read the target's."""
     target_type = target_type_of(target)
     if target_type in (TargetType.ECS, TargetType.API_DESTINATION):
         return None  # The permission is on a task definition or the relay, and not on the target.
@@ -66,8 +81,9 @@ def _policies_allow(clients: Clients, role: str, target: str) -> bool | None:
         )["EvaluationResults"]
     except AWS_ERRORS:
         return None
-    if result["EvalDecision"] == "allowed":
-        return True
+    decision: str = result["EvalDecision"]
+    if decision == "allowed":
+        return decision
     # The simulator knows nothing of the real request, so a verdict that rests on a condition is a guess.
     by_organization = not result.get("OrganizationsDecisionDetail", {}).get("AllowedByOrganizations", True)
-    return None if by_organization or result.get("MissingContextValues") else False
+    return None if by_organization or result.get("MissingContextValues") else decision

@@ -37,11 +37,20 @@ class DispatchForecaster:
         patient = Clients(self.clients.session, attempts=2, timeout=_TIMEOUT)
         with ThreadPoolExecutor(_LANES_AT_ONCE) as pool:
             found = list(pool.map(lambda request: self._forecast(patient, request), requests))
-        # A delivery role can look up few types of target, and the caller may be able to look up more.
-        if (to := requests[0].to) and all(each.reach.exists is None for each in found):
-            exists = probes.exists(self.clients, self.account, to)
-            return [replace(each, reach=each.reach._replace(exists=exists)) for each in found]
+        if to := requests[0].to:
+            self._complete_reach(found, to)
         return found
+
+    def _complete_reach(self, found: Sequence[Forecast], to: str) -> None:
+        """A delivery role can look up little of a target, and the caller may be able to look up more."""
+        if all(each.reach.exists is None for each in found):
+            exists = probes.exists(self.clients, self.account, to)
+            for each in found:
+                each.reach = each.reach._replace(exists=exists)
+        outside_role = [each for each in found if each.reach.needs_targets_policy]
+        if outside_role and probes.admits_no_role(self.clients, to):
+            for each in outside_role:
+                each.reach = each.reach._replace(allowed=False)
 
     def _forecast(self, clients: Clients, request: ForecastRequest) -> Forecast:
         answer = self._ask_dispatch(clients, request)

@@ -8,3 +8,4 @@ class Reach(NamedTuple):
 
     exists: bool | None = None
     allowed: bool | None = None
+    needs_targets_policy: bool = False  # The sender's own policies do not allow it, but the target's could.
