@@ -14,6 +14,7 @@ from click.testing import CliRunner
 
 from lambdas import dispatch, runtime, sweep, triage
 from redrive.aws.ledger import schema
+from redrive.aws.transport.direct import DirectClient
 from redrive.cli import main
 from redrive.core.deployment.names import Names
 from redrive.core.incidents.incident import totals
@@ -23,7 +24,7 @@ from tests.support.messages import ACCOUNT, DLQ, FIFO, FUNCTION, QUEUE, REGION, 
 
 NAMES = Names()
 BUCKET = NAMES.bucket(ACCOUNT, REGION)
-_REAL_CALL = BaseClient._make_api_call
+_REAL_CALL, _REAL_DIRECT_CALL = BaseClient._make_api_call, DirectClient.call
 
 
 def create_tables(db, names=NAMES):
@@ -64,7 +65,8 @@ class Account:
             is_ours = request.get("FunctionName") == NAMES.function("dispatch")
             if operation == "GetFunctionConfiguration" and is_ours and not self.destroyed:
                 return {}
-            return _REAL_CALL(client, operation, request)
+            real_call = _REAL_DIRECT_CALL if isinstance(client, DirectClient) else _REAL_CALL
+            return real_call(client, operation, request)
 
         def api_call(client, operation, request):
             if self.dispatch_answers and _waits_for_dispatch(operation, request):
@@ -77,6 +79,7 @@ class Account:
                 return self.intercept(operation, request, lambda: ask_moto(client, operation, request))
 
         monkeypatch.setattr(BaseClient, "_make_api_call", api_call)
+        monkeypatch.setattr(DirectClient, "call", api_call)
         monkeypatch.setattr(time, "sleep", clock.shift)
         monkeypatch.chdir(folder)
         self.sqs, self.events, self.sns, self.s3, self.db = map(

@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
-import boto3
 from botocore.client import BaseClient
 from botocore.config import Config
+from botocore.credentials import Credentials
 
-from redrive.aws import transport
+from redrive.aws.transport import tracing
+from redrive.aws.transport.connections import Connections
+from redrive.aws.transport.direct import DIRECT_CALLS, USER_AGENT, DirectClient
+from redrive.aws.transport.session import Session
 
 if TYPE_CHECKING:
     from types_boto3_cloudwatch import CloudWatchClient
@@ -27,6 +30,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 CONNECTIONS = 64
+EXECUTE_API = "apigatewaymanagementapi"  # The one client that signs for API Gateway's APIs.
 _WAITING_TICK = 5.0
 
 _pool = ThreadPoolExecutor(CONNECTIONS, thread_name_prefix="redrive")
@@ -55,25 +59,24 @@ class Clients:
 
     def __init__(
         self,
-        session: Any = None,
+        session: Session | None = None,
         *,
         attempts: int = 4,
         timeout: float = 10,
         credentials: Mapping[str, str] | None = None,
+        calls_targets: bool = False,
     ) -> None:
-        self.session: Any = session or boto3.Session()
+        self.session = session or Session()
         self.timeout = timeout
         self.relay = ""  # The state machine through which this identity reaches API destinations.
         self._attempts, self._credentials = attempts, credentials or {}
+        self._calls_targets = calls_targets
+        self._connections = Connections(self.session.ca_bundle, timeout)
         self._by_timeout: dict[float, Clients] = {}
-        self._clients: dict[tuple[str, str], BaseClient] = {}
+        self._clients: dict[tuple[str, str], BaseClient | DirectClient] = {}
         self._config = Config(
             retries={"mode": "standard", "total_max_attempts": attempts},
-            connect_timeout=min(timeout, 5),
-            read_timeout=timeout,
-            tcp_keepalive=True,  # Or a firewall may drop a connection that waits minutes for a function.
-            max_pool_connections=CONNECTIONS,
-            user_agent="redrive",  # botocore rebuilds its own, twice for every call.
+            user_agent=USER_AGENT,  # botocore rebuilds its own, twice for every call.
         )
 
     @overload
@@ -106,13 +109,26 @@ class Clients:
                     self._clients[service, region] = self._create(service, region)
         return self._clients[service, region]
 
-    def _create(self, service: str, region: str) -> BaseClient:
-        config = self._config.merge(Config(parameter_validation=service not in transport.UNVALIDATED))
-        client: BaseClient = self.session.client(
-            service, region_name=region or None, config=config, **self._credentials
-        )
-        transport.install(client, service)
+    def _create(self, service: str, region: str) -> BaseClient | DirectClient:
+        create: Callable[..., BaseClient] = self.session.client
+        client = create(service, region_name=region or None, config=self._config, **self._credentials)
+        if self._calls_targets:
+            client.meta.events.register_first("before-send", tracing.replace_trace)
+        # botocore uses what a handler of this event returns, which its stubs do not allow for.
+        client.meta.events.register_last("before-send", self._connections.send)  # type: ignore[arg-type]
+        if service in DIRECT_CALLS or service == EXECUTE_API:
+            return DirectClient(client, self._signing_credentials, self._attempts)
         return client
+
+    def _signing_credentials(self) -> Credentials | None:
+        """A session's refresh themselves."""
+        if not self._credentials:
+            return self.session.get_credentials()
+        return Credentials(
+            self._credentials["aws_access_key_id"],
+            self._credentials["aws_secret_access_key"],
+            self._credentials.get("aws_session_token"),
+        )
 
     def waiting(self, timeout: float) -> "Clients":
         """The same identity, with at least this long for an answer."""
@@ -120,11 +136,15 @@ class Clients:
             return self
         if timeout not in self._by_timeout:
             clients = Clients(
-                self.session, attempts=self._attempts, timeout=timeout, credentials=self._credentials
+                self.session,
+                attempts=self._attempts,
+                timeout=timeout,
+                credentials=self._credentials,
+                calls_targets=self._calls_targets,
             )
             self._by_timeout[timeout] = clients
         return self._by_timeout[timeout]
 
     def for_targets(self, timeout: float, credentials: Mapping[str, str] | None = None) -> "Clients":
         """Clients that make one attempt, since botocore's retries would multiply the pacer's."""
-        return Clients(self.session, attempts=1, timeout=timeout, credentials=credentials)
+        return Clients(self.session, attempts=1, timeout=timeout, credentials=credentials, calls_targets=True)

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, TypeVar
 
-import boto3
-
 from redrive.aws.clients import Clients
 from redrive.aws.operator.deployment import Deployment
 from redrive.aws.operator.explain_errors import explained
+from redrive.aws.transport.session import Session
 from redrive.cli import options
 from redrive.cli.options import Command
 from redrive.core.config.schema import Config
@@ -24,7 +23,7 @@ T = TypeVar("T")
 
 def connect(profile: str | None, region: str | None, attempts: int = 3) -> Clients:
     # The AWS CLI reads AWS_REGION, and boto3 alone does not.
-    session = boto3.Session(profile_name=profile, region_name=region or os.environ.get("AWS_REGION") or None)
+    session = Session(profile_name=profile, region_name=region or os.environ.get("AWS_REGION") or None)
     if not session.region_name:
         raise InputError("No AWS region is set. Pass --region, or set AWS_REGION.")
     return Clients(session, attempts=attempts)

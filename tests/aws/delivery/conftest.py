@@ -1,7 +1,7 @@
-import boto3
 import pytest
 
 from redrive.aws.events import rules
+from redrive.aws.transport.session import Session
 from tests.aws.delivery.harness import Endpoint, Harness, StubbedClients
 
 
@@ -22,7 +22,7 @@ def sessions():
 def harness(no_aws, monkeypatch, endpoint, sessions):
     monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint.url)
     if not sessions:
-        sessions["boto3"] = boto3.Session()
+        sessions["boto3"] = Session()
     endpoint.clients = StubbedClients(sessions["boto3"])
     harness = Harness(endpoint.clients)
     monkeypatch.setattr(rules, "look_up", harness.rule)

@@ -10,8 +10,9 @@ from botocore.stub import Stubber
 from redrive.aws.clients import Clients
 from redrive.aws.delivery.target_client import AwsTargetClient
 from redrive.aws.events.rules import LiveRule
-from redrive.core import origins
+from redrive.aws.transport.direct import DIRECT_CALLS
 from redrive.core.letters.ids import digest
+from redrive.core.letters.letter import LetterContent
 from redrive.flows.ports import Clock
 from tests.support.messages import arn, dead_letter
 
@@ -40,12 +41,14 @@ class StubbedClients(Clients):
     """Each call is checked against the service's model, and so is the answer that `answers` gives it."""
 
     def __init__(self, session):
-        super().__init__(session, attempts=1, timeout=20, credentials=ROLE)
+        super().__init__(session, attempts=1, timeout=20, credentials=ROLE, calls_targets=True)
         self.answers, self.calls, self._stubbed = {}, [], set()
         self.relay = arn("states", "stateMachine:relay")
 
     def __call__(self, service, region=""):
         client = super().__call__(service, region)
+        if service in DIRECT_CALLS:
+            client = client._client  # Only botocore's own checks against the model. They send the same.
         if client not in self._stubbed:
             self._stubbed.add(client)
             stubber = Stubber(client)
@@ -124,7 +127,7 @@ class Harness:
         self.clients.answers[self.case.operation] = answer
 
     def build_request(self, body=None, letter="letter", to="", **more):
-        parsed = origins.parse(dead_letter(body=body, target=self.address, **more))
+        parsed = LetterContent(dead_letter(body=body, target=self.address, **more)).parse()
         return self.target_client.build_request(digest(letter), parsed, to)
 
     def send(self, *bodies):

@@ -66,7 +66,7 @@ def test_stream(deliver):
         StreamName="orders", ShardId="shardId-000000000000", ShardIteratorType="TRIM_HORIZON"
     )
     (record,) = kinesis.get_records(ShardIterator=start["ShardIterator"])["Records"]
-    assert (record["Data"], record["PartitionKey"]) == (body.encode(), "shop.orders")
+    assert (record["Data"], record["PartitionKey"]) == (body.encode(), '"shop.orders"')
 
 
 def test_firehose(deliver):

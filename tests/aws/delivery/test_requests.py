@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 
 import pytest
 from botocore.auth import SigV4Auth
-from botocore.awsrequest import AWSRequest
+from botocore.awsrequest import AWSRequest, AWSResponse
 from botocore.credentials import Credentials
 
 from redrive.core.delivery.request import Accepted, Refused, Unsendable
@@ -59,13 +59,16 @@ def test_an_execution_that_has_our_name_already_was_delivered(harness):
     [
         ({}, "the-id"),
         (TRANSFORMED, digest("0")),
-        ({"KinesisParameters": {"PartitionKeyPath": "$.detail.lines[1].sku-id"}}, "b"),
+        ({"KinesisParameters": {"PartitionKeyPath": "$.detail.lines[1].sku-id"}}, '"b"'),
+        ({"KinesisParameters": {"PartitionKeyPath": "$.detail.lines"}}, '[{},{"sku-id":"b"}]'),
+        ({"KinesisParameters": {"PartitionKeyPath": "$.detail.absent.deeper"}}, "{}"),
+        ({"KinesisParameters": {"PartitionKeyPath": "$.detail.none"}}, "{}"),
         ({"KinesisParameters": {"PartitionKeyPath": "$.total"}, "InputPath": "$"}, "19.90"),
     ],
 )
 def test_a_records_partition_key(harness, parameters, key):
     harness.add_target(CASES["kinesis"], **parameters).send(
-        event({"lines": [{}, {"sku-id": "b"}]}, id="the-id")
+        event({"lines": [{}, {"sku-id": "b"}], "none": None}, id="the-id")
     )
     assert harness.requests[0]["Records"][0]["PartitionKey"] == key
 
@@ -74,16 +77,21 @@ def test_a_records_partition_key(harness, parameters, key):
     ("path", "parameters", "reason"),
     [
         ("$.id", TRANSFORMED, "this payload is transformed"),
-        ("$.detail.absent", {}, "has no text or number there"),
-        ("$.detail", {}, "has no text or number there"),
         ("$.resources[*]", {}, "does not name one value"),
-        ("$.detail.empty", {}, "partition key is empty"),
+        ("$.detail.long", {}, "over 256 characters"),
     ],
 )
 def test_a_dynamic_parameter_is_never_guessed(harness, path, parameters, reason):
     harness.add_target(CASES["kinesis"], KinesisParameters={"PartitionKeyPath": path}, **parameters)
     with pytest.raises(Unsendable, match=reason):
-        harness.build_request(event({"empty": ""}))
+        harness.build_request(event({"long": "x" * 255}))
+
+
+@pytest.mark.parametrize("path", ["$.detail.absent", "$.detail"])
+def test_a_parameter_that_is_text_needs_text_in_the_event(harness, path):
+    harness.add_target(CASES["sqs"], SqsParameters={"MessageGroupId": path})
+    with pytest.raises(Unsendable, match="has no text or number there"):
+        harness.build_request(event({"other": 1}))
 
 
 def test_log_events_go_sorted_by_the_day_and_each_gets_its_own_verdict(harness):
@@ -140,9 +148,9 @@ def test_path_query_and_headers_stay_text_and_are_signed_by_the_delivery_role(ha
 )
 def test_an_apis_url_in_each_partition(harness, monkeypatch, partition, region, domain):
     monkeypatch.delenv("AWS_ENDPOINT_URL")
-    sent, reply = [], SimpleNamespace(status_code=204, content=b"", headers={})
-    session = SimpleNamespace(send=lambda request: sent.append(request.url) or reply)
-    harness.clients("apigatewaymanagementapi", region)._endpoint.http_session = session
+    sent, reply = [], AWSResponse("", 204, {}, SimpleNamespace(stream=list))
+    events = harness.clients("apigatewaymanagementapi", region).meta.events
+    events.register("before-send", lambda request, **_: sent.append(request.url) or reply)
     harness.add_target(API, api("$default/POST/orders", partition=partition, region=region)).send(event())
     assert sent == [f"https://a1b2c3.execute-api.{region}.{domain}/orders"]
 
@@ -154,7 +162,9 @@ def test_an_apis_url_in_each_partition(harness, monkeypatch, partition, region, 
         ("prod/POST/orders/*", {}, "one path parameter for each"),
         ("prod/POST/", {"HeaderParameters": {"X-Note": "$.detail.lines"}}, "not printable ASCII"),
         ("prod/*/", {}, "any method"),
-        ("*/POST/", {}, "one API, stage and method"),
+        ("*/POST/", {}, "any stage"),
+        ("*/POST/", {"PathParameterValues": ["prod/admin"]}, "not a stage's name"),
+        ("POST", {}, "one API, stage and method"),
     ],
 )
 def test_a_request_that_cannot_be_the_one_meant_is_not_made(harness, resource, parameters, reason):
@@ -250,6 +260,73 @@ def test_a_token_that_has_started_tasks_was_delivered(harness):
     assert harness.send("{}") == [Accepted("earlier, as task 7")]
 
 
+def test_the_override_fields_that_eventbridge_ignores_are_left_out(harness):
+    container = {"name": "app", "environment": [{"name": "A", "value": "B", "note": 1}], "image": "other"}
+    harness.add_target(CASES["ecs"]).send(
+        json.dumps({"containerOverrides": [container], "taskDefinition": "x"})
+    )
+    kept = {"name": "app", "environment": [{"name": "A", "value": "B"}]}
+    assert harness.requests[0]["overrides"] == {"containerOverrides": [kept]}
+    assert harness.requests[0]["taskDefinition"] != "x"
+
+
+def test_only_a_reply_that_started_no_task_spends_the_token(harness):
+    harness.add_target(CASES["ecs"])
+    spent = []
+    for answer in (CASES["ecs"].refuse_first, raising("ConflictException"), raising("ServerException", 500)):
+        harness.answer(answer)
+        spent.append(harness.send("{}")[0].token_is_spent)
+    assert spent == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("values", "text", "path"),
+    [
+        (["beta", "7"], "", "/beta/pets/7"),
+        (
+            ["7"],
+            'Got status code "500" while trying to invoke "POST https://a1b2c3.example/live/pets/7".',
+            "/live/pets/7",
+        ),
+    ],
+)
+def test_a_stage_of_any_name_is_the_first_path_value_or_the_one_that_eventbridge_tried(
+    harness, values, text, path
+):
+    harness.add_target(API, api("*/POST/pets/*"), HttpParameters={"PathParameterValues": values})
+    harness.target_client.send([harness.build_request(text=text)])
+    assert harness.requests[0]["path"] == path
+
+
+TRACE = "Root=1-5759e988-bd862e3fe1be46a994272793;Parent=53995c3f42cd8ad8;Sampled=1"
+
+
+@pytest.mark.parametrize(
+    ("target_type", "trace_of"),
+    [
+        (
+            "sqs",
+            lambda request: request["Entries"][0]["MessageSystemAttributes"]["AWSTraceHeader"]["StringValue"],
+        ),
+        ("bus", lambda request: request["Entries"][0]["TraceHeader"]),
+        ("states", lambda request: request["traceHeader"]),
+        ("api-gateway", lambda request: request["headers"]["x-amzn-trace-id"]),
+    ],
+)
+def test_the_events_trace_is_passed_on_without_its_lineage(harness, target_type, trace_of):
+    harness.add_target(CASES[target_type])
+    harness.target_client.send([harness.build_request(AWSTraceHeader=f"{TRACE};Lineage=a87bd80c:15;x=\r\n")])
+    assert trace_of(harness.requests[0]) == TRACE
+
+
+def test_letters_of_different_sampled_traces_share_no_call_to_a_topic(harness):
+    harness.add_target(CASES["sns"])
+    traces = [TRACE, TRACE.replace("5759", "1111"), TRACE[:-1] + "0", ""]
+    requests = [harness.build_request(letter=str(n), AWSTraceHeader=each) for n, each in enumerate(traces)]
+    harness.target_client.send(requests)
+    assert [len(each["PublishBatchRequestEntries"]) for each in harness.requests] == [1, 1, 2]
+
+
 def test_a_job_gets_its_overrides_in_batchs_spelling(harness):
     body = {"Parameters": {"Key": "k"}, "ContainerOverrides": {"Environment": [{"Name": "A", "Value": "B"}]}}
     harness.add_target(CASES["batch"]).send(json.dumps(body))
@@ -260,7 +337,6 @@ def test_a_job_gets_its_overrides_in_batchs_spelling(harness):
 @pytest.mark.parametrize(
     ("target_type", "name"),
     [
-        ("ecs", "taskDefinition"),
         ("batch", "JobDefinition"),
         ("codebuild", "projectName"),
         ("codebuild", "idempotencyToken"),
@@ -290,7 +366,7 @@ def test_a_redirect_uses_the_rules_parameters_for_its_address_unless_the_event_i
     harness.add_target(CASES["kinesis"], KinesisParameters={"PartitionKeyPath": "$.source"}).add_target(
         CASES["sqs"]
     )
-    assert harness.build_request(to=stream).body["PartitionKey"] == "shop.orders"
+    assert harness.build_request(to=stream).body["PartitionKey"] == '"shop.orders"'
     with pytest.raises(Unsendable, match="is transformed"):
         harness.add_target(CASES["lambda"], **TRANSFORMED).build_request(to=stream)
 

@@ -1,7 +1,7 @@
-import boto3
 import pytest
 
 from redrive.aws.events import rules
+from redrive.aws.transport.session import Session
 from tests.aws.delivery.harness import StubbedClients, raising
 from tests.support.messages import RULE, arn
 
@@ -19,7 +19,7 @@ OTHER = "210987654321"
 )
 def test_another_accounts_rule_is_read_by_the_arn_of_its_bus(no_aws, here):
     rule, bus = (arn("events", name, account=OTHER) for name in ("rule/shop/placed", "event-bus/shop"))
-    clients = StubbedClients(boto3.Session())
+    clients = StubbedClients(Session())
     clients.answers = {
         "DescribeRule": lambda r: {"Arn": rule, "State": "DISABLED"} if r["EventBusName"] == bus else here(r),
         "ListTargetsByRule": lambda r: {"Targets": [{"Id": "1", "Arn": r["EventBusName"]}]},

@@ -1,13 +1,8 @@
 """What DynamoDB does under load, and moto never does."""
 
-import json
-
-import boto3
 import pytest
 from botocore.exceptions import ClientError
-from botocore.model import ServiceModel
 
-from redrive.aws.clients import Clients
 from redrive.core.delivery.lane import Lane
 from redrive.core.errors import RedriveError
 from redrive.core.letters.change import Change
@@ -64,29 +59,3 @@ def test_an_item_from_a_later_release_is_refused_rather_than_misread(account):
     account.db.put_item(TableName=NAMES.table("books"), Item=item)
     with pytest.raises(RedriveError, match="format 2"):
         account.ledger.read(Lane)
-
-
-def test_a_transaction_goes_out_as_botocore_would_write_it_with_a_token_for_its_retries(account):
-    sent = []
-    plain, ours = boto3.client("dynamodb"), Clients()("dynamodb")
-    items = [{"pk": {"S": "Zürich"}, "sk": {"S": key}, "content": {"B": b"\x00\xff"}} for key in "ab"]
-    actions = [{"Put": {"TableName": NAMES.table("letters"), "Item": item}} for item in items]
-    for client in (plain, ours):
-        client.meta.events.register(
-            "request-created", lambda request, **_: sent.append(json.loads(request.body))
-        )
-        client.transact_write_items(TransactItems=actions)
-    tokens = [request.pop("ClientRequestToken") for request in sent]
-    assert (sent[0], len(set(tokens))) == (sent[1], 2)
-
-
-def test_a_transaction_goes_out_whole_if_a_later_botocore_speaks_cbor_to_dynamodb(account, monkeypatch):
-    def stop(request, **_):
-        raise InterruptedError(request.body)
-
-    monkeypatch.setattr(ServiceModel, "resolved_protocol", "smithy-rpc-v2-cbor")
-    client = Clients()("dynamodb")
-    client.meta.events.register("request-created", stop)
-    keys = [{"pk": {"S": key}} for key in ("first", "second")]
-    with pytest.raises(InterruptedError, match=r"first.*second"):
-        client.transact_write_items(TransactItems=[{"Put": {"TableName": "any", "Item": k}} for k in keys])

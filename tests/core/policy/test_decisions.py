@@ -1,5 +1,7 @@
 import pytest
 
+from redrive.core.config.schema import Config
+from redrive.core.policy.arrival import arrive
 from tests.support.messages import FUNCTION, arn, dead_letter, event, letter_of
 
 NOW = 1_800_000_000
@@ -87,3 +89,21 @@ def test_manual_mode_parks_only_what_would_be_redriven():
     assert letter_of(dead_letter(target=FUNCTION), toml).state == "parked"
     assert letter_of(dead_letter("NO_PERMISSIONS", target=FUNCTION), toml).state == "held"
     assert letter_of(dead_letter(), toml).state == "waiting"
+
+
+@pytest.mark.parametrize(
+    ("status", "exhausted", "state"),
+    [
+        (409, "MaximumRetryAttempts", "waiting"),
+        (409, None, "parked"),
+        (429, "MaximumRetryAttempts", "waiting"),
+        (429, None, "held"),
+        (503, None, "held"),
+    ],
+)
+def test_whether_eventbridge_retried_an_api_destination_says_what_its_status_meant(status, exhausted, state):
+    text = f"ApiDestination returned HTTP status {status} with payload: no"
+    letter = dead_letter(
+        "UNKNOWN", text, target=arn("events", "api-destination/hook/1"), exhausted=exhausted, body="{}"
+    )
+    assert arrive(letter, Config(), 0)[0].state == state

@@ -1,9 +1,14 @@
 import pytest
 
+from redrive.aws.delivery.targets import sqs
+from redrive.core.delivery.request import ACCEPTED
 from redrive.core.jobs.verbs import Verb
+from redrive.core.letters.enums import Cause
+from redrive.core.letters.failure import Failure
 from tests.simulation.scheduler import START
 from tests.simulation.world import Simulation
-from tests.support.messages import QUEUE, SIBLING, arn, dead_letter, event
+from tests.support.messages import FIFO, QUEUE, SIBLING, arn, dead_letter, event
+from tests.support.scenes import scene
 
 BODY = event(id="one", at=START)
 KEYED = (
@@ -80,3 +85,18 @@ def test_equal_bodies_alone_are_not_duplicates():
 )
 def test_a_business_key(first, second, discarded):
     assert outcome(first, second, toml=KEYED).totals().get("discarded") == discarded
+
+
+@pytest.mark.parametrize("by_job", [False, True])
+def test_a_token_changes_only_after_a_reply_that_spent_it(monkeypatch, by_job):
+    simulation, target, _ = scene(1, FIFO, 'mode = "manual"' if by_job else "")
+    replies = [
+        Failure(Cause.TRANSIENT, "no reply"),
+        Failure(Cause.UNKNOWN if by_job else Cause.THROTTLED, "no room", token_is_spent=True),
+    ]
+    monkeypatch.setattr(sqs, "results_by_id", lambda reply, count: [replies.pop(0) if replies else ACCEPTED])
+    simulation.run(10)
+    for _ in range(2 * by_job):
+        simulation.order(Verb.RETRY, wait=10)
+    (letter,) = simulation.ledger.letters.values()
+    assert [call.token for call in target.calls] == [letter.id, letter.id, f"{letter.id}-1"]

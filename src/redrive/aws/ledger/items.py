@@ -9,7 +9,6 @@ import zlib
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from redrive.aws import transport
 from redrive.aws.ledger.fields import OMIT, Field, Format, omit_if_empty, to_json
 from redrive.aws.ledger.schema import BY_INCIDENT, PARTITION_KEY, SORT_KEY
 from redrive.core.errors import RedriveError
@@ -64,6 +63,7 @@ STATUS = Format(
     Field("turn", "fifo_sequence", dump=omit_if_empty),
     Field("delivered_to", "delivered_to", dump=omit_if_empty),
     Field("handed_over_as", "handed_over_as", dump=omit_if_empty),
+    Field("tokens_spent", "tokens_spent", dump=omit_if_empty),
     Field("failed_sends", "failed_sends", dump=omit_if_empty),
     Field(
         "holds",
@@ -141,7 +141,7 @@ def load_letter(item: Item) -> Letter:
     return Letter(
         id=item[SORT_KEY]["S"],
         revision=int(item["revision"]["N"]),
-        content=load_content(transport.blob(item["content"]["B"])) if "content" in item else None,
+        content=load_content(item["content"]["B"]) if "content" in item else None,
         **STATUS.load(json.loads(item["status"]["S"])),
     )
 
@@ -156,6 +156,7 @@ def dump_content(content: LetterContent) -> bytes:
         "owner": content.owner,
         "patched": content.patched,
         "error": content.error,
+        **({"wrapped": True} if content.is_wrapped_record else {}),
         **content.unknown_fields,
     }
     # The body follows as it is, so that a person can get it out with no JSON unescaping.
@@ -174,6 +175,7 @@ def load_content(blob: bytes) -> LetterContent:
         owner=about.pop("owner", ""),
         patched=about.pop("patched", None),
         error=about.pop("error", ""),
+        is_wrapped_record=about.pop("wrapped", False),
         unknown_fields=about,
     )
 

@@ -3,11 +3,11 @@
 import json
 from functools import cache
 
-import boto3
 from botocore.exceptions import ClientError
 
 from redrive.aws.clients import Clients
 from redrive.aws.errors import code_of
+from redrive.aws.transport.session import Session
 from redrive.core.config import residency, validators
 from redrive.core.config.residency import Residency
 from redrive.core.config.schema import Config
@@ -49,7 +49,7 @@ def check_names(config: Config, file: str) -> None:
 
 @cache
 def _regions() -> frozenset[str]:
-    session = boto3.Session()
+    session = Session()
     partitions = session.get_available_partitions()
     return frozenset(
         region for partition in partitions for region in session.get_available_regions("s3", partition)

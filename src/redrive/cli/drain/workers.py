@@ -19,14 +19,15 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-import boto3
+from botocore.credentials import Credentials
 
 from redrive.aws.clients import Clients
 from redrive.aws.delivery.target_client import AwsTargetClient
 from redrive.aws.drain.dlq import SqsDlq
 from redrive.aws.operator.explain_errors import explained
+from redrive.aws.transport.session import Session
 from redrive.cli import output
 from redrive.core import arn as arns
 from redrive.core.config.schema import Config
@@ -103,7 +104,7 @@ class Workers:
         session = clients.session
         profile = session.profile_name if session.profile_name in session.available_profiles else None
         # Handed over, so that nobody is asked for an MFA code twice. If they expire, the process ends.
-        frozen = session.get_credentials().get_frozen_credentials()
+        frozen: Any = cast(Credentials, session.get_credentials()).get_frozen_credentials()
         credentials = (frozen.access_key, frozen.secret_key, frozen.token)
         allowed = os.sched_getaffinity(0) if sys.platform == "linux" else range(os.cpu_count() or 1)
         own_core, *other_cores = random.sample(sorted(allowed), min(len(allowed), _MOST_PROCESSES))
@@ -186,7 +187,7 @@ def _describe(error: Exception) -> str:
 
 def _work(arguments: _WorkerArguments, pipe: Connection, report: _WorkerReport) -> None:
     _pin_to(arguments.core)
-    session = boto3.Session(
+    session = Session(
         *arguments.credentials, region_name=arns.of(arguments.queue).region, profile_name=arguments.profile
     )
     clients, plan = Clients(session, attempts=ATTEMPTS), arguments.plan

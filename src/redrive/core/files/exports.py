@@ -36,6 +36,7 @@ _OPTIONAL = {
     "owner": "",
     "patched": None,
     "error": "",
+    "wrapped": False,
 }
 
 
@@ -65,6 +66,8 @@ def dump(letter: Letter) -> dict[str, Any]:
         "patched": content.patched,
         "error": content.error,
     }
+    if content.is_wrapped_record:
+        ledger_fields["wrapped"] = True
     return content.message.to_wire() | {KEY: ledger_fields}
 
 
@@ -99,7 +102,13 @@ def load(record: dict[str, Any]) -> Letter:
             history,
             None
             if ledger_fields["erased"]
-            else LetterContent(message, str(ledger_fields["owner"]), patched, str(ledger_fields["error"])),
+            else LetterContent(
+                message,
+                str(ledger_fields["owner"]),
+                patched,
+                str(ledger_fields["error"]),
+                bool(ledger_fields["wrapped"]),
+            ),
             attempts=int(ledger_fields["attempts"]),
             duplicate_of=str(ledger_fields["twin"]),
             delivered_to=str(ledger_fields["delivered_to"]),

@@ -16,6 +16,8 @@ class Failure:
     text: str = ""  # The error's own message, which counts as payload.
     exhausted: Exhausted = Exhausted.NONE
     retry_after: float = 0  # Seconds for which the target asked to be left alone.
+    asked_to_stop: bool = False  # The endpoint told EventBridge not to try this event again.
+    token_is_spent: bool = False  # Nothing was started, and the same token would only repeat this reply.
 
     @classmethod
     def of(cls, known: KnownFailure) -> "Failure":

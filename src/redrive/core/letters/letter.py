@@ -13,7 +13,7 @@ from redrive.core.letters.location import region_of
 from redrive.core.letters.message import Message
 from redrive.core.letters.reasons import Undeliverable
 from redrive.core.letters.signatures import Signature
-from redrive.core.origins import ParsedLetter
+from redrive.core.origins import ParsedLetter, wrapped
 from redrive.core.util import exact_json
 
 MAX_HISTORY = 40
@@ -51,6 +51,7 @@ class LetterContent:
     owner: str = ""  # The function, subscription or queue that its DLQ serves, where the user named it.
     patched: str | None = None  # The payload as an operator repaired it.
     error: str = ""  # What the target said when it last refused a redelivery.
+    is_wrapped_record: bool = False  # Decided on arrival, so a letter keeps the target it was stored with.
     unknown_fields: Mapping[str, Any] = field(default_factory=dict)  # Stored by a later release.
 
     def parse(self) -> ParsedLetter:
@@ -59,6 +60,10 @@ class LetterContent:
         except Exception as error:
             # Whatever a message holds, it must be stored: a failed batch would block its DLQ.
             return origins.unrecognised(self.message, f"reading it raised {type(error).__name__}")
+        if self.is_wrapped_record:
+            parsed = wrapped.lambda_record_in(self.message) or parsed
+        if trace := self.message.trace:
+            parsed = replace(parsed, trace=trace)
         if self.patched is None:
             return parsed
         repaired = replace(parsed, payload=self.patched, document=exact_json.parse_or_none(self.patched))
@@ -98,8 +103,14 @@ class Letter(NamedTuple):
     delivered_to: str = ""  # The redirect or fallback that accepted it, if its own target did not.
     handed_over_as: str = ""  # The request id, if it was handed over and is not known to be handled.
     failed_sends: int = 0  # Its own fault or not, throttles aside.
+    tokens_spent: int = 0  # See `Failure.token_is_spent`.
     hold_scope: HoldScope = HoldScope.NOTHING
     unknown_fields: Mapping[str, Any] = MappingProxyType({})  # Stored by a later release.
+
+    @property
+    def token(self) -> str:
+        """For a target that takes an idempotency token."""
+        return f"{self.id}-{self.tokens_spent}" if self.tokens_spent else self.id
 
     @property
     def lane(self) -> str:

@@ -2,11 +2,14 @@
 
 import base64
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from redrive.core.util import exact_json
+
+_TRACE_PART = re.compile(r"Root=1-[0-9a-f]{8}-[0-9a-f]{24}|Parent=[0-9a-f]{16}|Sampled=[01]")
 
 MAX_BYTES = 1 << 20
 MAX_ATTRIBUTES = 10
@@ -68,6 +71,17 @@ class Message:
     def get(self, name: str) -> str:
         attribute = self.attributes.get(name)
         return attribute.value if attribute else ""
+
+    @property
+    def trace(self) -> str:
+        """Its X-Ray trace header. `Lineage` is left out, or Lambda could take a redelivery for a loop."""
+        header = self.system.get("AWSTraceHeader", "")
+        kept = (
+            [part for part in header.replace(" ", "").split(";") if _TRACE_PART.fullmatch(part)]
+            if header
+            else []
+        )
+        return ";".join(kept[:3]) if any(part.startswith("Root=") for part in kept[:3]) else ""
 
     @property
     def sent_at(self) -> float | None:

@@ -18,6 +18,9 @@ class Reason(Enum):
     DENIED = "permission was refused, so the set-up needs mending"
     MISSING = "the target is gone, or hidden from the sender"
     UNKNOWN_ERROR = "the error is not known, and AWS did not think it worth a retry"
+    ASKED_TO_STOP = (
+        "EventBridge did not retry it, so the endpoint asked it to stop with a negative Retry-After"
+    )
     REJECTED = "the payload was rejected, and would be again"
     CRASHED = "the handler threw, and needs a fix before it gets this again"
     SUCCESS_RECORD = "it is the record of a success"

@@ -46,6 +46,7 @@ class ParsedLetter:
     succeeded: bool = False  # It is a Lambda destination's record of a success.
     group: str = ""  # The message group that it came in.
     request_id: str = ""  # Of the asynchronous invocation that failed.
+    trace: str = ""  # The event's X-Ray trace header.
 
     @property
     def deliverable(self) -> bool:

@@ -1,5 +1,7 @@
 """Makes a letter of a message that has just arrived."""
 
+from dataclasses import replace
+
 from redrive.core.config.schema import Config
 from redrive.core.deployment import drills
 from redrive.core.letters.enums import Action, HoldScope
@@ -9,7 +11,7 @@ from redrive.core.letters.letter import HistoryStep, Letter, LetterContent
 from redrive.core.letters.message import Message, size_of
 from redrive.core.letters.reasons import Reason
 from redrive.core.letters.signatures import Signature
-from redrive.core.origins import ParsedLetter
+from redrive.core.origins import ParsedLetter, wrapped
 from redrive.core.policy import decisions
 
 
@@ -18,6 +20,8 @@ def arrive(message: Message, config: Config, now: float) -> tuple[Letter, Parsed
     adopted = config.adopted.get(message.queue)
     content = LetterContent(message, adopted.owner if adopted else "")
     parsed = content.parse()
+    if wrapped.may_wrap_a_record(parsed, content.owner) and (record := wrapped.lambda_record_in(message)):
+        content, parsed = replace(content, is_wrapped_record=True), record
     sent = message.sent_at or now
     since = round(sent if parsed.time is None else min(parsed.time, now), 3)
     if drills.is_drill(message.queue):

@@ -10,6 +10,8 @@ from redrive.core.letters.enums import Cause, Exhausted
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.signatures import NO_ERROR_CODE, UNNAMED_ERROR, Denial, HttpProblem, Signature
 
+CONFLICT = 409  # EventBridge tries an API destination again after this status.
+
 
 def _table(**names: str) -> dict[str, Cause]:
     return {name: Cause(cause) for cause, words in names.items() for name in words.split()}
@@ -35,6 +37,16 @@ RULE_CODES = frozenset(_CODES) | {
     "SDK_CLIENT_ERROR",
     "UNKNOWN",
 }
+
+# The errors in botocore's models whose names do not say what they are. A test holds this to those models.
+_EXACT_NAMES = _table(
+    transient="""CodeArtifactUserPendingException CodeArtifactUserDeletedException ConflictException
+        SnapStartRegenerationFailureException EFSMountConnectivityException EFSIOException
+        S3FilesMountConnectivityException EC2UnexpectedException""",
+    denied="""InvalidSecurityException EndpointDisabledException PlatformApplicationDisabledException
+        BlockedException EFSMountFailureException S3FilesMountFailureException""",
+    missing="NoPublishedVersionException PlatformUnknownException",
+)
 
 # The services' error names, by what they contain; the first match wins. Each service spells
 # these its own way, and botocore's list of throttling names leaves many out.
@@ -78,6 +90,9 @@ _HTTP_STATUS = re.compile(
     r"(?:Unable to invoke ApiDestination endpoint: )?"
     r'(?:ApiDestination returned HTTP status |Got status code ")(\d{3})'
 )
+_API_DESTINATION_STATUS = re.compile(
+    r"(?:Unable to invoke ApiDestination endpoint: )?ApiDestination returned HTTP status "
+)
 _HTTP_PROBLEMS = (
     (re.compile(r"time ?out|timed out", re.I), Cause.TRANSIENT, HttpProblem.TIMED_OUT),
     (re.compile(r"cannot be reached|unreachable", re.I), Cause.TRANSIENT, HttpProblem.UNREACHABLE),
@@ -92,6 +107,8 @@ def is_name(text: str) -> bool:
 
 
 def cause_of_name(name: str) -> Cause | None:
+    if name in _EXACT_NAMES:
+        return _EXACT_NAMES[name]
     # Cut short, since the patterns with `.*` take quadratic time on a long text.
     folded = name[:200].lower().replace("_", "").replace(".", "")
     return next((cause for cause, pattern in _ERROR_NAMES if pattern.search(folded)), None)
@@ -114,13 +131,20 @@ def of_rule(code: str, text: str, exhausted: Exhausted, *, http: bool) -> Failur
     written_by_aws, _, reply = text.partition(" with payload:")
     http_error = _of_http_error(written_by_aws, reply) if http else None
     cause, signature = http_error or _of_sdk_error(code, written_by_aws)
+    was_retried = exhausted is not Exhausted.NONE
+    from_api_destination = http and bool(_API_DESTINATION_STATUS.match(written_by_aws))
+    if from_api_destination and signature.http_status == str(CONFLICT) and was_retried:
+        cause = Cause.TRANSIENT
+    # EventBridge always retries these, unless the reply has a negative Retry-After.
+    asked_to_stop = from_api_destination and cause is not None and cause.is_temporary and not was_retried
+    asked_to_stop &= signature.http_status == "429" or signature.http_status.startswith("5")
     if cause is None:
         cause = _CODES.get(code)
     if cause is None:
         # If EventBridge retried it, then EventBridge thought that time might mend it.
-        cause = Cause.UNKNOWN if exhausted is Exhausted.NONE else Cause.TRANSIENT
+        cause = Cause.TRANSIENT if was_retried else Cause.UNKNOWN
     signature = signature._replace(code=code if is_name(code) else NO_ERROR_CODE)
-    return Failure(cause, str(signature), code, text, exhausted)
+    return Failure(cause, str(signature), code, text, exhausted, asked_to_stop=asked_to_stop)
 
 
 def of_service(name: str, text: str = "", status: int = 0, retry_after: float = 0) -> Failure:
@@ -181,4 +205,4 @@ def _of_sdk_error(code: str, message: str) -> tuple[Cause | None, Signature]:
 def _of_server_status(status: str) -> Cause | None:
     if status == "429":
         return Cause.THROTTLED
-    return Cause.TRANSIENT if status.startswith("5") else None
+    return Cause.TRANSIENT if status == "408" or status.startswith("5") else None

@@ -59,6 +59,8 @@ def _by_default(parsed: ParsedLetter, target_config: TargetConfig) -> Decision:
         return _SUCCESS
     if parsed.review_reason:
         return Decision(Action.PARK, parsed.review_reason)
+    if failure.asked_to_stop:
+        return Decision(Action.ALERT, Reason.ASKED_TO_STOP.text())
     if failure.cause.is_temporary and failure.exhausted is Exhausted.AGE and target_config.max_age is None:
         return Decision(Action.PARK, Reason.OUTLIVED_EVENT_AGE.text())
     decision = _DEFAULTS[failure.cause]

@@ -181,3 +181,8 @@ def _compact(value: Value) -> str:
 def _after_space(text: str, position: int) -> int:
     found = _NOT_SPACE.search(text, position)
     return found.start() if found else len(text)
+
+
+def compact(text: str) -> str:
+    """Valid JSON with no white space between its tokens, and every token as it was."""
+    return "".join(_TOKEN.findall(text))

@@ -212,7 +212,7 @@ class Planner:
         if parsed.undeliverable:
             raise Unsendable(parsed.undeliverable)
         self._check_residency(letter, self.source.to or letter.target)
-        request = self.target_client.build_request(letter.id, parsed, self.source.to)
+        request = self.target_client.build_request(letter.token, parsed, self.source.to)
         if request.target != letter.target:
             self._check_residency(letter, request.target)  # A subscriber may be in another region.
         return request
@@ -222,7 +222,7 @@ class Planner:
         if self.policy.config.residency_refusal(letter.target, self.plan.to):
             return None
         try:
-            request = self.target_client.build_request(letter.id, parsed, self.plan.to)
+            request = self.target_client.build_request(letter.token, parsed, self.plan.to)
         except Unsendable:
             return None
         return None if request.outcome_unknown else request

@@ -146,7 +146,7 @@ class RoundRunner:
         last_success = self.pacer.pace.succeeded_at
         succeeded_since_its_last_try = bool(letter.tried_at) and last_success > letter.tried_at
         others_succeeded = others_in_round_succeeded or last_success == now or succeeded_since_its_last_try
-        return self.policy.after_failure(
+        change = self.policy.after_failure(
             letter,
             planned.parsed,
             failure,
@@ -154,6 +154,9 @@ class RoundRunner:
             others_succeeded=others_succeeded,
             in_group=bool(planned.request.group),
         )
+
+        tokens_spent = letter.tokens_spent + failure.token_is_spent
+        return change._replace(after=change.after._replace(tokens_spent=tokens_spent))
 
     def _log_failures(self, failed: list[tuple[PlannedLetter, Failure]], target: str) -> None:
         alike: dict[tuple[str, Cause, str], list[str]] = defaultdict(list)

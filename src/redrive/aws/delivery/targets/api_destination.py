@@ -156,7 +156,7 @@ def _failure_of(execution: Mapping[str, Any]) -> Failure:
     # A failed task reports neither the reply's headers nor its body, so there is no Retry-After.
     error, text = execution.get("error", ""), execution.get("cause", "")
     if (status := _STATUS.fullmatch(error)) and (found := classify.of_reply(int(status[1]), text)):
-        return found
+        return replace(found, cause=Cause.TRANSIENT) if int(status[1]) == classify.CONFLICT else found
     known = _TIMED_OUT if execution["status"] == "TIMED_OUT" else _ERRORS.get(error)
     # The text is left out of the classification, since an endpoint may have written it.
     return replace(known or classify.of_service(error), code=error, text=text)

@@ -41,6 +41,8 @@ class EventBusTarget(Target):
         time = units.instant(event["time"]) if event else request_input.parsed.time
         if time is not None:
             entry["Time"] = datetime.fromtimestamp(time, UTC)
+        if trace := request_input.parsed.trace:
+            entry["TraceHeader"] = trace
         size = _TIME_BYTES + sum(len(text.encode()) for text in texts)
         return RequestBody({**entry, "EventBusName": str(self.arn)}, size)
 

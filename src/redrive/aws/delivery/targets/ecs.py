@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 from botocore.exceptions import ClientError
+from botocore.model import ListShape, Shape, StructureShape
 
 from redrive.aws.delivery.targets.base import (
     RequestBody,
@@ -14,7 +16,7 @@ from redrive.aws.delivery.targets.base import (
     camel_case,
     field_names,
 )
-from redrive.aws.errors import code_of
+from redrive.aws.errors import code_of, failure_of
 from redrive.core.delivery.request import Accepted, Unsendable
 from redrive.core.letters.enums import Cause
 from redrive.core.letters.failure import Failure
@@ -50,7 +52,9 @@ class EcsTarget(Target):
         given = camel_case(request_input.resolve(request_input.parameters["EcsParameters"]))
         body = {_RENAMED.get(name, name): value for name, value in given.items()}
         body |= {"clientToken": request_input.token, "startedBy": "redrive"}
-        overrides = request_input.fields(field_names(self.client, "TaskOverride"))
+        # EventBridge ignores the fields that an override does not have.
+        fields = request_input.fields(field_names(self.client, "TaskOverride"), ignore_others=True)
+        overrides = _known_fields(fields, self.client.meta.service_model.shape_for("TaskOverride"))
         if overrides:
             body["overrides"] = overrides
         return RequestBody(body, len(json.dumps(overrides, ensure_ascii=False, separators=(",", ":"))))
@@ -61,10 +65,21 @@ class EcsTarget(Target):
         except ClientError as error:
             # An earlier try of this letter started these, with parameters that have changed since.
             tasks = cast(list[str], error.response.get("resourceIds", []))
-            if code_of(error) == "ConflictException" and tasks:
+            if code_of(error) != "ConflictException":
+                raise
+            if tasks:
                 return [Accepted(f"earlier, as {_task_names(tasks)}")]
-            raise
+            return [replace(failure_of(error), token_is_spent=True)]
         return [_result(reply, bodies[0].get("count", 1))]
+
+
+def _known_fields(value: Any, shape: Shape) -> Any:
+    if isinstance(shape, StructureShape) and isinstance(value, dict):
+        members = shape.members
+        return {key: _known_fields(each, members[key]) for key, each in value.items() if key in members}
+    if isinstance(shape, ListShape) and isinstance(value, list):
+        return [_known_fields(each, shape.member) for each in value]
+    return value
 
 
 def _result(reply: Mapping[str, Any], wanted: int) -> Result:
@@ -77,7 +92,7 @@ def _result(reply: Mapping[str, Any], wanted: int) -> Result:
         signature = f"only some of {wanted} tasks started; start the rest yourself, and discard it"
         return Failure(Cause.REJECTED, signature, text=f"Started {_task_names(started)}. The rest: {reasons}")
     found = next((failure for words, failure in _REASONS.items() if words in reasons), _NOT_PLACED)
-    return Failure(found.cause, found.signature, text=reasons)
+    return Failure(found.cause, found.signature, text=reasons, token_is_spent=True)
 
 
 def _task_names(tasks: Sequence[str]) -> str:

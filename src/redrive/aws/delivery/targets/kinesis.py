@@ -7,6 +7,7 @@ from redrive.aws.delivery.targets.base import MIB, RequestBody, RequestInput, Re
 from redrive.core.delivery.request import Unsendable
 from redrive.core.origins.scheduler_request import SchedulerRequest, Unwrapped
 from redrive.core.target_types import TargetType
+from redrive.core.util import json_path
 from redrive.core.util.exact_json import text_at
 
 if TYPE_CHECKING:
@@ -49,7 +50,8 @@ class KinesisTarget(Target):
 
 def _partition_key(request_input: RequestInput) -> str:
     given = request_input.parameters.get("KinesisParameters", {})
-    if "PartitionKeyPath" in given:
-        return request_input.at(given["PartitionKeyPath"])
+    if path := given.get("PartitionKeyPath"):
+        # EventBridge takes the value's JSON, so a string keeps its quotes.
+        return json_path.json_at(request_input.event_for(path), path) or "{}"
     # The event's id only spreads records over shards, which the token does as well.
     return given.get("PartitionKey") or text_at(request_input.event, "id") or request_input.token

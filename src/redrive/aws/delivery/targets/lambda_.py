@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from redrive.aws.delivery.targets.base import MIB, RequestBody, RequestInput, Result, Target
 from redrive.aws.errors import AWS_ERRORS
+from redrive.aws.transport import tracing
 from redrive.core.delivery.request import Accepted
 from redrive.core.origins.lambda_ import crash
 from redrive.core.origins.scheduler_request import SchedulerRequest, Unwrapped
@@ -16,6 +17,14 @@ if TYPE_CHECKING:
     from types_boto3_lambda import LambdaClient
 
 _HANDLED = Accepted("and handled")
+
+
+class _Invocation(NamedTuple):
+    """One call of Invoke."""
+
+    type: str
+    payload: bytes
+    trace: str
 
 
 class LambdaTarget(Target):
@@ -29,12 +38,15 @@ class LambdaTarget(Target):
     def build_request(self, request_input: RequestInput) -> RequestBody:
         payload = request_input.parsed.payload.encode()
         invocation_type = request_input.parameters.get("InvocationType", "Event")
-        return RequestBody({"InvocationType": invocation_type, "Payload": payload}, len(payload))
+        return RequestBody(_Invocation(invocation_type, payload, request_input.parsed.trace), len(payload))
 
     def send(self, bodies: Sequence[Any]) -> list[Result]:
-        (body,) = bodies
-        reply = self.client.invoke(FunctionName=str(self.arn), **body)
-        if body["InvocationType"] == "Event":
+        ((invocation_type, payload, trace),) = bodies
+        with tracing.passing_on(trace):
+            reply = self.client.invoke(
+                FunctionName=str(self.arn), InvocationType=invocation_type, Payload=payload
+            )
+        if invocation_type == "Event":
             return [Accepted(request_id=reply["ResponseMetadata"].get("RequestId", ""))]
         answer = ""
         # The headers say whether it failed, and losing the rest must not run the handler again.

@@ -40,7 +40,7 @@ def transforms(parameters: Mapping[str, Any]) -> dict[str, Any]:
 class RequestInput(NamedTuple):
     """One letter and its target's live parameters, from which a `Target` builds a request."""
 
-    token: str  # The same on every try of one letter.
+    token: str  # The same on every try of one letter, until a reply has spent it.
     parsed: ParsedLetter
     parameters: Mapping[str, Any]  # The live target, as ListTargetsByRule gives it.
     redirected: bool = False  # The payload was made for another target.
@@ -50,11 +50,11 @@ class RequestInput(NamedTuple):
         """The original event. What a transformer made is not it, however alike they look."""
         return None if transforms(self.parameters) else self.parsed.event
 
-    def at(self, path: str) -> str:
-        """The event's value at a JSON path."""
+    def event_for(self, path: str) -> str:
+        """The text of the event, for reading a JSON path from."""
         if self.event is None:
             raise Unsendable(f"the target reads {path} from the event, and this payload is transformed")
-        return json_path.text_at(self.parsed.payload, path)
+        return self.parsed.payload
 
     def resolve(self, value: Any) -> Any:
         """A parameter, with each JSON path in it replaced by the event's value."""
@@ -62,7 +62,9 @@ class RequestInput(NamedTuple):
             return {key: self.resolve(each) for key, each in value.items()}
         if isinstance(value, list):
             return [self.resolve(each) for each in value]
-        return self.at(value) if isinstance(value, str) and json_path.is_path(value) else value
+        if isinstance(value, str) and json_path.is_path(value):
+            return json_path.text_at(self.event_for(value), value)
+        return value
 
     def http(self) -> HttpParameters:
         given = self.resolve(self.parameters.get("HttpParameters", {}))
@@ -76,13 +78,15 @@ class RequestInput(NamedTuple):
                 raise Unsendable(f"the value of the header {name} is not printable ASCII")
         return http
 
-    def fields(self, allowed: Container[str]) -> dict[str, Any]:
+    def fields(self, allowed: Container[str], *, ignore_others: bool = False) -> dict[str, Any]:
         """What the payload adds to a request that starts work. An untransformed event adds nothing."""
         if self.event is not None:
             return {}
         if self.redirected or not transforms(self.parameters):
             raise Unsendable("the payload is not an event, and was not transformed for this target")
         document = self.parsed.document
+        if ignore_others and isinstance(document, dict):
+            document = {key: value for key, value in document.items() if key in allowed}
         if not isinstance(document, dict) or not all(key in allowed for key in document):
             raise Unsendable("the payload has more than the request fields that EventBridge would pass on")
         template = self.parameters.get("InputTransformer", {}).get("InputTemplate", "")

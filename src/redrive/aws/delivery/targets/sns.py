@@ -1,7 +1,7 @@
 """An SNS topic, standard or FIFO."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from redrive.aws.delivery.targets import messages
 from redrive.aws.delivery.targets.base import (
@@ -14,11 +14,19 @@ from redrive.aws.delivery.targets.base import (
     numbered,
     results_by_id,
 )
+from redrive.aws.transport import tracing
 from redrive.core.origins.scheduler_request import SchedulerRequest, Unwrapped
 from redrive.core.target_types import TargetType
 
 if TYPE_CHECKING:
     from types_boto3_sns import SNSClient
+
+
+class _Entry(NamedTuple):
+    """One message of a batch."""
+
+    fields: dict[str, Any]
+    trace: str
 
 
 class SnsTarget(Target):
@@ -32,11 +40,20 @@ class SnsTarget(Target):
     batch_size = 10
 
     def build_request(self, request_input: RequestInput) -> RequestBody:
-        return messages.build_request(request_input, self.arn, "Message")
+        request, trace = (
+            messages.build_request(request_input, self.arn, "Message"),
+            request_input.parsed.trace,
+        )
+        # A call has one trace for all its entries. One that nobody records is not worth a call of its own.
+        return request._replace(body=_Entry(request.body, "" if "Sampled=0" in trace.split(";") else trace))
+
+    def batch_key(self, body: Any) -> Hashable:
+        return str(body.trace)
 
     def send(self, bodies: Sequence[Any]) -> list[Result]:
-        entries = numbered(bodies)
-        reply = self.client.publish_batch(TopicArn=str(self.arn), PublishBatchRequestEntries=entries)
+        entries = numbered(each.fields for each in bodies)
+        with tracing.passing_on(bodies[0].trace):
+            reply = self.client.publish_batch(TopicArn=str(self.arn), PublishBatchRequestEntries=entries)
         return results_by_id(reply, len(bodies))
 
     def exists(self, caller_account: str) -> bool | None:

@@ -35,7 +35,11 @@ class SqsTarget(Target):
     batch_size = 10
 
     def build_request(self, request_input: RequestInput) -> RequestBody:
-        return messages.build_request(request_input, self.arn, "MessageBody")
+        request = messages.build_request(request_input, self.arn, "MessageBody")
+        if trace := request_input.parsed.trace:
+            attribute = {"DataType": "String", "StringValue": trace}
+            request.body["MessageSystemAttributes"] = {"AWSTraceHeader": attribute}
+        return request
 
     def send(self, bodies: Sequence[Any]) -> list[Result]:
         url = queue_url(self.client, self.arn)

@@ -25,7 +25,10 @@ class StepFunctionsTarget(Target):
 
     def build_request(self, request_input: RequestInput) -> RequestBody:
         payload = request_input.parsed.payload
-        return RequestBody({"name": request_input.token, "input": payload}, len(payload.encode()))
+        body = {"name": request_input.token, "input": payload}
+        if trace := request_input.parsed.trace:
+            body["traceHeader"] = trace
+        return RequestBody(body, len(payload.encode()))
 
     def send(self, bodies: Sequence[Any]) -> list[Result]:
         (body,) = bodies

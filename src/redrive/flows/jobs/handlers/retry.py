@@ -129,6 +129,7 @@ class RetryHandler(JobHandler):
             return after
         # Nothing new is known of its cause, so it keeps its state and incident, and only gains a note.
         noted = before.moved(before.state, after.reason, after.changed_at, tried_at=after.tried_at)
+        noted = noted._replace(tokens_spent=after.tokens_spent)
         return with_edit_in_history(before, noted, self.job) if self._repair and was_sent else noted
 
     def _give_up_on_loaded_letters(self) -> None:

@@ -1,0 +1,143 @@
+"""The one TLS context and the one set of connections that all of a process's clients use.
+
+Left to itself, botocore gives each client connections of its own, loads every trusted certificate again for
+each connection at about 30 ms of CPU, and keeps those of a client that is no longer used.
+"""
+
+import os
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from ssl import SSLContext
+from typing import Any, NamedTuple, cast
+
+import urllib3
+from botocore import exceptions
+from botocore.awsrequest import AWSPreparedRequest, AWSResponse
+from botocore.httpsession import ProxyConfiguration, create_urllib3_context, get_cert_path
+from botocore.utils import get_environ_proxies
+
+# A function has 1,024 descriptors, and at most about 65 calls under way to any one host.
+_MOST_HOSTS = 12
+_MOST_IDLE_PER_HOST = 256
+_SOCKET_OPTIONS = [
+    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
+    # Or a firewall may drop a connection that waits minutes for a function.
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+]
+_NO_RETRIES = urllib3.Retry(False)
+
+_creating = threading.Lock()
+_managers: dict[tuple[str | None, str | None, bool], urllib3.PoolManager] = {}
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_managers.clear)  # Or a child would read its parent's replies.
+
+
+class _Host(NamedTuple):
+    """How one host is reached."""
+
+    proxy: str | None
+    is_https: bool
+    address: urllib3.util.Url
+
+
+class Connections:
+    """Sends requests for clients that share a CA bundle and a timeout."""
+
+    def __init__(self, ca_bundle: str | None, timeout: float) -> None:
+        self._ca_bundle = ca_bundle
+        self._timeout = urllib3.Timeout(connect=min(timeout, 5), read=timeout)
+        self._hosts: dict[str, _Host] = {}  # By scheme and authority.
+
+    def send(self, request: AWSPreparedRequest, **_: Any) -> AWSResponse:
+        """A handler of botocore's `before-send` event. It fails with the errors that botocore's own would."""
+        scheme, _separator, rest = request.url.partition("://")
+        authority, _slash, path = rest.partition("/")
+        with _as_botocore_errors(request):
+            host = self._host(f"{scheme}://{authority}")
+            pool = _manager(self._ca_bundle, host).connection_from_host(
+                host.address.host, host.address.port, scheme
+            )
+            reply = pool.urlopen(
+                request.method,
+                request.url if host.proxy and not host.is_https else f"/{path}",
+                body=cast(Any, request.body),
+                headers=cast(Any, request.headers),
+                retries=_NO_RETRIES,
+                assert_same_host=False,
+                timeout=self._timeout,
+                chunked=request.headers.get("Transfer-Encoding") in ("chunked", b"chunked"),
+                preload_content=False,
+                decode_content=False,
+            )
+            response = AWSResponse(request.url, reply.status, cast(Any, reply.headers), reply)
+            # Until a reply is read, even an empty one, its connection cannot be used again.
+            if not request.stream_output or reply.length_remaining == 0 or reply.status >= 300:
+                response.content  # noqa: B018
+        return response
+
+    def _host(self, url: str) -> _Host:
+        if url not in self._hosts:
+            proxy = ProxyConfiguration(get_environ_proxies(url)).proxy_url_for(url)
+            self._hosts[url] = _Host(proxy, url.startswith("https:"), urllib3.util.parse_url(url))
+        return self._hosts[url]
+
+
+def _manager(ca_bundle: str | None, host: _Host) -> urllib3.PoolManager:
+    uses_tls = host.is_https or (host.proxy or "").startswith("https:")
+    key = ca_bundle, host.proxy, uses_tls
+    if key not in _managers:
+        with _creating:
+            if key not in _managers:
+                _managers[key] = _new_manager(host.proxy, tls_context(ca_bundle) if uses_tls else None)
+    return _managers[key]
+
+
+def _new_manager(proxy: str | None, context: SSLContext | None) -> urllib3.PoolManager:
+    settings: dict[str, Any] = {
+        "num_pools": _MOST_HOSTS,
+        "maxsize": _MOST_IDLE_PER_HOST,
+        "socket_options": _SOCKET_OPTIONS,
+        "cert_reqs": "CERT_REQUIRED",
+        "ssl_context": context,
+    }
+    if proxy is None:
+        return urllib3.PoolManager(**settings)
+    headers = ProxyConfiguration().proxy_headers_for(proxy)
+    return urllib3.ProxyManager(proxy, proxy_headers=headers, proxy_ssl_context=context, **settings)
+
+
+@cache
+def tls_context(ca_bundle: str | None) -> SSLContext:
+    context: SSLContext = create_urllib3_context()
+    try:
+        context.load_verify_locations(ca_bundle or get_cert_path(True))
+    except OSError as error:
+        raise urllib3.exceptions.SSLError(f"the CA bundle {ca_bundle} cannot be read: {error}") from None
+    return context
+
+
+@contextmanager
+def _as_botocore_errors(request: AWSPreparedRequest) -> Iterator[None]:
+    """botocore's retries, and our own callers, know a failure by these."""
+    url = request.url
+    try:
+        yield
+    except urllib3.exceptions.SSLError as error:
+        raise exceptions.SSLError(endpoint_url=url, error=error) from error
+    except urllib3.exceptions.NewConnectionError as error:
+        raise exceptions.EndpointConnectionError(endpoint_url=url, error=error) from error
+    except urllib3.exceptions.ProxyError as error:
+        # The proxy's address may hold a password.
+        raise exceptions.ProxyConnectionError(proxy_url="the one in your environment", error=error) from None
+    except urllib3.exceptions.ConnectTimeoutError as error:
+        raise exceptions.ConnectTimeoutError(endpoint_url=url, error=error) from error
+    except urllib3.exceptions.ReadTimeoutError as error:
+        raise exceptions.ReadTimeoutError(endpoint_url=url, error=error) from error
+    except urllib3.exceptions.ProtocolError as error:
+        raise exceptions.ConnectionClosedError(endpoint_url=url, error=error) from error
+    except Exception as error:
+        raise exceptions.HTTPClientError(error=error) from error

@@ -1,0 +1,204 @@
+"""Makes the busiest calls without botocore's walk over every field, which costs more than all of our logic.
+
+These operations speak plain JSON or raw bytes. botocore still gives the endpoint, the credentials, the
+signature and the reading of errors, and a differential test holds the rest to what it would have done.
+"""
+
+import base64
+import json
+import random
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from functools import partial
+from io import BytesIO
+from typing import Any, cast
+from urllib.parse import quote
+
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest, AWSResponse
+from botocore.client import BaseClient
+from botocore.credentials import Credentials
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    ConnectionError,
+    HTTPClientError,
+    NoCredentialsError,
+)
+from botocore.handlers import add_recursion_detection_header
+from botocore.hooks import HierarchicalEmitter
+from botocore.model import OperationModel, Shape
+from botocore.parsers import create_parser
+from botocore.response import StreamingBody
+
+from redrive.aws.errors import code_of, failure_of
+
+# By service, each method and its operation.
+DIRECT_CALLS = {
+    "sqs": {
+        "receive_message": "ReceiveMessage",
+        "send_message_batch": "SendMessageBatch",
+        "delete_message_batch": "DeleteMessageBatch",
+        "change_message_visibility_batch": "ChangeMessageVisibilityBatch",
+    },
+    "dynamodb": {
+        "transact_write_items": "TransactWriteItems",
+        "batch_get_item": "BatchGetItem",
+        "query": "Query",
+    },
+    "lambda": {"invoke": "Invoke"},
+}
+
+USER_AGENT = "redrive"
+
+_BLOB_FIELDS = ("B", "BinaryValue")  # DynamoDB's, and SQS's.
+_LONGEST_BACKOFF = 20.0
+
+_encode = json.JSONEncoder(separators=(",", ":"), default=lambda blob: base64.b64encode(blob).decode()).encode
+
+
+class DirectClient:
+    """Stands in for a botocore client. It makes the DIRECT_CALLS itself, and passes on all others."""
+
+    def __init__(
+        self, client: BaseClient, credentials: Callable[[], Credentials | None], attempts: int
+    ) -> None:
+        self.meta, self._client, self._credentials, self._attempts = (
+            client.meta,
+            client,
+            credentials,
+            attempts,
+        )
+        self._model = client.meta.service_model
+        self._events = cast(HierarchicalEmitter, client.meta.events)
+        self._url = client.meta.endpoint_url.rstrip("/")
+        self._event = f"before-send.{self._model.service_id.hyphenize()}"
+        for method, operation in DIRECT_CALLS.get(self._model.service_name, {}).items():
+            setattr(self, method, partial(self._call_with_keywords, operation))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._client, name)
+
+    def call(self, operation: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """Tries as often as botocore's standard mode would, and raises the same errors."""
+        model = self._model.operation_model(operation)
+        if operation == "TransactWriteItems":
+            parameters = {"ClientRequestToken": str(uuid.uuid4()), **parameters}
+        attempt = 1
+        while True:
+            try:
+                return (
+                    self._invoke(model, parameters)
+                    if operation == "Invoke"
+                    else self._post(model, parameters)
+                )
+            except (ClientError, BotoCoreError) as error:
+                if attempt >= self._attempts or not _is_retryable(error):
+                    raise
+            time.sleep(random.random() * min(2 ** (attempt - 1), _LONGEST_BACKOFF))
+            attempt += 1
+
+    def send_signed(self, request: AWSRequest, operation: str) -> AWSResponse:
+        """Sign a request for this client's service and region, and send it once."""
+        if (credentials := self._credentials()) is None:
+            raise NoCredentialsError
+        signer = SigV4Auth(
+            credentials.get_frozen_credentials(), self._model.signing_name, self.meta.region_name
+        )
+        signer.add_auth(request)
+        _, response = self._events.emit_until_response(
+            f"{self._event}.{operation}", request=request.prepare()
+        )
+        assert isinstance(response, AWSResponse)  # `Clients` has registered a handler that always answers.
+        return response
+
+    def _call_with_keywords(self, operation: str, /, **parameters: Any) -> dict[str, Any]:
+        return self.call(operation, parameters)
+
+    def _post(self, model: OperationModel, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        headers = {
+            "X-Amz-Target": f"{model.metadata['targetPrefix']}.{model.name}",
+            "Content-Type": f"application/x-amz-json-{model.metadata['jsonVersion']}",
+        }
+        if self._model.is_query_compatible:
+            headers["x-amzn-query-mode"] = "true"
+        request = _request(f"{self._url}/", headers, _encode(parameters).encode())
+        response = self._succeeded(model, self.send_signed(request, model.name))
+        try:
+            reply: dict[str, Any] = json.loads(response.content or b"{}", object_hook=_as_botocore_gives_it)
+        except ValueError:
+            raise HTTPClientError(error=f"the reply to {model.name} is not JSON") from None
+        return reply | _metadata(response)
+
+    def _invoke(self, model: OperationModel, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        if others := parameters.keys() - {"FunctionName", "InvocationType", "Payload"}:
+            raise TypeError(f"invoke does not take {sorted(others)}")
+        path = model.http["requestUri"].format(FunctionName=quote(parameters["FunctionName"], safe=""))
+        invocation_type = parameters.get("InvocationType")
+        headers = {"X-Amz-Invocation-Type": invocation_type} if invocation_type else {}
+        payload = parameters.get("Payload", b"")
+        request = _request(
+            self._url + path, headers, payload.encode() if isinstance(payload, str) else payload
+        )
+        # The headers say what came of it. A caller that loses the rest must not have to run it again.
+        request.stream_output = invocation_type != "Event"
+        response = self._succeeded(model, self.send_signed(request, model.name))
+        reply: dict[str, Any] = {"StatusCode": response.status_code}
+        if invocation_type == "Event":
+            reply["Payload"] = BytesIO(response.content)
+        else:
+            reply["Payload"] = StreamingBody(response.raw, response.raw.length_remaining)
+        for field, header in (
+            ("FunctionError", "X-Amz-Function-Error"),
+            ("ExecutedVersion", "X-Amz-Executed-Version"),
+        ):
+            if header in response.headers:
+                reply[field] = response.headers[header]
+        return reply | _metadata(response)
+
+    def _succeeded(self, model: OperationModel, response: AWSResponse) -> AWSResponse:
+        if response.status_code < 300:
+            return response
+        raw = {"status_code": response.status_code, "headers": response.headers, "body": response.content}
+        parser = create_parser("rest-json" if model.name == "Invoke" else "json")
+        reply: Any = parser.parse(raw, cast(Shape, model.output_shape))
+        code = reply.get("Error", {}).get("Code", "")
+        if shape := self._model.shape_for_error_code(code):
+            reply |= parser.parse(raw, shape)  # Such as a cancelled transaction's reasons.
+        modelled_code = reply.get("Error", {}).get("QueryErrorCode") or code
+        error_class = cast(type[ClientError], self._client.exceptions.from_code(modelled_code))
+        raise error_class(reply, model.name)
+
+
+def _request(url: str, headers: dict[str, str], body: bytes) -> AWSRequest:
+    headers["User-Agent"] = USER_AGENT
+    add_recursion_detection_header({"headers": headers})
+    return AWSRequest("POST", url, headers, body)
+
+
+def _as_botocore_gives_it(structure: dict[str, Any]) -> dict[str, Any]:
+    """With blobs as bytes, and without the fields that are null. SQS has sent that for an empty list."""
+    if None in structure.values():
+        structure = {name: value for name, value in structure.items() if value is not None}
+    for name in _BLOB_FIELDS:
+        if type(structure.get(name)) is str:
+            structure[name] = base64.b64decode(structure[name])
+    return structure
+
+
+def _metadata(response: AWSResponse) -> dict[str, Any]:
+    headers = {name.lower(): value for name, value in response.headers.items()}
+    metadata = {"HTTPStatusCode": response.status_code, "HTTPHeaders": headers}
+    if request_id := headers.get("x-amzn-requestid"):
+        metadata["RequestId"] = request_id
+    return {"ResponseMetadata": metadata}
+
+
+def _is_retryable(error: ClientError | BotoCoreError) -> bool:
+    if not isinstance(error, ClientError):
+        return isinstance(error, ConnectionError | HTTPClientError)
+    # Waiting does not bring a queue under its limit of messages in flight; only its reader can.
+    if code_of(error) == "OverLimit":
+        return False
+    return code_of(error) == "TransactionInProgressException" or failure_of(error).cause.is_temporary

@@ -1,0 +1,244 @@
+"""Each direct call, beside the same call by a plain boto3 client: the same request, reply and error."""
+
+import json
+import threading
+import time
+from datetime import UTC, datetime, timedelta
+
+import boto3
+import pytest
+import time_machine
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.config import Config
+from botocore.credentials import Credentials, RefreshableCredentials
+from botocore.exceptions import BotoCoreError, ClientError
+
+from redrive.aws.clients import Clients
+from redrive.aws.transport.direct import DIRECT_CALLS
+from redrive.aws.transport.session import Session
+from tests.support.messages import FUNCTION
+
+KEYS = {"aws_access_key_id": "AKID", "aws_secret_access_key": "secret", "aws_session_token": "to/ken+="}
+URL = "https://sqs.us-east-1.amazonaws.com/123456789012/orders"
+TEXT = 'Zürich \U0001f600 "null" \\ \u2028'
+ITEM = {"pk": {"S": TEXT}, "content": {"B": b"\x00\xff"}, "v": {"N": "1"}, "B": {"S": "an attribute"}}
+WIRE_ITEM = ITEM | {"content": {"B": "AP8="}}
+ATTRIBUTES = {"blob": {"DataType": "Binary", "BinaryValue": b"\x00\xff"}}
+FAILED = [{"Id": "1", "SenderFault": False, "Code": "InternalError"}]
+BATCH_REPLY = {"Successful": [{"Id": "0"}], "Failed": FAILED}
+MESSAGE = {
+    "MessageId": "m",
+    "Body": TEXT,
+    "Attributes": {"SentTimestamp": "1"},
+    "MessageAttributes": {"blob": {"DataType": "Binary", "BinaryValue": "AP8=", "StringValue": None}},
+}
+CALLS = {
+    ("sqs", "receive_message"): (
+        {"QueueUrl": URL, "MessageAttributeNames": ["All"]},
+        {"Messages": [MESSAGE]},
+    ),
+    ("sqs", "send_message_batch"): (
+        {"QueueUrl": URL, "Entries": [{"Id": "0", "MessageBody": TEXT, "MessageAttributes": ATTRIBUTES}]},
+        BATCH_REPLY,
+    ),
+    ("sqs", "delete_message_batch"): (
+        {"QueueUrl": URL, "Entries": [{"Id": "0", "ReceiptHandle": "a+/="}]},
+        {"Successful": None, "Failed": FAILED},
+    ),
+    ("sqs", "change_message_visibility_batch"): (
+        {"QueueUrl": URL, "Entries": [{"Id": "0", "ReceiptHandle": "h", "VisibilityTimeout": 0}]},
+        {"Successful": [{"Id": "0"}], "Failed": None},
+    ),
+    ("dynamodb", "transact_write_items"): (
+        {"TransactItems": [{"Put": {"TableName": "letters", "Item": ITEM}}] * 3, "ClientRequestToken": "t"},
+        {},
+    ),
+    ("dynamodb", "batch_get_item"): (
+        {"RequestItems": {"letters": {"Keys": [{"pk": {"S": TEXT}}], "ConsistentRead": True}}},
+        {"Responses": {"letters": [WIRE_ITEM]}, "UnprocessedKeys": {}},
+    ),
+    ("dynamodb", "query"): ({"TableName": "letters", "Limit": 5}, {"Items": [WIRE_ITEM], "Count": 1}),
+    ("lambda", "invoke"): (
+        {
+            "FunctionName": f"{FUNCTION}:$LATEST",
+            "InvocationType": "RequestResponse",
+            "Payload": TEXT.encode(),
+        },
+        {"errorType": "KeyError"},
+    ),
+}
+ERRORS = [
+    (
+        400,
+        {"x-amzn-query-error": "AWS.SimpleQueueService.NonExistentQueue;Sender"},
+        {"__type": "com.amazonaws.sqs#QueueDoesNotExist", "message": "no"},
+    ),
+    (
+        400,
+        {},
+        {
+            "__type": "a#TransactionCanceledException",
+            "Message": "no",
+            "CancellationReasons": [{"Code": "None"}],
+        },
+    ),
+    (
+        429,
+        {"x-amzn-ErrorType": "TooManyRequestsException", "Retry-After": "3"},
+        {"__type": "TooManyRequestsException", "Reason": "ConcurrentInvocationLimitExceeded"},
+    ),
+    (
+        403,
+        {"x-amzn-ErrorType": "AccessDeniedException:http://internal/"},
+        {"Message": "User: a is not authorized"},
+    ),
+    (502, {}, "<html><body>Bad gateway</body></html>"),
+    (503, {}, ""),
+]
+every_call = pytest.mark.parametrize(("name", "method"), CALLS)
+
+
+def both(name, attempts=1, timeout=5):
+    config = Config(retries={"mode": "standard", "total_max_attempts": attempts}, read_timeout=timeout)
+    plain = boto3.Session().client(name, config=config, **KEYS)
+    return plain, Clients(attempts=attempts, timeout=timeout, credentials=KEYS)(name)
+
+
+def encoded(body):
+    return body.encode() if isinstance(body, str) else json.dumps(body).encode()
+
+
+def comparable(reply):
+    reply["ResponseMetadata"].pop("RetryAttempts", None)
+    reply["ResponseMetadata"].pop("MaxAttemptsReached", None)
+    return reply | ({"Payload": reply["Payload"].read()} if "Payload" in reply else {})
+
+
+def error_of(client, name, method):
+    with pytest.raises((ClientError, BotoCoreError)) as caught:
+        getattr(client, method)(**CALLS[name, method][0])
+    return caught.value
+
+
+def test_every_direct_call_is_compared():
+    assert CALLS.keys() == {(name, method) for name, methods in DIRECT_CALLS.items() for method in methods}
+
+
+@every_call
+def test_the_request_and_the_reply_are_botocores(service, monkeypatch, name, method):
+    monkeypatch.setenv("AWS_LAMBDA_FUNCTION_NAME", "triage")
+    monkeypatch.setenv("_X_AMZN_TRACE_ID", "Root=1-5759e988-bd862e3fe1be46a994272793;Lineage=a87bd80c:1")
+    parameters, reply = CALLS[name, method]
+    service.reply = lambda request: (200, {"X-Amz-Function-Error": "Unhandled"}, encoded(reply))
+    theirs, ours = (comparable(getattr(client, method)(**parameters)) for client in both(name))
+    assert ours == theirs
+
+    parse = bytes if name == "lambda" else json.loads
+    own = {
+        "user-agent",
+        "amz-sdk-invocation-id",
+        "amz-sdk-request",
+        "content-length",
+        "authorization",
+        "x-amz-date",
+    }
+    theirs, ours = (
+        (
+            each.path,
+            parse(each.body),
+            {name: value for name, value in each.headers.items() if name not in own},
+        )
+        for each in service.requests
+    )
+    assert ours == theirs
+
+
+@every_call
+@time_machine.travel("2027-01-01T00:00Z", tick=False)
+def test_the_signature_is_the_one_that_botocore_gives_what_arrived(service, name, method):
+    getattr(both(name)[1], method)(**CALLS[name, method][0])
+    (arrived,) = service.requests
+    added_later = {"authorization", "accept-encoding", "content-length"}
+    headers = {name: value for name, value in arrived.headers.items() if name not in added_later}
+    request = AWSRequest("POST", service.url + arrived.path, headers, arrived.body)
+    SigV4Auth(Credentials(*KEYS.values()), name, "us-east-1").add_auth(request)
+    assert arrived.headers["authorization"] == request.headers["Authorization"]
+
+
+@every_call
+@pytest.mark.parametrize(("status", "headers", "body"), ERRORS)
+def test_an_error_is_botocores_and_is_tried_as_often(
+    service, monkeypatch, name, method, status, headers, body
+):
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    service.reply = lambda request: (status, headers, encoded(body))
+    plain, direct = both(name, attempts=3)
+    theirs, their_calls = error_of(plain, name, method), len(service.requests)
+    ours = error_of(direct, name, method)
+    assert type(ours).__name__ == type(theirs).__name__
+    assert comparable(ours.response) == comparable(theirs.response)
+    assert len(service.requests) == 2 * their_calls
+
+
+@pytest.mark.parametrize("trouble", ["hangs", "hangs up", "is gone", "is not trusted"])
+@pytest.mark.parametrize(("name", "method"), [("sqs", "send_message_batch"), ("lambda", "invoke")])
+def test_a_failure_to_get_an_answer_is_botocores(service, monkeypatch, trouble, name, method):
+    def hang_up(request):
+        raise ConnectionResetError
+
+    service.reply = hang_up if trouble == "hangs up" else lambda request: threading.Event().wait(2)
+    if trouble == "is gone":
+        service.shutdown()
+        service.server_close()
+    elif trouble == "is not trusted":
+        monkeypatch.delenv("AWS_CA_BUNDLE")
+    timeout = 0.3 if trouble == "hangs" else 20
+    theirs, ours = (error_of(client, name, method) for client in both(name, timeout=timeout))
+    assert type(ours) is type(theirs)
+
+
+def test_a_transaction_keeps_its_token_when_it_is_tried_again(service, monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    replies = iter([(500, {}, b""), (400, {}, b'{"__type": "a#TransactionInProgressException"}')])
+    service.reply = lambda request: next(replies, (200, {}, b"{}"))
+    for _ in range(2):
+        Clients()("dynamodb").transact_write_items(TransactItems=[])
+    first, second, third, other = (json.loads(each.body)["ClientRequestToken"] for each in service.requests)
+    assert first == second == third != other
+
+
+def test_credentials_that_refresh_are_refreshed(service, monkeypatch):
+    def fetch(keys=iter(["first", "second", "third"])):  # noqa: B008
+        expiry = (datetime.now(UTC) + timedelta(minutes=1)).isoformat()
+        return {"access_key": next(keys), "secret_key": "s", "token": "t", "expiry_time": expiry}
+
+    refreshing = RefreshableCredentials.create_from_metadata(fetch(), fetch, "test")
+    monkeypatch.setattr(Session, "get_credentials", lambda self: refreshing)
+    client = Clients()("sqs")
+    for _ in range(2):
+        client.receive_message(QueueUrl=URL)
+    signers = [each.headers["authorization"].split("=")[1].split("/")[0] for each in service.requests]
+    assert signers == ["second", "third"]
+
+
+@pytest.mark.parametrize(
+    "region", ["eu-west-1", "cn-north-1", "us-gov-west-1", "eusc-de-east-1", "mx-central-1"]
+)
+@pytest.mark.parametrize("setting", ["", "AWS_USE_FIPS_ENDPOINT", "AWS_USE_DUALSTACK_ENDPOINT"])
+def test_the_endpoint_is_botocores(no_aws, monkeypatch, region, setting):
+    def stop(request, **_):
+        raise InterruptedError(request.url)
+
+    monkeypatch.delenv("AWS_ENDPOINT_URL", raising=False)
+    monkeypatch.setenv(setting or "UNUSED", "true")
+    clients = Clients(Session(region_name=region), attempts=1)
+    for name, method in [("sqs", "receive_message"), ("dynamodb", "query"), ("lambda", "invoke")]:
+        urls = []
+        for client in (clients.session.client(name), clients(name)):
+            client.meta.events.register_first("before-send", stop)
+            with pytest.raises(InterruptedError) as caught:
+                getattr(client, method)(**CALLS[name, method][0])
+            urls.append(str(caught.value))
+        # In GovCloud, botocore has two names for DynamoDB's one FIPS endpoint.
+        assert urls[1].replace("dynamodb-fips.us-gov", "dynamodb.us-gov") == urls[0]
