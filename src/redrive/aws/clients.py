@@ -31,6 +31,7 @@ U = TypeVar("U")
 
 CONNECTIONS = 64
 EXECUTE_API = "apigatewaymanagementapi"  # The one client that signs for API Gateway's APIs.
+_LONGEST_CONNECT = 5.0
 _WAITING_TICK = 5.0
 
 _pool = ThreadPoolExecutor(CONNECTIONS, thread_name_prefix="redrive")
@@ -71,11 +72,14 @@ class Clients:
         self.relay = ""  # The state machine through which this identity reaches API destinations.
         self._attempts, self._credentials = attempts, credentials or {}
         self._calls_targets = calls_targets
-        self._connections = Connections(self.session.ca_bundle, timeout)
+        connect_timeout = min(timeout, _LONGEST_CONNECT)
+        self._connections = Connections(self.session.ca_bundle, connect_timeout, timeout)
         self._by_timeout: dict[float, Clients] = {}
         self._clients: dict[tuple[str, str], BaseClient | DirectClient] = {}
         self._config = Config(
             retries={"mode": "standard", "total_max_attempts": attempts},
+            connect_timeout=connect_timeout,
+            read_timeout=timeout,
             user_agent=USER_AGENT,  # botocore rebuilds its own, twice for every call.
         )
 

@@ -37,6 +37,11 @@ def lines(name):
     return [json.loads(line) for line in (FOLDER / f"{name}.jsonl").read_bytes().splitlines()]
 
 
+def letter_of(item):
+    content = {"content": {"B": base64.b64decode(item["content"]["B"])}} if "content" in item else {}
+    return items.load_letter(item | content)
+
+
 def letter_items():
     return [item for item in lines("letters") if "status" in item]
 
@@ -75,7 +80,7 @@ def old(account):
 
 
 def test_the_fixtures_cover_every_origin_state_cause_and_field():
-    letters = [items.load_letter(item) for item in letter_items()]
+    letters = list(map(letter_of, letter_items()))
     assert {letter.origin for letter in letters} == set(Origin)
     assert {letter.state for letter in letters} == set(State)
     assert {letter.cause for letter in letters} == set(Cause)
@@ -92,7 +97,7 @@ def test_the_fixtures_cover_every_type_of_record_of_that_release():
 
 def test_each_letter_is_written_back_with_the_bytes_that_it_had():
     for item in letter_items():
-        letter = items.load_letter(item)
+        letter = letter_of(item)
         assert not letter.unknown_fields
         assert items.dump_status(letter).items() <= item.items()
         if "content" in item:

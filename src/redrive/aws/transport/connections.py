@@ -19,6 +19,7 @@ from botocore import exceptions
 from botocore.awsrequest import AWSPreparedRequest, AWSResponse
 from botocore.httpsession import ProxyConfiguration, create_urllib3_context, get_cert_path
 from botocore.utils import get_environ_proxies
+from urllib3.connection import HTTPSConnection
 
 # A function has 1,024 descriptors, and at most about 65 calls under way to any one host.
 _MOST_HOSTS = 12
@@ -44,12 +45,39 @@ class _Host(NamedTuple):
     address: urllib3.util.Url
 
 
+class _OneWriteConnection(HTTPSConnection):
+    """Writes a request's head and body together, which saves a TLS record, a system call and a packet."""
+
+    _unsent: list[bytes] | None = None
+
+    def request(self, method: str, url: str, body: Any = None, *arguments: Any, **options: Any) -> None:
+        self._unsent = [] if isinstance(body, bytes) and self.sock else None
+        try:
+            super().request(method, url, body, *arguments, **options)
+        finally:
+            unsent, self._unsent = self._unsent, None
+        if unsent:
+            self.send(b"".join(unsent))
+
+    def send(self, data: Any) -> None:
+        if self._unsent is None:
+            super().send(data)
+        else:
+            self._unsent.append(data)
+
+
+class _HttpsPool(urllib3.HTTPSConnectionPool):
+    """The connections to one host."""
+
+    ConnectionCls = _OneWriteConnection
+
+
 class Connections:
     """Sends requests for clients that share a CA bundle and a timeout."""
 
-    def __init__(self, ca_bundle: str | None, timeout: float) -> None:
+    def __init__(self, ca_bundle: str | None, connect_timeout: float, read_timeout: float) -> None:
         self._ca_bundle = ca_bundle
-        self._timeout = urllib3.Timeout(connect=min(timeout, 5), read=timeout)
+        self._timeout = urllib3.Timeout(connect=connect_timeout, read=read_timeout)
         self._hosts: dict[str, _Host] = {}  # By scheme and authority.
 
     def send(self, request: AWSPreparedRequest, **_: Any) -> AWSResponse:
@@ -105,9 +133,12 @@ def _new_manager(proxy: str | None, context: SSLContext | None) -> urllib3.PoolM
         "ssl_context": context,
     }
     if proxy is None:
-        return urllib3.PoolManager(**settings)
-    headers = ProxyConfiguration().proxy_headers_for(proxy)
-    return urllib3.ProxyManager(proxy, proxy_headers=headers, proxy_ssl_context=context, **settings)
+        manager = urllib3.PoolManager(**settings)
+    else:
+        headers = ProxyConfiguration().proxy_headers_for(proxy)
+        manager = urllib3.ProxyManager(proxy, proxy_headers=headers, proxy_ssl_context=context, **settings)
+    manager.pool_classes_by_scheme = {"http": urllib3.HTTPConnectionPool, "https": _HttpsPool}
+    return manager
 
 
 @cache

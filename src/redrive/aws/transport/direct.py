@@ -13,10 +13,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from io import BytesIO
 from typing import Any, cast
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
-from botocore.auth import SigV4Auth
-from botocore.awsrequest import AWSRequest, AWSResponse
+from botocore.awsrequest import AWSResponse
 from botocore.client import BaseClient
 from botocore.credentials import Credentials
 from botocore.exceptions import (
@@ -33,6 +32,7 @@ from botocore.parsers import create_parser
 from botocore.response import StreamingBody
 
 from redrive.aws.errors import code_of, failure_of
+from redrive.aws.transport.signing import PlainRequest, Signer
 
 # By service, each method and its operation.
 DIRECT_CALLS = {
@@ -73,6 +73,7 @@ class DirectClient:
         self._model = client.meta.service_model
         self._events = cast(HierarchicalEmitter, client.meta.events)
         self._url = client.meta.endpoint_url.rstrip("/")
+        self._host = urlsplit(self._url).netloc
         self._event = f"before-send.{self._model.service_id.hyphenize()}"
         for method, operation in DIRECT_CALLS.get(self._model.service_name, {}).items():
             setattr(self, method, partial(self._call_with_keywords, operation))
@@ -99,17 +100,13 @@ class DirectClient:
             time.sleep(random.random() * min(2 ** (attempt - 1), _LONGEST_BACKOFF))
             attempt += 1
 
-    def send_signed(self, request: AWSRequest, operation: str) -> AWSResponse:
+    def send_signed(self, request: PlainRequest, operation: str) -> AWSResponse:
         """Sign a request for this client's service and region, and send it once."""
         if (credentials := self._credentials()) is None:
             raise NoCredentialsError
-        signer = SigV4Auth(
-            credentials.get_frozen_credentials(), self._model.signing_name, self.meta.region_name
-        )
-        signer.add_auth(request)
-        _, response = self._events.emit_until_response(
-            f"{self._event}.{operation}", request=request.prepare()
-        )
+        frozen = credentials.get_frozen_credentials()
+        Signer(frozen, self._model.signing_name, self.meta.region_name).add_auth(cast(Any, request))
+        _, response = self._events.emit_until_response(f"{self._event}.{operation}", request=request)
         assert isinstance(response, AWSResponse)  # `Clients` has registered a handler that always answers.
         return response
 
@@ -123,7 +120,7 @@ class DirectClient:
         }
         if self._model.is_query_compatible:
             headers["x-amzn-query-mode"] = "true"
-        request = _request(f"{self._url}/", headers, _encode(parameters).encode())
+        request = self._request("/", headers, _encode(parameters).encode())
         response = self._succeeded(model, self.send_signed(request, model.name))
         try:
             reply: dict[str, Any] = json.loads(response.content or b"{}", object_hook=_as_botocore_gives_it)
@@ -138,9 +135,7 @@ class DirectClient:
         invocation_type = parameters.get("InvocationType")
         headers = {"X-Amz-Invocation-Type": invocation_type} if invocation_type else {}
         payload = parameters.get("Payload", b"")
-        request = _request(
-            self._url + path, headers, payload.encode() if isinstance(payload, str) else payload
-        )
+        request = self._request(path, headers, payload.encode() if isinstance(payload, str) else payload)
         # The headers say what came of it. A caller that loses the rest must not have to run it again.
         request.stream_output = invocation_type != "Event"
         response = self._succeeded(model, self.send_signed(request, model.name))
@@ -148,7 +143,8 @@ class DirectClient:
         if invocation_type == "Event":
             reply["Payload"] = BytesIO(response.content)
         else:
-            reply["Payload"] = StreamingBody(response.raw, response.raw.length_remaining)
+            length: Any = response.headers.get("content-length")
+            reply["Payload"] = StreamingBody(response.raw, length)
         for field, header in (
             ("FunctionError", "X-Amz-Function-Error"),
             ("ExecutedVersion", "X-Amz-Executed-Version"),
@@ -156,6 +152,11 @@ class DirectClient:
             if header in response.headers:
                 reply[field] = response.headers[header]
         return reply | _metadata(response)
+
+    def _request(self, path: str, headers: dict[str, str], body: bytes) -> PlainRequest:
+        headers |= {"Host": self._host, "User-Agent": USER_AGENT}
+        add_recursion_detection_header({"headers": headers})
+        return PlainRequest("POST", self._url + path, headers, body)
 
     def _succeeded(self, model: OperationModel, response: AWSResponse) -> AWSResponse:
         if response.status_code < 300:
@@ -169,12 +170,6 @@ class DirectClient:
         modelled_code = reply.get("Error", {}).get("QueryErrorCode") or code
         error_class = cast(type[ClientError], self._client.exceptions.from_code(modelled_code))
         raise error_class(reply, model.name)
-
-
-def _request(url: str, headers: dict[str, str], body: bytes) -> AWSRequest:
-    headers["User-Agent"] = USER_AGENT
-    add_recursion_detection_header({"headers": headers})
-    return AWSRequest("POST", url, headers, body)
 
 
 def _as_botocore_gives_it(structure: dict[str, Any]) -> dict[str, Any]:

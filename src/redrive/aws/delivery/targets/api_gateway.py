@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 
-from botocore.awsrequest import AWSRequest
 from botocore.loaders import create_loader
 
 from redrive.aws.clients import EXECUTE_API
@@ -15,6 +14,7 @@ from redrive.aws.delivery.targets.request_input import HttpParameters
 from redrive.aws.errors import retry_after
 from redrive.aws.transport import tracing
 from redrive.aws.transport.direct import DirectClient
+from redrive.aws.transport.signing import PlainRequest
 from redrive.core.delivery.request import ACCEPTED, Unsendable
 from redrive.core.policy import classify
 from redrive.core.target_types import TargetType
@@ -26,7 +26,7 @@ _STAGE_IN_ERROR = re.compile(
 )
 _STAGE = re.compile(r"[\w-]+|\$default", re.ASCII)
 _PATH_CHARACTERS = "/%:@!$&'()+,;="  # Those that the owner's own path may hold as they are.
-_SET_BY_REDRIVE = frozenset({"host", "content-length", "transfer-encoding"})
+_SET_BY_REDRIVE = frozenset({"host", "content-length", "transfer-encoding", "authorization", "date"})
 
 
 class HttpRequest(NamedTuple):
@@ -75,7 +75,7 @@ class ApiGatewayTarget(Target):
         endpoint = self.client.meta.endpoint_url.rstrip("/")
         # An endpoint that the user has configured, such as a VPC's, tells APIs apart by Host.
         base = f"https://{host}" if urlsplit(endpoint).netloc.startswith("execute-api") else endpoint
-        request = AWSRequest(method, base + path, {**headers, "host": host}, body)
+        request = PlainRequest(method, base + path, {**headers, "host": host}, body)
         with tracing.passing_on(trace):
             reply = self.client.send_signed(request, "Invoke")
         text = reply.content.decode(errors="replace")
