@@ -2,7 +2,7 @@ import json
 import os
 
 import pytest
-from botocore.exceptions import EndpointConnectionError
+from botocore.exceptions import ClientError, EndpointConnectionError
 
 from redrive.core import origins
 from redrive.core.incidents.incident import MAX_PER_LANE, OVERFLOW
@@ -81,3 +81,15 @@ def test_errors_of_endless_variety_share_one_overflow_incident(account):
     account.triage(*(dead_letter("NO_PERMISSIONS", denial(action=f"sqs:Do{n}")) for n in range(30)))
     counts = {incident.signature: incident.received for incident in account.ledger.incidents()}
     assert (len(counts), counts[OVERFLOW]) == (MAX_PER_LANE + 1, 30 - MAX_PER_LANE)
+
+
+def test_messages_that_the_ledger_refuses_are_counted_for_the_alarm(account, capsys):
+    def refuse(operation, request, call):
+        if operation == "TransactWriteItems":
+            raise ClientError({"Error": {"Code": "AccessDeniedException", "Message": "no"}}, operation)
+        return call()
+
+    account.intercept = refuse
+    assert len(account.triage(dead_letter(), dead_letter())) == 2
+    lines = map(json.loads, capsys.readouterr().out.splitlines())
+    assert [line["NotStored"] for line in lines if "NotStored" in line] == [[2]]
