@@ -30,7 +30,8 @@ metrics = Metrics(namespace=METRIC_NAMESPACE)
 warnings.filterwarnings("ignore", "No application metrics")  # A run may well change nothing.
 
 _metrics_lock = threading.Lock()
-_lane_pool = ThreadPoolExecutor(16)  # Apart from the clients' pool, on which these threads wait.
+# It has more threads than the sweep has duties, since those wait for it in their turn.
+_lane_pool = ThreadPoolExecutor(24)  # Apart from the clients' pool, on which these threads wait.
 
 
 def log(event: str, /, **fields: Any) -> None:

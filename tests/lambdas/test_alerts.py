@@ -97,10 +97,10 @@ def test_looks_mended_reads_the_metrics_of_the_rule_on_its_own_bus(account, dime
                 "InvocationAttempts": 6,
                 "SuccessfulInvocationAttempts": 6,
             }.items()
-            for at in range(int(time.time()) - 600, int(time.time()), 60)
+            for at in range(int(time.time()) - 600, int(time.time()) + 240, 60)
         ],
     )
-    account.wait(2)
+    account.wait(4)
     assert any("looks mended" in alert["Subject"] for alert in account.alerts()) == mended
 
 

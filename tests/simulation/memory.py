@@ -112,6 +112,9 @@ class MemoryLedger:
         record.revision += written
         return written
 
+    def write_each(self, records):
+        return list(map(self.write, records))
+
     def delete(self, record):
         self._call("delete", lambda: self.records.pop((type(record), record.id), None))
 

@@ -111,8 +111,8 @@ def test_it_catches_a_preview_that_overlooks_duplicates(monkeypatch):
 
 
 def test_it_catches_an_outage_that_is_hidden_by_parked_letters(monkeypatch):
-    def only_the_most_urgent(*arguments, early):
-        present, lasting = conditions.conditions_of(*arguments, early=early)
+    def only_the_most_urgent(*arguments):
+        present, lasting = conditions.conditions_of(*arguments)
         return conditions.Conditions(set(sorted(present)[-1:]), lasting)
 
     monkeypatch.setattr(alerts, "conditions_of", only_the_most_urgent)

@@ -205,9 +205,12 @@ class Simulation:
             return
         retention = SimpleNamespace(expire=lambda now: None, remove_orphans=lambda regions, now: None)
         try:
-            run.sweep(self.services, {MAIN_CHANNEL: self._publish}, self.metrics, retention)
+            run.sweep(self.services, {MAIN_CHANNEL: self._publish}, self._measure, retention)
         except* Outage:
             pass
+
+    def _measure(self, rules, minutes):
+        return {rule: metrics for rule in rules if (metrics := self.metrics(rule, minutes))}
 
     def _publish(self, due):
         alert = alert_text.compose(due, Names())

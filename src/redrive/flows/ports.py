@@ -51,6 +51,9 @@ class Ledger(Protocol):
     def write(self, record: Record) -> bool:
         """Store the record and raise its revision, unless someone has written it since it was read."""
 
+    def write_each(self, records: Sequence[Record]) -> list[bool]:
+        """As `write` for each of them, in far fewer calls."""
+
     def delete(self, record: Record) -> None: ...
 
     def retained(self, now: float) -> Counter[tuple[str, str]]:

@@ -122,3 +122,14 @@ def test_attachments_go_by_the_folder(ledger):
     assert ledger.attachment(mine) == b"new"
     ledger.purge([ledger.location_for("", "orders/a/")])
     assert (ledger.attachment(mine), ledger.attachment(other)) == (None, b"other")
+
+
+@pytest.mark.parametrize("count", [3, 130])
+def test_each_of_many_records_is_written_unless_it_has_changed(ledger, count):
+    records = [Lane(f"lane-{n:03}", note="first") for n in range(count)]
+    assert ledger.write(Lane("lane-001", note="someone else's"))
+    assert ledger.write_each(records) == [n != 1 for n in range(count)]
+    assert [each.note for each in ledger.read(Lane)] == [
+        "someone else's" if n == 1 else "first" for n in range(count)
+    ]
+    assert [each.revision for each in records] == [int(n != 1) for n in range(count)]

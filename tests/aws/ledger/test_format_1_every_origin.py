@@ -107,7 +107,7 @@ def test_each_letter_is_written_back_with_the_bytes_that_it_had():
 def test_each_record_is_written_back_as_it_was_but_for_infinity():
     for item in record_items():
         record = record_of(item)
-        assert not record.unknown_fields
+        assert record.unknown_fields.keys() <= {"checked_at"}  # No longer used, and so only preserved.
         assert holds(json.loads(dump_record(record)), without_infinity(json.loads(item["record"]["S"])))
 
 

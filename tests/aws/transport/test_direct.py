@@ -58,6 +58,7 @@ CALLS = {
         {"RequestItems": {"letters": {"Keys": [{"pk": {"S": TEXT}}], "ConsistentRead": True}}},
         {"Responses": {"letters": [WIRE_ITEM]}, "UnprocessedKeys": {}},
     ),
+    ("dynamodb", "put_item"): ({"TableName": "books", "Item": ITEM}, {}),
     ("dynamodb", "query"): ({"TableName": "letters", "Limit": 5}, {"Items": [WIRE_ITEM], "Count": 1}),
     ("lambda", "invoke"): (
         {

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from types_boto3_dynamodb.type_defs import AttributeValueTypeDef, QueryOutputTypeDef, ScanOutputTypeDef
 
 _KEYS_PER_GET = 100
+_FEWEST_PER_TRANSACTION, _RECORDS_PER_TRANSACTION = 20, 100
 _SCAN_SEGMENTS = 8
 _FIRST_PAGE, _LATER_PAGES = 32, 1000  # Many readers want one letter, and the rest want them all.
 
@@ -160,6 +161,38 @@ class DynamoLedger:
         return records
 
     def write(self, record: Record) -> bool:
+        try:
+            self._db.put_item(**self._put(record))
+        except ClientError as error:
+            if code_of(error) == "ConditionalCheckFailedException":
+                return False
+            raise
+        record.revision += 1
+        return True
+
+    def write_each(self, records: Sequence[Record]) -> list[bool]:
+        written: list[bool] = []
+        for start in range(0, len(records), _RECORDS_PER_TRANSACTION):
+            batch = records[start : start + _RECORDS_PER_TRANSACTION]
+            # A transaction costs twice the write units, which only a large saving of calls is worth.
+            if len(batch) >= _FEWEST_PER_TRANSACTION and self._write_together(batch):
+                written += [True] * len(batch)
+            else:
+                written += in_parallel(self.write, batch)
+        return written
+
+    def _write_together(self, records: Sequence[Record]) -> bool:
+        try:
+            self._db.transact_write_items(TransactItems=[{"Put": self._put(each)} for each in records])
+        except ClientError as error:
+            if code_of(error) == "TransactionCanceledException":
+                return False
+            raise
+        for record in records:
+            record.revision += 1
+        return True
+
+    def _put(self, record: Record) -> Any:
         writer: AttributeValueTypeDef = {"S": uuid.uuid4().hex}
         item = _key_of(record) | {
             "v": items.VERSION,
@@ -175,21 +208,14 @@ class DynamoLedger:
             values[":revision"] = {"N": str(record.revision)}
         else:
             unchanged = "attribute_not_exists(#revision)"
-        try:
-            self._db.put_item(
-                TableName=self._table(type(record)),
-                Item=item,
-                # After a lost reply botocore sends it again, and must not lose to its own first try.
-                ConditionExpression=f"{unchanged} OR #writer = :writer",
-                ExpressionAttributeNames={"#revision": "revision", "#writer": "writer"},
-                ExpressionAttributeValues=values,
-            )
-        except ClientError as error:
-            if code_of(error) == "ConditionalCheckFailedException":
-                return False
-            raise
-        record.revision += 1
-        return True
+        return {
+            "TableName": self._table(type(record)),
+            "Item": item,
+            # After a lost reply it is sent again, and must not lose to its own first try.
+            "ConditionExpression": f"{unchanged} OR #writer = :writer",
+            "ExpressionAttributeNames": {"#revision": "revision", "#writer": "writer"},
+            "ExpressionAttributeValues": values,
+        }
 
     def delete(self, record: Record) -> None:
         self._db.delete_item(TableName=self._table(type(record)), Key=_key_of(record))

@@ -184,7 +184,6 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
         Field("waiting_since", "waiting_since", if_absent=None),
         Field("was_stopped", "was_stopped"),
         Field("oldest_since", "oldest_since"),
-        Field("checked_at", "checked_at"),
         Field("mended_at", "mended_at"),
         Field("released_at", "released_at"),
         Field("kept_until", "kept_until", dump=omit_if_empty),

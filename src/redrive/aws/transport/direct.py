@@ -46,6 +46,7 @@ DIRECT_CALLS = {
         "transact_write_items": "TransactWriteItems",
         "batch_get_item": "BatchGetItem",
         "query": "Query",
+        "put_item": "PutItem",
     },
     "lambda": {"invoke": "Invoke"},
 }

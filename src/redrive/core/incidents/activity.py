@@ -43,7 +43,6 @@ class IncidentActivity(Record):
     waiting_since: float | None = 0
     was_stopped: bool = False  # A pause or a hold kept its waiting letters back.
     oldest_since: float = 0  # When the age of its oldest waiting letter began, at the last look.
-    checked_at: float = 0  # When its rule's metrics were last read.
     mended_at: float = 0  # When those metrics last showed that deliveries work again.
     released_at: float = 0  # When auto_release last started a job for it.
     kept_until: float = 0  # It still had letters when it was due to be closed, and is left open until then.

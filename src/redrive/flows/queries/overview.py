@@ -74,6 +74,9 @@ class Overview:
     def lane(self, lane_id: str) -> Lane:
         return self.lanes.setdefault(lane_id, Lane(lane_id))
 
+    def incidents_in(self, lane_id: str) -> list[Incident]:
+        return self._by_lane.get(lane_id, [])
+
     def activity(self, incident: Incident) -> IncidentActivity:
         return self.activities.setdefault(incident.id, IncidentActivity(incident.id))
 

@@ -30,16 +30,25 @@ class RegionInventory:
 
 
 def by_region(
-    ledger: Ledger, incidents: Sequence[Incident], config: Config, home: str, now: float
+    ledger: Ledger,
+    incidents: Sequence[Incident],
+    config: Config,
+    home: str,
+    now: float,
+    most_read: int | None = None,
 ) -> dict[str, RegionInventory]:
+    """With `most_read`, a region's oldest letter is sought only in that many of its earliest incidents."""
+    incidents_read: Counter[str] = Counter()
     found: dict[str, RegionInventory] = defaultdict(RegionInventory)
-    for incident in incidents:
+    for incident in sorted(incidents, key=lambda each: each.first_at):
         for region, number in _positive(incident.letters_in).items():
             stored = found[region or home]
             stored.unfinished += number
             stored.bytes += incident.bytes_in[region]
             stored.outside += 0 if config.allows(incident.target, region or home) else number
-            stored.oldest = min(stored.oldest or now, _oldest(ledger, incident, region, now))
+            incidents_read[region] += 1
+            if most_read is None or incidents_read[region] <= most_read:
+                stored.oldest = min(stored.oldest or now, _oldest(ledger, incident, region, now))
     targets = {incident.lane: incident.target for incident in incidents}
     for (lane, region), number in _positive(ledger.retained(now)).items():
         found[region or home].retained += number

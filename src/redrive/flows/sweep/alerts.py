@@ -1,12 +1,14 @@
 """Sends each alert that is due, once. `core/incidents/alert_state.py` decides which are."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from redrive.core.incidents.alert_state import AlertState, AlertType, DueAlert, News
 from redrive.core.incidents.incident import Incident
 from redrive.flows.ports import Services
 from redrive.flows.queries.overview import Overview
+from redrive.flows.sweep.ages import oldest_ages
 from redrive.flows.sweep.conditions import Conditions, conditions_of, obstacles_of
 
 Publish = Callable[[Sequence[DueAlert]], None]  # Several alerts go as one digest.
@@ -27,10 +29,10 @@ class _Pending(NamedTuple):
 def send_due(services: Services, overview: Overview, channels: Mapping[str, Publish], *, early: bool) -> None:
     """`early` is a run that a nudge started. In a storm it leaves the alerts to the next sweep's digest."""
     now, errors = services.clock.now(), []
-    found = services.parallel_map(
-        lambda each: conditions_of(services, overview, each, early=early), overview.incidents
-    )
-    conditions = dict(zip((incident.id for incident in overview.incidents), found, strict=True))
+    ages = {} if early else oldest_ages(services, overview)
+    conditions = {
+        each.id: conditions_of(services, overview, each, ages.get(each.id)) for each in overview.incidents
+    }
     for channel, publish in channels.items():
         pending, lately_alerted = _pending(services, overview, channel, conditions, now)
         in_storm = _is_storm([each.alert.incident for each in pending] + lately_alerted)
@@ -55,7 +57,7 @@ def _pending(
     services: Services, overview: Overview, channel: str, conditions: Mapping[str, Conditions], now: float
 ) -> tuple[list[_Pending], list[Incident]]:
     """The alerts that are due, and the incidents that have lately had one."""
-    pending, lately_alerted = [], []
+    pending, lately_alerted, changed = [], [], []
     for incident in overview.incidents:
         state, (present, lasting) = overview.alert_state(incident, channel), conditions[incident.id]
         if state.claimed_until > now:
@@ -72,7 +74,8 @@ def _pending(
             # Other alerts wait for the mute to end. By then this one would be of no use.
             state.phase, state.claimed_until, has_changed = AlertType.RESOLVED, 0, True
         if has_changed:
-            services.ledger.write(state)
+            changed.append(state)
+    services.ledger.write_each(changed)
     return pending, lately_alerted
 
 
@@ -92,10 +95,12 @@ def _claim_and_send(services: Services, publish: Publish, pending: Sequence[_Pen
     # Claim, send, then record: two sweeps do not both send it, and a crash can repeat it but not lose it.
     for each in pending:
         each.state.claimed_until = services.clock.now() + _CLAIM
-    if not (claimed := [each for each in pending if services.ledger.write(each.state)]):
+    were_written = services.ledger.write_each([each.state for each in pending])
+    if not (claimed := list(compress(pending, were_written))):
         return
     publish([each.alert for each in claimed])
     for alert, state in claimed:
         state.record_sent(alert, services.clock.now())
-        services.ledger.write(state)
+    services.ledger.write_each([each.state for each in claimed])
+    for alert, _ in claimed:
         services.log("alerted", incident=alert.incident.id, news=alert.type, severity=alert.severity)

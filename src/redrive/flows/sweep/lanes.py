@@ -14,7 +14,7 @@ def start_due_lanes(services: Services, overview: Overview) -> None:
     with_waiting = {incident.lane for incident in overview.incidents if incident.counts[State.WAITING]}
     due = {lane_id for lane_id in with_waiting if overview.lane(lane_id).due <= now + LONGEST_SLEEP}
     due |= {lane_job.lane for lane_job in services.ledger.read(LaneJob)}
-    for lane in overview.lanes.values():
+    for lane in list(overview.lanes.values()):  # The sweep's other duties may add to them.
         if lane.awaits_returns(now):
             arrived = returns.arrivals(overview.incidents, lane.handed_over_to)
             if lane.should_check_returns(arrived, now):

@@ -1,4 +1,4 @@
-"""Runs the sweep's tasks in turn. One that fails does not keep the others from running."""
+"""Runs the sweep's duties side by side, so that one that fails or hangs keeps no other from running."""
 
 from collections.abc import Callable, Mapping
 
@@ -11,6 +11,8 @@ from redrive.flows.sweep import alerts, auto_release
 from redrive.flows.sweep.lanes import start_due_lanes
 from redrive.flows.sweep.retention import remove_expired, remove_orphans
 
+_MOST_INCIDENTS_READ = 50
+
 
 def sweep(
     services: Services,
@@ -19,23 +21,28 @@ def sweep(
     retention: Retention,
 ) -> None:
     overview = Overview.read(services.ledger)
-    tasks: list[Callable[[], None]] = [
+    errors: list[Exception] = []
+
+    def attempt(duty: Callable[[], None]) -> None:
+        try:
+            duty()
+        except Exception as error:
+            errors.append(error)
+
+    def sample_and_alert() -> None:
+        attempt(lambda: take_samples(services, overview))
+        alerts.send_due(services, overview, channels, early=False)
+
+    duties: list[Callable[[], None]] = [
         lambda: start_due_lanes(services, overview),
-        lambda: take_samples(services, overview),
-        lambda: alerts.send_due(services, overview, channels, early=False),
+        sample_and_alert,
         lambda: keep_audit_trail(services, overview),
-        # After the alerts, since it may be slow. What it finds is told by the next sweep.
         lambda: auto_release.check(services, overview, measure),
         lambda: measure_residency(services, overview),
         lambda: remove_expired(services, overview, retention),
         lambda: remove_orphans(services, overview, retention),
     ]
-    errors = []
-    for task in tasks:
-        try:
-            task()
-        except Exception as error:
-            errors.append(error)
+    list(services.parallel_map(attempt, duties))
     if errors:
         raise ExceptionGroup("some of the sweep's duties failed", errors)
     services.log("swept", **totals(overview.incidents))
@@ -49,7 +56,7 @@ def take_samples(services: Services, overview: Overview) -> None:
         wait_changed = activity.note_waiting(incident, now, stopped=overview.is_stopped(incident))
         if activity.take_sample(incident, now) or wait_changed:
             changed.append(activity)
-    list(services.parallel_map(services.ledger.write, changed))
+    services.ledger.write_each(changed)
 
 
 def keep_audit_trail(services: Services, overview: Overview) -> None:
@@ -68,10 +75,10 @@ def measure_residency(services: Services, overview: Overview) -> None:
         if each.has_refused_letters and each.signature_parts.forbidden_region
     }:
         services.log("paused by residency", lanes=sorted(paused))
-    # Every fifth minute, since it reads the index for each open incident.
+    # Every fifth minute, since it reads the index.
     if services.config.region_lists and now // 60 % 5 == 0:
         for region, stored in inventory.by_region(
-            services.ledger, overview.incidents, services.config, services.region, now
+            services.ledger, overview.incidents, services.config, services.region, now, _MOST_INCIDENTS_READ
         ).items():
             services.log(
                 "stored",
