@@ -2,6 +2,8 @@
 
 import json
 import re
+from io import BytesIO
+from types import SimpleNamespace
 
 import pytest
 
@@ -22,9 +24,11 @@ SEND = {"target": QUEUE, "payload": "Zürich"}
 
 def imported(*lines, encoding="utf-8"):
     text = "\r\n".join(line if isinstance(line, str) else json.dumps(line) for line in lines)
-    found = Import(AT + 999, DLQ, None)
-    found.read(json_stream.records(text.encode(encoding), "saved.json"))
-    return found
+    found = Import(BytesIO(), AT + 999, DLQ, None)
+    found.read(json_stream.records(BytesIO(text.encode(encoding)), "saved.json"))
+    uploaded = (line for pages in found.pages().values() for page in pages for line in page.split(b"\n"))
+    letters = {letter.id: letter for letter in map(exports.load, map(json.loads, uploaded))}
+    return SimpleNamespace(letters=letters, problems=found.first_problems)
 
 
 def bodies(found):

@@ -3,6 +3,7 @@
 import json
 import tomllib
 from contextlib import suppress
+from io import BytesIO
 
 import pytest
 import tomlkit
@@ -153,11 +154,11 @@ RECORDS = [
     mutated(RECORDS).map(lambda record: json.dumps(record).encode()) | spliced(json.dumps(RECORDS).encode())
 )
 def test_any_file_is_refused_or_gives_letters_that_dispatch_can_take(data):
-    found = Import(NOW, None, lambda target: DLQ)
+    found = Import(BytesIO(), NOW, None, lambda target: DLQ)
     with suppress(InputError):
-        found.read(json_stream.records(data, "saved.json"))
+        found.read(json_stream.records(BytesIO(data), "saved.json"))
     lines = [line for pages in found.pages().values() for page in pages for line in page.split(b"\n")]
-    assert {exports.load(json.loads(line)).id for line in lines} == found.letters.keys()
+    assert {exports.load(json.loads(line)).id for line in lines} == {entry.id for entry in found.selection}
 
 
 @st.composite

@@ -3,7 +3,7 @@
 import functools
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -58,12 +58,12 @@ def read_config(path: Path | None) -> Config:
     return config
 
 
-def read_file(file: IO[bytes]) -> tuple[bytes, str]:
-    name = str(getattr(file, "name", "<stdin>"))
-    too_long = Path(name).is_file() and Path(name).stat().st_size > json_stream.MAX_BYTES
-    if too_long or len(data := file.read(json_stream.MAX_BYTES + 1)) > json_stream.MAX_BYTES:
-        raise InputError(f"{name} is over 1 GiB. Split it at line ends, for example with `split -C 500m`.")
-    return data, name
+def records_in(file: IO[bytes]) -> Iterator[json_stream.FileRecord]:
+    return json_stream.records(file, name_of(file))
+
+
+def name_of(file: IO[bytes]) -> str:
+    return str(getattr(file, "name", "<stdin>"))
 
 
 def confirm(question: str, yes: bool) -> None:

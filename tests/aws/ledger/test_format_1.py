@@ -1,6 +1,7 @@
 """What release 0.1.0 stored and exported. Never regenerate format_1/: users' ledgers will not be."""
 
 import base64
+import io
 import json
 import math
 from pathlib import Path
@@ -100,6 +101,7 @@ def test_a_job_that_it_left_is_finished_and_its_held_letter_can_be_sent(old):
 
 def test_its_export_opens_whole():
     records = [
-        found.record for found in json_stream.records((FOLDER / "export.jsonl").read_bytes(), "export")
+        found.record
+        for found in json_stream.records(io.BytesIO((FOLDER / "export.jsonl").read_bytes()), "export")
     ]
     assert holds([exports.dump(exports.load(record)) for record in records], exported())

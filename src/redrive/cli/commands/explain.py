@@ -1,7 +1,10 @@
 """`redrive explain`."""
 
+import json
 import sys
+import tempfile
 from collections import Counter
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 import click
@@ -10,24 +13,28 @@ from redrive.cli import options, output
 from redrive.core import arn as arns
 from redrive.core.config.schema import Config
 from redrive.core.errors import InputError
-from redrive.core.files import json_stream, sqs_message
+from redrive.core.files import sqs_message
 from redrive.core.letters.enums import Action
 from redrive.core.letters.message import Message
 from redrive.core.policy.arrival import arrive
 from redrive.core.util import units
 
+_DECISIONS_IN_MEMORY = 4 << 20  # Bytes. They hold no payload, so the rest may go to disk.
 
-def messages_in(file: IO[bytes]) -> list[Message]:
-    data, name = options.read_file(file)
-    messages = []
-    for line, record, problem, _ in json_stream.records(data, name):
-        try:
-            if problem:
-                raise ValueError(problem)
-            messages.append(sqs_message.message(record))
-        except ValueError as error:
-            raise InputError(f"{name}, line {line}: {error}.") from None
-    return messages
+
+def decisions_on_file(file: IO[bytes], decide: Callable[[Message], Any]) -> Iterator[Any]:
+    """None is given until the whole file has been read, so that a bad file prints only its error."""
+    with tempfile.SpooledTemporaryFile(_DECISIONS_IN_MEMORY, "w+", encoding="ascii") as decided:
+        for line, record, problem, _ in options.records_in(file):
+            try:
+                if problem:
+                    raise ValueError(problem)
+                message = sqs_message.message(record)
+            except ValueError as error:
+                raise InputError(f"{options.name_of(file)}, line {line}: {error}.") from None
+            decided.write(json.dumps(decide(message)) + "\n")
+        decided.seek(0)
+        yield from map(json.loads, decided)
 
 
 def decision_on(message: Message, config: Config) -> dict[str, Any]:
@@ -58,10 +65,13 @@ def explain(file: IO[bytes] | None, config: Config, as_json: bool) -> None:
     """
     if file is None and sys.stdin.isatty():
         raise InputError("Name a file of SQS messages, or pipe them in. See `redrive explain --help`.")
-    messages = messages_in(file or sys.stdin.buffer)
+    decided = decisions_on_file(
+        file or sys.stdin.buffer, lambda message: (decision_on(message, config), bool(message.attributes))
+    )
     actions: Counter[str] = Counter()
-    for number, message in enumerate(messages, 1):
-        decision = decision_on(message, config)
+    any_has_attributes = False
+    for number, (decision, has_attributes) in enumerate(decided, 1):
+        any_has_attributes |= has_attributes
         actions[decision["action"]] += 1
         if as_json:
             output.emit(decision)
@@ -69,8 +79,8 @@ def explain(file: IO[bytes] | None, config: Config, as_json: bool) -> None:
             _print(number, decision)
     if not as_json:
         counts = ", ".join(f"{actions[action]:,} {action}" for action in Action if actions[action])
-        output.say(units.count(len(messages), "message"), f": {counts}." if counts else ".")
-    if actions[Action.PARK] and not any(message.attributes for message in messages):
+        output.say(units.count(actions.total(), "message"), f": {counts}." if counts else ".")
+    if actions[Action.PARK] and not any_has_attributes:
         hint = "--message-attribute-names All --message-system-attribute-names All"
         output.verbatim(f"No message has attributes. If they should, receive them with {hint}", stderr=True)
 

@@ -1,5 +1,6 @@
 """`redrive import`."""
 
+import tempfile
 import time
 from pathlib import Path
 from typing import IO, Any
@@ -8,15 +9,12 @@ import click
 
 from redrive.aws.operator.deployment import Deployment
 from redrive.cli import deployment_options, job_runner, options, output
-from redrive.core.files import json_stream
 from redrive.core.jobs.records import Job
 from redrive.core.jobs.verbs import Verb
 from redrive.core.util import units
 from redrive.flows.jobs.importing import Import
 from redrive.flows.jobs.proposal import Proposal
 from redrive.presentation.commands import error_text
-
-_PROBLEMS_SHOWN = 20
 
 
 @click.command("import")
@@ -32,19 +30,21 @@ def import_(deployment: Deployment, file: IO[bytes], queue: str | None, **job_op
 
     {"target": "arn:aws:sqs:...", "payload": "...", "error": "..."}
     """
-    data, name = options.read_file(file)
-    found = Import(time.time(), queue and deployment.queue_named(queue), deployment.queue_for)
-    found.read(json_stream.records(data, name))
-    for line, problem in found.problems[:_PROBLEMS_SHOWN]:
+    # It has no name on disk, so it leaves no payload behind however this command ends.
+    scratch = click.get_current_context().with_resource(tempfile.TemporaryFile())  # noqa: SIM115
+    found = Import(scratch, time.time(), queue and deployment.queue_named(queue), deployment.queue_for)
+    found.read(options.records_in(file))
+    name = options.name_of(file)
+    for line, problem in found.first_problems:
         output.verbatim(f"{name}, line {line}: {error_text(problem)}.", stderr=True)
-    if found.problems:
-        left_out = units.count(len(found.problems), "bad record")
+    if found.bad_records:
+        left_out = units.count(found.bad_records, "bad record")
         output.say(
             f"{left_out} left out. Mend the file and import it again: nothing is added twice.", stderr=True
         )
     job = Job("", Verb.IMPORT, selection=Path(name).name)
-    proposal = Proposal(deployment.services, job, found.selection(), attachments=found.pages())
+    proposal = Proposal(deployment.services, job, found.selection, attachments=found.pages())
     went_well = job_runner.run(deployment, proposal, **job_options)
-    if found.problems:
+    if found.bad_records:
         raise click.exceptions.Exit(2)
     raise click.exceptions.Exit(0 if went_well else 1)

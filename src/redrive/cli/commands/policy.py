@@ -9,7 +9,7 @@ import click
 
 from redrive import config_file
 from redrive.cli import options, output
-from redrive.cli.commands.explain import decision_on, messages_in
+from redrive.cli.commands.explain import decision_on, decisions_on_file
 from redrive.core import arn as arns
 from redrive.core.config import validators
 from redrive.core.config.schema import Config
@@ -19,6 +19,8 @@ from redrive.core.deployment.limits import DISPATCH_TIMEOUT
 from redrive.core.letters.message import Message
 from redrive.core.letters.selectors import Selectors
 from redrive.core.util import units
+
+_Compared = tuple[str, dict[str, Any], dict[str, Any]]  # An id, the present decision and the proposed one.
 
 
 @click.group()
@@ -124,8 +126,12 @@ def test_(
     It compares them with the present settings, on the messages in FILE or else on the stored letters.
     """
     proposed = options.read_config(new)
+
+    def both_decisions(id_: str, message: Message) -> _Compared:
+        return id_, decision_on(message, config), decision_on(message, proposed)
+
     if file:
-        _compare(((message.id, message) for message in messages_in(file)), config, proposed, as_json)
+        _report(decisions_on_file(file, lambda message: both_decisions(message.id, message)), as_json)
         return
     # Imported late, so that trying a file needs no boto3.
     from redrive.aws.operator.explain_errors import explained
@@ -135,19 +141,14 @@ def test_(
     deployment = deployment_options.locate(config=config, **where)
     with explained(deployment):
         letters = (letter for _, letter in search.letters(deployment.ledger, selectors))
-        _compare(
-            ((each.id, each.content.message) for each in letters if each.content), config, proposed, as_json
-        )
+        _report((both_decisions(each.id, each.content.message) for each in letters if each.content), as_json)
 
 
-def _compare(
-    messages: Iterable[tuple[str, Message]], present: Config, proposed: Config, as_json: bool
-) -> None:
+def _report(compared: Iterable[_Compared], as_json: bool) -> None:
     changes: Counter[tuple[str, ...]] = Counter()
     total = 0
-    for id_, message in messages:
+    for id_, old, new in compared:
         total += 1
-        old, new = decision_on(message, present), decision_on(message, proposed)
         if old["action"] != new["action"]:
             changes[old["action"], new["action"], new["target"] or "", new["signature"], new["reason"]] += 1
             if as_json:

@@ -4,6 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import IO
 
 from redrive.core import arn as arns
 from redrive.core.config.schema import Config
@@ -21,6 +22,7 @@ from redrive.core.util import exact_json, units
 from redrive.flows.jobs.selections import Selection
 
 _PAGE_LETTERS, _PAGE_BYTES = 500, 8 << 20
+_PROBLEMS_KEPT = 20
 
 
 class _BadRecord(InputError):
@@ -28,44 +30,56 @@ class _BadRecord(InputError):
 
 
 class Import:
-    """The letters of one file, and the problems of its bad records by line number."""
+    """The letters of one file, and the problems of its bad records."""
 
-    def __init__(self, now: float, queue: str | None, queue_for: Callable[[str], str]) -> None:
-        """`queue` is the DLQ to file every letter under. `queue_for` finds one for a target."""
-        self._now, self._queue, self._queue_for = now, queue, queue_for
+    def __init__(
+        self, scratch: IO[bytes], now: float, queue: str | None, queue_for: Callable[[str], str]
+    ) -> None:
+        """`queue` is the DLQ to file every letter under. `queue_for` finds one for a target.
+
+        The letters wait in `scratch`, an empty file, since there may be more than memory holds.
+        """
+        self._scratch, self._now, self._queue, self._queue_for = scratch, now, queue, queue_for
         self._seen: Counter[str] = Counter()
-        self.letters: dict[str, Letter] = {}
-        self.problems: list[tuple[int, InputError]] = []
+        self._payload_hashes: dict[str, int | None] = {}  # By letter id.
+        self._offsets: dict[str, list[int]] = defaultdict(list)  # Of each lane's lines in the scratch file.
+        self.selection = Selection()
+        self.bad_records = 0
+        self.first_problems: list[tuple[int, InputError]] = []  # With their line numbers.
 
     def read(self, records: Iterable[FileRecord]) -> None:
         for found in records:
             try:
-                letter = self._letter(found)
-                first = self.letters.setdefault(letter.id, letter)
-                if (
-                    first.content
-                    and letter.content
-                    and first.content.message.body != letter.content.message.body
-                ):
-                    raise ValueError("an earlier record has its id and another payload. Give each its own id")
+                self._add(self._letter(found))
             except _BadRecord as problem:
-                self.problems.append((found.line, problem))
+                self._leave_out(found, problem)
             except ValueError as problem:
-                self.problems.append((found.line, _BadRecord(str(problem))))
-
-    def selection(self) -> Selection:
-        selection = Selection()
-        for letter in self.letters.values():
-            selection.entries[letter.lane].add(letter.entry)
-            selection.lanes[letter.lane] = letter.queue, letter.target
-            selection.states[letter.state if letter.state.finished else State.PARKED] += 1
-        return selection
+                self._leave_out(found, _BadRecord(str(problem)))
 
     def pages(self) -> dict[str, Iterator[bytes]]:
-        lanes = defaultdict(list)
-        for letter in self.letters.values():
-            lanes[letter.lane].append(letter)
-        return {lane: _pages(letters) for lane, letters in lanes.items()}
+        return {lane: _pages(map(self._line_at, offsets)) for lane, offsets in self._offsets.items()}
+
+    def _add(self, letter: Letter) -> None:
+        payload_hash = hash(letter.content.message.body) if letter.content else None
+        if letter.id in self._payload_hashes:
+            if len({payload_hash, self._payload_hashes[letter.id]} - {None}) > 1:
+                raise ValueError("an earlier record has its id and another payload. Give each its own id")
+            return
+        self._payload_hashes[letter.id] = payload_hash
+        self._offsets[letter.lane].append(self._scratch.tell())
+        self._scratch.write(json.dumps(exports.dump(letter)).encode() + b"\n")
+        self.selection.entries[letter.lane].add(letter.entry)
+        self.selection.lanes[letter.lane] = letter.queue, letter.target
+        self.selection.states[letter.state if letter.state.finished else State.PARKED] += 1
+
+    def _leave_out(self, found: FileRecord, problem: InputError) -> None:
+        self.bad_records += 1
+        if len(self.first_problems) < _PROBLEMS_KEPT:
+            self.first_problems.append((found.line, problem))
+
+    def _line_at(self, offset: int) -> bytes:
+        self._scratch.seek(offset)
+        return self._scratch.readline().rstrip(b"\n")
 
     def _letter(self, found: FileRecord) -> Letter:
         record = found.record
@@ -140,11 +154,11 @@ class Import:
         return f"{key}-{self._seen[key]}"
 
 
-def _pages(letters: Iterable[Letter]) -> Iterator[bytes]:
+def _pages(lines: Iterable[bytes]) -> Iterator[bytes]:
     page: list[bytes] = []
     size = 0
-    for letter in letters:
-        page.append(json.dumps(exports.dump(letter)).encode())
+    for line in lines:
+        page.append(line)
         if len(page) == _PAGE_LETTERS or (size := size + len(page[-1])) > _PAGE_BYTES:
             yield b"\n".join(page)
             page, size = [], 0

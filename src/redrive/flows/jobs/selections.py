@@ -41,7 +41,7 @@ class Selection:
     def add(self, result: SearchResult) -> None:
         incident, state, entry = result
         # An operator may name a letter twice, and the index may list one under two states.
-        if entry not in self.entries[incident.lane]:
+        if entry.id not in self.incident_of:
             self.entries[incident.lane].add(entry)
             self.lanes[incident.lane] = incident.queue, incident.target
             self.incidents[incident.id] = incident
