@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,8 +11,13 @@ from pathlib import Path
 from random import Random
 
 import pytest
+from botocore.credentials import ReadOnlyCredentials
 
+from redrive.aws.clients import Clients
+from redrive.aws.drain.credentials import SharedCredentials
+from redrive.cli.drain import display
 from redrive.core.letters.message import Attribute, Message
+from redrive.flows.drain.counts import DrainCounts
 from tests.support.loopback import NAME, Refusal
 from tests.support.messages import DESTINATION, DLQ, QUEUE, SIBLING, arn, dead_letter, denial, event, message
 
@@ -267,6 +273,49 @@ def test_letters_that_arrive_later_by_the_queues_own_clock_are_left(sqs):
     sqs.put(throttled(2, SentTimestamp=later))
     status, report = drain(sqs)
     assert (status, sorted(sqs.bodies()), report["left"]) == (0, sorted(bodies), 2)
+
+
+def test_a_letter_that_comes_back_is_left_though_our_clock_is_ahead(sqs):
+    sqs.clock_ahead = -120
+    earlier, later = (str(int((time.time() + ahead) * 1000)) for ahead in (-130, -30))
+    bodies = sqs.put(throttled(3, SentTimestamp=earlier))
+    sqs.put(throttled(2, SentTimestamp=later))
+    assert (drain(sqs)[1]["left"], sorted(sqs.bodies())) == (2, sorted(bodies))
+
+
+def test_selected_letters_that_may_not_be_sent_are_parked_and_it_still_exits_1(sqs):
+    sqs.put(throttled(30))
+    sqs.enabled = False
+    status, report = drain(sqs, "--park-to", "parked.jsonl")
+    assert (status, report["parked"], report["failed_and_parked"], report["failed"]) == (1, 30, 30, 0)
+    assert (report["reasons"][0]["reason"], sqs.visible) == ("the rule is disabled", {})
+
+
+def test_it_sends_nothing_unasked_when_the_queue_only_seemed_empty(sqs):
+    sqs.put(throttled(3))
+    sqs.attributes["ApproximateNumberOfMessages"] = 0
+    receive, replies = sqs.ReceiveMessage, [{}]
+    sqs.ReceiveMessage = lambda **request: replies.pop() if replies else receive(**request)
+    sqs.redrive("drain", NAME)
+    assert (replies, sqs.bodies()) == ([], [])
+
+
+def test_at_the_limit_of_messages_in_flight_the_report_names_the_way_out(capsys):
+    display.report(DrainCounts(unseen=11), 120_000, interrupted=False, as_json=False)
+    assert "--park-to FILE" in capsys.readouterr().err
+
+
+def test_a_worker_signs_with_the_latest_credentials_that_it_was_given(sqs, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", sqs.url)
+    credentials, keys = SharedCredentials(ReadOnlyCredentials("FIRST", "fake", None)), []
+    client = Clients(credentials.session(None, "us-east-1"))("sqs")
+    client.meta.events.register_first(
+        "before-send", lambda request, **_: keys.append(request.headers["Authorization"])
+    )
+    client.get_queue_url(QueueName=NAME)
+    credentials.renew(ReadOnlyCredentials("SECOND", "fake", None))
+    client.get_queue_url(QueueName=NAME)
+    assert [re.search("Credential=([A-Z]+)", str(key))[1] for key in keys] == ["FIRST", "SECOND"]
 
 
 def test_peek_reads_the_live_rule(sqs):

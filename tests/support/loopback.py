@@ -23,7 +23,7 @@ class Sqs:
         self.visible, self.hidden = {}, {}  # The DLQ's messages, by id.
         self.arrived = defaultdict(list)  # Entries, by the ARN of their queue.
         self.refuse = lambda queue, entry: None  # The code with which an entry fails, if it does.
-        self.denied, self.refused, self.extensions = set(), 0, []
+        self.denied, self.refused = set(), 0
         self.most_hidden, self.attributes, self.enabled = 120_000, {}, True
         self.clock_ahead = 0
         self.changed = threading.Condition()
@@ -98,9 +98,7 @@ class Sqs:
 
     def ChangeMessageVisibilityBatch(self, Entries, **_):
         for entry in Entries:
-            if entry["VisibilityTimeout"]:
-                self.extensions.append(entry["ReceiptHandle"])
-            elif message := self.hidden.pop(entry["ReceiptHandle"], None):
+            if not entry["VisibilityTimeout"] and (message := self.hidden.pop(entry["ReceiptHandle"], None)):
                 self.visible[message["MessageId"]] = message
         return {"Successful": [{"Id": entry["Id"]} for entry in Entries]}
 

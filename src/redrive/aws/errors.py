@@ -46,12 +46,19 @@ def retry_after(headers: Mapping[str, str]) -> float:
 
 def seconds_until(header: str) -> float:
     """A header's number of seconds, or the time to its date. Zero if that is past, or it is neither."""
+    if not header[:1].isdigit():
+        return max(0, (date_of(header) or 0) - time.time())
     try:
-        if header[:1].isdigit():
-            return float(header)
-        return max(0, parsedate_to_datetime(header).timestamp() - time.time())
-    except (ValueError, OverflowError):
+        return float(header)
+    except ValueError:
         return 0
+
+
+def date_of(header: str) -> float | None:
+    try:
+        return parsedate_to_datetime(header).timestamp()
+    except (ValueError, OverflowError):
+        return None
 
 
 @contextmanager

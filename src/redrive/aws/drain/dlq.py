@@ -1,20 +1,20 @@
 """Any SQS queue, reached with the operator's own credentials."""
 
 import re
-import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from botocore.exceptions import ClientError
 
 from redrive.aws.clients import Clients
-from redrive.aws.errors import code_of, if_missing, seconds_until
+from redrive.aws.errors import code_of, date_of, if_missing
 from redrive.aws.ledger.transactions import retry_delays
 from redrive.core import arn as arns
 from redrive.core.errors import InputError, RedriveError
 from redrive.core.letters.message import Message
 from redrive.core.util import exact_json
-from redrive.flows.drain.in_flight import QueueCounts
+from redrive.flows.drain.in_flight import QueueCounts, QueueTime
+from redrive.flows.ports import Clock
 
 if TYPE_CHECKING:
     from types_boto3_sqs.literals import QueueAttributeFilterType, QueueAttributeNameType
@@ -53,7 +53,8 @@ def parse_queue_address(queue: str) -> QueueAddress:
 class SqsDlq:
     """The SQS calls of peek and drain on one queue, and its attributes as they were at the start."""
 
-    def __init__(self, clients: Clients, queue: str) -> None:
+    def __init__(self, clients: Clients, queue: str, clock: Clock | None = None) -> None:
+        self._clock = clock or Clock()
         region, account, name = parse_queue_address(queue)
         self.sqs = clients("sqs", region)
         owner = {"QueueOwnerAWSAccountId": account} if account else {}
@@ -64,7 +65,8 @@ class SqsDlq:
         with if_missing(absent):
             reply = self.sqs.get_queue_url(QueueName=name, **owner)
         self.url: str = reply["QueueUrl"]
-        self.clock_ahead = seconds_until(reply["ResponseMetadata"]["HTTPHeaders"].get("date", ""))
+        date = date_of(reply["ResponseMetadata"]["HTTPHeaders"].get("date", ""))
+        self.time = QueueTime.from_reply(date, self._clock.now())
         attributes = self._attributes("All")
         self.arn: str = attributes["QueueArn"]
         self.first_counts = QueueCounts(int(attributes[_VISIBLE]), int(attributes[_HIDDEN]))
@@ -90,7 +92,7 @@ class SqsDlq:
         except ClientError as error:
             if code_of(error) != "OverLimit":
                 raise
-            time.sleep(_LONG_POLL)
+            self._clock.sleep(_LONG_POLL)
             return []
         return [
             (Message.from_wire(each, self.arn), each["ReceiptHandle"]) for each in reply.get("Messages", ())
@@ -102,7 +104,7 @@ class SqsDlq:
         ]
         for delay in retry_delays():
             if delay:
-                time.sleep(delay)
+                self._clock.sleep(delay)
             failed = self.sqs.delete_message_batch(QueueUrl=self.url, Entries=entries).get("Failed")
             if not failed:
                 return

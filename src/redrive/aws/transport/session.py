@@ -5,6 +5,7 @@ from typing import Any
 
 import boto3
 import botocore.session
+from botocore.credentials import CredentialProvider, CredentialResolver
 from botocore.hooks import HierarchicalEmitter
 
 
@@ -23,6 +24,10 @@ class Session(boto3.Session):
     def __init__(self, *credentials: str | None, **settings: Any) -> None:
         self._botocore = botocore.session.Session(event_hooks=_Events())
         super().__init__(*credentials, botocore_session=self._botocore, **settings)  # type: ignore[arg-type,misc]
+
+    def take_credentials_from(self, provider: CredentialProvider) -> None:
+        """In place of the usual chain. Call it before any client is made."""
+        self._botocore.register_component("credential_provider", CredentialResolver([provider]))
 
     @property
     def ca_bundle(self) -> str | None:

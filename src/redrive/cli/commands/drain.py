@@ -14,8 +14,8 @@ from redrive.aws.drain.dlq import SqsDlq
 from redrive.aws.drain.set_aside import SetAsideFile, SetAsideQueue
 from redrive.aws.operator import probes
 from redrive.aws.operator.explain_errors import explained
-from redrive.cli import options
-from redrive.cli.drain import display, dlq_access, workers
+from redrive.cli import options, output
+from redrive.cli.drain import display, dlq_access, processes
 from redrive.core import arn as arns
 from redrive.core.config import validators
 from redrive.core.config.schema import Config
@@ -30,6 +30,7 @@ from redrive.flows.drain.counts import DrainCounts
 from redrive.flows.drain.in_flight import InFlightMessages
 from redrive.flows.drain.plan import DrainPlan
 from redrive.flows.drain.run import Drain, SetAside
+from redrive.flows.drain.workers import Workers
 from redrive.flows.ports import TargetClient
 
 _SAMPLE = 1000
@@ -44,7 +45,7 @@ _SAMPLE_IF_UNASKED = 10  # Nobody will study the preview.
     "--to", type=options.Parsed("ARN", validators.arn()), help="Send here instead of to their own target."
 )
 @click.option(
-    "--park-to", metavar="FILE|QUEUE", help="Move the letters that are not taken to a file, or a queue."
+    "--park-to", metavar="FILE|QUEUE", help="Move the letters that are not delivered to a file, or a queue."
 )
 @click.option(
     "--give-up-after",
@@ -84,22 +85,24 @@ def drain(
             )
         set_aside = _open_set_aside(park_to, clients, dlq, config) if park_to else None
         with dlq_access.receiving(dlq) as in_flight:
-            target_clients = workers.target_clients(clients, config)
+            target_clients = processes.target_clients(clients, config)
             run = Drain(in_flight, plan, target_clients, set_aside=set_aside, give_up_after=give_up_after)
-            worker_processes = workers.Workers(clients, dlq, plan, run.began)
+            workers = processes.start_workers(clients, dlq, plan, run)
             try:
                 sample = _preview_and_ask(in_flight, dlq, plan, target_clients, park_to, yes)
             except BaseException:
-                worker_processes.stop(run.counts)
+                workers.stop()
                 raise
-            workers.reduce_garbage_collection()
+            processes.reduce_garbage_collection()
             with _stopping_on_signal(run.stop) as signals:
                 try:
-                    _run_with_progress(run, sample, worker_processes, dlq, selectors.limit)
+                    if sample is not None:
+                        _run_with_progress(run, sample, workers, dlq, selectors.limit)
                 finally:
-                    worker_processes.stop(run.counts)
+                    for fault in workers.stop():
+                        output.say((f"A worker process stopped early: {fault}", "yellow"), stderr=True)
                     display.report(run.counts, len(in_flight), bool(signals), as_json)
-    if signals or not run.counts.is_complete:
+    if signals or in_flight.undeleted or not run.counts.is_complete:
         raise click.exceptions.Exit(1)
 
 
@@ -110,24 +113,25 @@ def _preview_and_ask(
     target_clients: Callable[[str], TargetClient],
     park_to: str | None,
     yes: bool,
-) -> list[Message]:
-    """Returns the messages that it sampled, which are still in flight."""
+) -> list[Message] | None:
+    """Returns the messages that it sampled, which are still in flight; None if it is not to run."""
     size = _SAMPLE_IF_UNASKED if yes else _SAMPLE
     sample = peeking.sample(in_flight, min(size, plan.selectors.limit or size))
     with _kept_hidden(in_flight):
         display.print_summary(display.summary(dlq, sample, plan, target_clients), stderr=True)
-        if sample or dlq.first_counts.total:
-            options.confirm(display.question(plan, park_to), yes)
+        if not (sample or dlq.first_counts.total or yes):
+            return None  # The counts lag, so a run could still find letters, and nobody has agreed to one.
+        options.confirm(display.question(plan, park_to), yes)
     return sample
 
 
 def _run_with_progress(
-    run: Drain, sample: list[Message], worker_processes: workers.Workers, dlq: SqsDlq, limit: int | None
+    run: Drain, sample: list[Message], workers: Workers, dlq: SqsDlq, limit: int | None
 ) -> None:
     with display.progress(dlq, limit) as show:
 
         def on_progress(counts: DrainCounts) -> None:
-            worker_processes.update(run)
+            workers.update()
             show(counts)
 
         run.run(sample, on_progress)

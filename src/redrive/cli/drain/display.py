@@ -31,7 +31,7 @@ def summary(
     dlq: SqsDlq, messages: Sequence[Message], plan: DrainPlan, target_clients: Callable[[str], TargetClient]
 ) -> dict[str, Any]:
     """A sample of the queue, and what drain would do with it, as JSON."""
-    now = time.time()
+    now = time.time() + dlq.time.ahead
     oldest = min(filter(None, (message.sent_at for message in messages)), default=None)
     return {
         "queue": dlq.arn,
@@ -99,7 +99,7 @@ def print_summary(found: dict[str, Any], *, stderr: bool) -> None:
 
 def question(plan: DrainPlan, park_to: str | None) -> str:
     most = f"up to {plan.selectors.limit:,}" if plan.selectors.limit else "all"
-    others = f", and move the others to {park_to}" if park_to else ""
+    others = f", and move the others, and any that it cannot deliver, to {park_to}" if park_to else ""
     return f"Send {most} of the letters that it takes to {plan.to or 'their own targets'}{others}?"
 
 
@@ -143,6 +143,7 @@ def report(counts: DrainCounts, in_flight: int, interrupted: bool, as_json: bool
                 "parked": counts.set_aside,
                 "left": counts.left.total(),
                 "failed": counts.failed.total(),
+                "failed_and_parked": counts.failed_and_set_aside.total(),
                 "unseen": counts.unseen,
                 "interrupted": interrupted,
                 "reasons": [
@@ -150,9 +151,10 @@ def report(counts: DrainCounts, in_flight: int, interrupted: bool, as_json: bool
                         "target": target or None,
                         "reason": reason,
                         "count": count,
-                        "selected": counter is counts.failed,
+                        "selected": counter is not counts.left,
+                        "parked": counter is counts.failed_and_set_aside,
                     }
-                    for counter in (counts.failed, counts.left)
+                    for counter in (counts.failed, counts.failed_and_set_aside, counts.left)
                     for (target, reason), count in counter.most_common()
                 ],
             }
@@ -164,9 +166,8 @@ def report(counts: DrainCounts, in_flight: int, interrupted: bool, as_json: bool
             unknown = f"{units.count(counts.handed_over)} handed over, outcome unknown."
             output.say((f"{unknown} Any that the function fails on again will come back here.", "yellow"))
         _print_reasons("selected, and still in the queue", counts.failed, "bold red")
+        _print_reasons("selected, and parked undelivered", counts.failed_and_set_aside, "bold red")
         _print_reasons("not selected, and left in the queue", counts.left, "yellow")
-    if counts.undeleted_by_workers:
-        warn_of_undeleted(counts.undeleted_by_workers)
     if interrupted:
         output.say("Stopped. The rest are back in the queue: run it again to carry on.", stderr=True)
     elif counts.unseen:
@@ -177,13 +178,6 @@ def report(counts: DrainCounts, in_flight: int, interrupted: bool, as_json: bool
             "its group: --park-to moves those aside."
         )
         output.say((f"About {counts.unseen:,} more were not handed out. {why}", "yellow"), stderr=True)
-
-
-def warn_of_undeleted(count: int) -> None:
-    output.say(
-        f"{units.count(count, 'message')} could not be deleted, so a second run would repeat them.",
-        stderr=True,
-    )
 
 
 def _print_reasons(title: str, reasons: ByTargetAndReason, style: str) -> None:

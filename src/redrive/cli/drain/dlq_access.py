@@ -9,13 +9,14 @@ from redrive.aws.clients import Clients
 from redrive.aws.drain.dlq import SqsDlq, parse_queue_address
 from redrive.aws.operator.residency import inherited
 from redrive.cli import deployment_options, options, output
-from redrive.cli.drain import display, workers
+from redrive.cli.drain import processes
 from redrive.core import arn as arns
 from redrive.core.config import validators
 from redrive.core.config.schema import Config
 from redrive.core.errors import RedriveError
 from redrive.core.util import units
 from redrive.flows.drain.in_flight import InFlightMessages
+from redrive.flows.drain.threads import Threads
 from redrive.flows.ports import Clock
 
 shared_options = options.together(
@@ -36,7 +37,7 @@ shared_options = options.together(
 
 def open_dlq(queue: str, profile: str | None, region: str | None, yes: bool) -> tuple[Clients, SqsDlq]:
     region = parse_queue_address(queue).region or region
-    clients = deployment_options.connect(profile, region, attempts=workers.ATTEMPTS)
+    clients = deployment_options.connect(profile, region, attempts=processes.ATTEMPTS)
     dlq = SqsDlq(clients, queue)
     if policy := dlq.redrive_policy:
         warning = (
@@ -63,7 +64,7 @@ def under_residency(config: Config, clients: Clients, dlq: SqsDlq, to: str | Non
 @contextmanager
 def receiving(dlq: SqsDlq) -> Iterator[InFlightMessages]:
     """At the end, every message that was received and not deleted is made visible again."""
-    in_flight = InFlightMessages(dlq, Clock())
+    in_flight = InFlightMessages(dlq, Clock(), Threads())
     try:
         yield in_flight
     finally:
@@ -71,7 +72,8 @@ def receiving(dlq: SqsDlq) -> Iterator[InFlightMessages]:
             output.say(
                 f"{units.count(hidden, 'message')} will be visible again within 15 minutes.", stderr=True
             )
-        if in_flight.deleting:
-            display.warn_of_undeleted(in_flight.deleting)
+        if in_flight.undeleted:
+            undeleted = units.count(len(in_flight.undeleted), "message")
+            output.say(f"{undeleted} could not be deleted, so a second run would repeat them.", stderr=True)
     if in_flight.error:
         raise in_flight.error

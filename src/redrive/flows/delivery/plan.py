@@ -88,7 +88,7 @@ class Planner:
         plan = self.plan
         for _ in range(_LOADS_PER_PLAN):
             found = self._candidates(room)
-            due = [each for each in found.repeats if each.letter.due <= self.now]
+            due = [each for each in self._repeats(found) if each.letter.due <= self.now]
             # If one of these fails again, the fault is known to be its own.
             telling = [each for each in due if each.letter.tried_at < plan.pacer.pace.succeeded_at]
             self._take(due if plan.pacer.breaker_open else telling, self._room_for_repeats(room))
@@ -113,6 +113,26 @@ class Planner:
         if source.has_groups:
             return candidates.in_groups(source, pacer, room, random, self._learn_group)
         return candidates.without_groups(source, pacer, room, random)
+
+    def _repeats(self, found: candidates.Candidates) -> Sequence[LoadedLetter]:
+        """If failing FIFO heads took turns as the canary, none would reach its probe for a long time."""
+        step = self.plan.pacer.pace.backoff_step
+        if not step or not (self._was_well or step <= self.policy.target_config.retry.max_attempts):
+            return found.repeats
+        heads = (group[0].letter for group in found.groups if len(group) > 1)
+        to_go = {head.id: self._failures_before_probe(head) for head in heads}
+        return sorted(found.repeats, key=lambda each: to_go.get(each.letter.id, math.inf))
+
+    @property
+    def _was_well(self) -> bool:
+        return self.now - self.plan.pacer.pace.succeeded_at < _RECENT_SUCCESS
+
+    def _failures_before_probe(self, head: Letter) -> int:
+        """Zero if the letters after it are tried should it fail once more."""
+        failures, limit = head.failed_sends + 1, self.policy.target_config.retry.max_attempts
+        if self.source.by_operator:
+            limit = min(limit, _FAILURES_BEFORE_PROBE_IN_A_JOB)
+        return limit - failures if failures <= limit else -failures % _PROBE_EVERY
 
     def _learn_group(self, loaded: LoadedLetter) -> bool:
         if loaded.group is None or loaded.letter.id in self._prepared:
@@ -158,14 +178,16 @@ class Planner:
         """With no other group to compare it with, only the next letter can show that a head is poison."""
         plan, head = self.plan, self.plan.to_send[0].letter
         group = next((each for each in groups if each[0].letter.id == head.id), ())
-        failures, limit = head.failed_sends + 1, self.policy.target_config.retry.max_attempts
-        if self.source.by_operator:
-            limit = min(limit, _FAILURES_BEFORE_PROBE_IN_A_JOB)
-        if failures != limit and not (failures > limit and failures % _PROBE_EVERY == 0):
+        if self._failures_before_probe(head):
+            # It may have passed its turn in a round with other letters, and has backed off since.
+            is_overdue = head.failed_sends >= self.policy.target_config.retry.max_attempts
+            if is_overdue and head.attempts > 1 and self._was_well:
+                self._take(group, 2)
+                plan.failing_head = head.id
             return
         # The next may be poison too. But in an outage each probe is a call to a sick target.
-        was_well = self.now - plan.pacer.pace.succeeded_at < _RECENT_SUCCESS
-        probes = MOST_PROBES if was_well else min(MOST_PROBES, max(1, failures // _PROBE_EVERY))
+        so_far = max(1, (head.failed_sends + 1) // _PROBE_EVERY)
+        probes = MOST_PROBES if self._was_well else min(MOST_PROBES, so_far)
         self._take(group, 1 + probes)
         plan.failing_head = head.id
 
@@ -213,6 +235,8 @@ class Planner:
             raise Unsendable(parsed.undeliverable)
         self._check_residency(letter, self.source.to or letter.target)
         request = self.target_client.build_request(letter.token, parsed, self.source.to)
+        if request.target == letter.queue:
+            raise Unsendable("its route leads back into the DLQ that it came from")
         if request.target != letter.target:
             self._check_residency(letter, request.target)  # A subscriber may be in another region.
         return request

@@ -15,10 +15,10 @@ class DrainCounts:
     delivered: int = 0  # By this process.
     handed_over: int = 0  # To a function that cannot be waited for, so with an unknown outcome.
     delivered_by_workers: int = 0
-    undeleted_by_workers: int = 0  # Delivered by them, and still in the queue.
     set_aside: int = 0
     left: ByTargetAndReason = field(default_factory=Counter)  # Not selected.
-    failed: ByTargetAndReason = field(default_factory=Counter)  # Selected, and not delivered.
+    failed: ByTargetAndReason = field(default_factory=Counter)  # Selected, and still in the queue.
+    failed_and_set_aside: ByTargetAndReason = field(default_factory=Counter)  # Also counted in `set_aside`.
     unseen: int = 0  # Counted by SQS, and never handed to us.
     target_problems: dict[str, str] = field(default_factory=dict)  # What holds each target up, if anything.
 
@@ -28,5 +28,5 @@ class DrainCounts:
 
     @property
     def is_complete(self) -> bool:
-        """Whether every selected letter is known to have left the queue."""
-        return not (self.failed or self.unseen or self.undeleted_by_workers)
+        """Whether every selected letter is known to have been delivered."""
+        return not (self.failed or self.failed_and_set_aside or self.unseen)

@@ -1,25 +1,27 @@
 """Keeps hidden the messages that have been received from a DLQ and not yet deleted."""
 
-import threading
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Protocol, TypeVar
 
 from redrive.core.errors import RedriveError
 from redrive.core.letters.message import Message
+from redrive.flows.drain.threads import Threads
 from redrive.flows.ports import Clock
 
 T = TypeVar("T")
 
 BATCH = 10
 VISIBILITY = 30  # Short, so that after a kill the next run soon sees them again.
-LONGEST_WHILE_SENDING = 60
+# Long enough for SQS's counts to catch up, and for what a killed run was hiding to come back.
+WAIT_FOR_UNSEEN = 70
 
+_LONGEST_WHILE_SENDING = 60
 _LONGEST_WHILE_LEFT = 900
 _EXTEND_WITHIN = 12  # Seconds before a message would become visible.
-_EXTENSION_TRIES = 3  # A second apart, and so all made while it is still hidden.
+_EXTENSION_TRIES = 5  # A second apart, and so all made while it is still hidden.
 _DELETED_IDS_KEPT = 10_000
 
 
@@ -34,11 +36,25 @@ class QueueCounts(NamedTuple):
         return self.visible + self.hidden
 
 
+class QueueTime(NamedTuple):
+    """What is known of the queue's clock, which stamps its messages."""
+
+    ahead: float  # Of ours, in seconds, at the least. It is negative if ours is ahead.
+    opened_at: float  # When the queue was opened, by its own clock.
+
+    @classmethod
+    def from_reply(cls, date: float | None, now: float) -> "QueueTime":
+        """`date` is a reply's Date header, which is rounded down to a second."""
+        if date is None:
+            return cls(0, now)
+        return cls(date - now, now if date <= now < date + 1 else date + 1)
+
+
 class DlqClient(Protocol):
     """The calls that peek and drain make on their queue."""
 
     arn: str
-    clock_ahead: float  # By how many seconds its clock, which stamps the messages, is ahead of ours.
+    time: QueueTime
 
     def counts(self) -> QueueCounts:
         """Approximate, and up to a minute behind."""
@@ -69,7 +85,7 @@ class _HiddenMessage:
         seconds = 2 * VISIBILITY
         while seconds <= 2 * (now - self.received_at):
             seconds *= 2
-        return min(seconds, _LONGEST_WHILE_LEFT if self.is_left else LONGEST_WHILE_SENDING)
+        return min(seconds, _LONGEST_WHILE_LEFT if self.is_left else _LONGEST_WHILE_SENDING)
 
 
 class InFlightMessages:
@@ -79,19 +95,20 @@ class InFlightMessages:
     each further letter could be sent a second time.
     """
 
-    def __init__(self, dlq: DlqClient, clock: Clock) -> None:
-        self.dlq = dlq
+    def __init__(self, dlq: DlqClient, clock: Clock, threads: Threads) -> None:
+        self.dlq, self.threads = dlq, threads
+        self.clock = Clock(lambda: clock.now() + dlq.time.ahead, clock.sleep)  # The queue's.
         self._now = clock.now
-        self._lock = threading.Lock()
+        self._lock = threads.condition()
         self._hidden: dict[str, _HiddenMessage] = {}
         self._deleted_ids: OrderedDict[str, None] = OrderedDict()
-        self._handles_to_delete: list[str] = []
-        self._pool = ThreadPoolExecutor(32, thread_name_prefix="in-flight")
-        self._calls_under_way: set[Future[None]] = set()
+        self._to_delete: list[tuple[str, str]] = []  # Ids and handles.
+        self._pool = threads.pool(32)
+        self._calls_under_way = 0
         self._scanned_at = 0.0
         self._has_tried_a_delete = False
         self.received = 0
-        self.deleting = 0  # Messages that are done with, and not yet known to be deleted.
+        self.undeleted: set[str] = set()  # The ids of those that are done with, until SQS has deleted them.
         self.error: BaseException | None = None
 
     def __len__(self) -> int:
@@ -107,9 +124,9 @@ class InFlightMessages:
         with self._lock:
             # SQS may hand a message out twice, and then only the later handle deletes it.
             for message, handle in received:
-                if message.id in self._deleted_ids:
-                    self._handles_to_delete.append(handle)
-                    self.deleting += 1
+                if message.id in self._deleted_ids or message.id in self.undeleted:
+                    self._to_delete.append((message.id, handle))
+                    self.undeleted.add(message.id)
                 elif hidden := self._hidden.get(message.id):
                     hidden.handle = handle
                     hidden.extend_at = extend_at
@@ -123,11 +140,23 @@ class InFlightMessages:
         """It stays hidden to the end, or it would be received again and again."""
         self._hidden[message_id].is_left = True
 
+    def release(self, message_ids: Sequence[str]) -> None:
+        """Make them visible, so that they are received again as new. Failing that, their timeouts end."""
+        with self._lock:
+            handles = [self._hidden.pop(message_id).handle for message_id in message_ids]
+        for batch in _batches(handles):
+            self._in_background(partial(self._make_visible, batch))
+
+    def delete_when_received(self, message_ids: Iterable[str]) -> None:
+        """Another process has delivered these, and could not delete them."""
+        with self._lock:
+            self.undeleted.update(each for each in message_ids if each not in self._hidden)
+
     def delete(self, message_ids: Sequence[str]) -> None:
         with self._lock:
-            self.deleting += len(message_ids)
+            self.undeleted.update(message_ids)
             for message_id in message_ids:
-                self._handles_to_delete.append(self._hidden.pop(message_id).handle)
+                self._to_delete.append((message_id, self._hidden.pop(message_id).handle))
                 self._deleted_ids[message_id] = None
             while len(self._deleted_ids) > _DELETED_IDS_KEPT:
                 self._deleted_ids.popitem(last=False)
@@ -153,7 +182,7 @@ class InFlightMessages:
                     by_timeout[seconds].append(hidden)
         for seconds, messages in by_timeout.items():
             for batch in _batches(messages):
-                self._track(self._pool.submit(self._extend, batch, seconds))
+                self._in_background(partial(self._extend, batch, seconds))
 
     def close(self) -> int:
         """Finish the deletes, and make all else visible. Returns how many stay hidden for a while."""
@@ -198,29 +227,40 @@ class InFlightMessages:
 
     def _start_deletes(self, *, full_batches_only: bool) -> None:
         with self._lock:
-            count = len(self._handles_to_delete)
+            count = len(self._to_delete)
             if full_batches_only:
                 count -= count % BATCH
-            handles = self._handles_to_delete[:count]
-            del self._handles_to_delete[:count]
-        for batch in _batches(handles):
-            self._track(self._pool.submit(self._delete, batch))
+            messages = self._to_delete[:count]
+            del self._to_delete[:count]
+        for batch in _batches(messages):
+            self._in_background(partial(self._delete, batch))
 
-    def _delete(self, handles: Sequence[str]) -> None:
+    def _delete(self, messages: Sequence[tuple[str, str]]) -> None:
         try:
-            self.dlq.delete(handles)
+            self.dlq.delete([handle for _, handle in messages])
         except Exception as error:
             self.error = self.error or error
             return
         with self._lock:
-            self.deleting -= len(handles)
+            self.undeleted.difference_update(message_id for message_id, _ in messages)
 
-    def _track(self, call: Future[None]) -> None:
-        self._calls_under_way.add(call)
-        call.add_done_callback(self._calls_under_way.discard)
+    def _in_background(self, call: Callable[[], object]) -> None:
+        def run() -> None:
+            try:
+                call()
+            finally:
+                with self._lock:
+                    self._calls_under_way -= 1
+                    self._lock.notify_all()
+
+        with self._lock:
+            self._calls_under_way += 1
+        self._pool.submit(run)
 
     def _wait_for_calls(self) -> None:
-        wait(list(self._calls_under_way))
+        with self._lock:
+            while self._calls_under_way:
+                self._lock.wait()
 
 
 def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:

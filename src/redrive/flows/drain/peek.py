@@ -3,7 +3,6 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from redrive.core.delivery.request import Refused
@@ -18,6 +17,7 @@ from redrive.flows.ports import TargetClient
 
 _MOST_CALLS_AT_ONCE = 20
 _MAX_BYTES = 128 << 20
+_MOST_EMPTY_ROUNDS = 5  # In a row, a second each. The counts lag, so they may be wrong for a minute.
 
 
 class SampleGroup(NamedTuple):
@@ -38,12 +38,14 @@ class SampleGroup(NamedTuple):
 def sample(in_flight: InFlightMessages, most: int) -> list[Message]:
     """About `most` messages, which stay hidden until `in_flight` is closed."""
     messages: list[Message] = []
-    size, calls = 0, 1
-    with ThreadPoolExecutor(_MOST_CALLS_AT_ONCE) as pool:
+    size, calls, empty_rounds = 0, 1, 0
+    with in_flight.threads.pool(_MOST_CALLS_AT_ONCE) as pool:
         while (wanted := most - len(messages)) > 0 and size < _MAX_BYTES:
             calls_needed = math.ceil(wanted / BATCH)
             replies = list(pool.map(lambda _: in_flight.receive(), range(min(calls, calls_needed))))
-            if not (new := [message for reply in replies for message in reply or ()]):
+            new = [message for reply in replies for message in reply or ()]
+            empty_rounds = 0 if new else empty_rounds + 1
+            if empty_rounds and (empty_rounds == _MOST_EMPTY_ROUNDS or not _counts_say_more(in_flight)):
                 break
             messages += new
             size += sum(len(message.body) for message in new)
@@ -51,6 +53,12 @@ def sample(in_flight: InFlightMessages, most: int) -> list[Message]:
             calls = 1 if nearly_empty else min(_MOST_CALLS_AT_ONCE, calls * 4)
             in_flight.keep_hidden()
     return messages
+
+
+def _counts_say_more(in_flight: InFlightMessages) -> bool:
+    """A long poll can be empty while messages remain."""
+    counts = in_flight.dlq.counts()
+    return counts.visible > 0 and counts.total > len(in_flight)
 
 
 def groups(

@@ -4,40 +4,46 @@ a message is deleted only after its target has accepted it, or after it is safel
 import math
 import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from redrive.core.letters.enums import State
 from redrive.core.letters.letter import Letter
 from redrive.core.letters.message import Message
 from redrive.flows.delivery.source import LoadedLetter
 from redrive.flows.drain.counts import ByTargetAndReason, DrainCounts
-from redrive.flows.drain.in_flight import BATCH, LONGEST_WHILE_SENDING, InFlightMessages
+from redrive.flows.drain.in_flight import BATCH, WAIT_FOR_UNSEEN, InFlightMessages
+from redrive.flows.drain.pending import Pending
 from redrive.flows.drain.plan import DrainDecision, DrainPlan
+from redrive.flows.drain.received_letters import Deferred
 from redrive.flows.drain.target_sender import TargetSender
-from redrive.flows.ports import Clock, TargetClient
+from redrive.flows.ports import TargetClient
+
+ARRIVED_LATER = "it arrived after the drain began"
 
 _RECEIVER_THREADS = 32
-_MAX_PENDING_LETTERS = 1200
-_MAX_PENDING_BYTES = 48 << 20
 _DELIVERIES_TO_PROVE_HEALTH = 30
+_EMPTY_REPLIES = 3  # In a row, before the queue may have nothing new. One can be empty while messages remain.
 _TICK = 0.05
-_CLOCK_SKEW = 5.0
-# Long enough for SQS's counts to catch up, and for what a killed run was hiding to come back.
-_WAIT_FOR_UNSEEN = LONGEST_WHILE_SENDING + 10
 
 
 class SetAside(Protocol):
-    """A place outside the DLQ for the messages that a drain does not select."""
+    """A place outside the DLQ for the messages that a drain does not deliver."""
 
     def store(self, messages: Sequence[Message]) -> Sequence[Message]:
         """Returns those that are now safe to delete."""
 
 
-class Drain:
-    """One process's drain of one DLQ. Receiver threads pass letters to a TargetSender for each target.
+class _Undelivered(NamedTuple):
+    """A letter that this drain will not send, or not again."""
 
-    A letter is pending from when it is passed to a sender until it is delivered or given up.
-    """
+    message: Message
+    target: str
+    reason: str
+    selected: bool
+
+
+class Drain:
+    """One process's drain of one DLQ. Receiver threads pass letters to a TargetSender for each target."""
 
     def __init__(
         self,
@@ -48,34 +54,36 @@ class Drain:
         set_aside: SetAside | None = None,
         give_up_after: float = 600,
         full_speed_only: bool = False,
-        clock: Clock | None = None,
+        pending: Pending | None = None,
     ) -> None:
-        """With `full_speed_only` it stops once a receive finds nothing, or anything limits a target."""
-        self._in_flight = in_flight
-        self._plan = plan
+        """With `full_speed_only` it stops once the queue has nothing new, or anything limits a target."""
+        self.in_flight, self.plan = in_flight, plan
+        self.give_up_after, self.full_speed_only = give_up_after, full_speed_only
         self._target_clients = target_clients
         self._set_aside = set_aside
-        self._give_up_after = give_up_after
-        self._full_speed_only = full_speed_only
-        self._clock = clock or Clock()
+        self._clock = in_flight.clock
         self._limit = plan.selectors.limit or math.inf
 
-        self.stop = threading.Event()
-        self.began = self._clock.now() + in_flight.dlq.clock_ahead  # By the queue's clock.
+        self.stop = in_flight.threads.event()
+        self.began = in_flight.dlq.time.opened_at
         self.healthy_targets: Collection[str] = ()  # As another process has found them.
+        self.has_workers = False  # Other processes may hold messages.
+        # The letters that a process has sent in vain, by message id. Each has a reason if that is final.
+        self.failed_elsewhere: dict[str, str] = {}
+        self._parked_after_a_send: dict[str, str] = {}
 
-        self._changed = threading.Condition()  # Guards all below.
+        self._changed = in_flight.threads.condition()  # Guards all below.
         self.counts = DrainCounts()
         self._senders: dict[str, TargetSender] = {}
         self._threads: list[threading.Thread] = []
         self._errors: list[BaseException] = []
-        self._pending_letters = 0
-        self._pending_bytes = 0
-        self._largest_letter = 0
+        self._pending = pending or Pending()
+        self._unfinished = 0  # Letters that are taken, and neither delivered nor given up.
+        self._recalled: set[str] = set()
+        self._distributed = 0
         self._receives_under_way = 0
-        self._last_receive_was_empty = False
+        self._empty_replies = 0
         self._last_progress_at = self._clock.now()
-        self._last_delivered_by_workers = 0
 
     @property
     def targets_at_full_speed(self) -> list[str]:
@@ -85,10 +93,18 @@ class Drain:
             return []
         return [] if any(sender.is_limited for sender in senders.values()) else list(senders)
 
+    @property
+    def failed_here(self) -> dict[str, str]:
+        """Once it has run: the `failed_elsewhere` of the process that gets its messages next."""
+        retrying = (letter.content for sender in self._senders.values() for letter in sender.retrying)
+        return {content.message.id: "" for content in retrying if content} | self._parked_after_a_send
+
     def run(self, already_received: Sequence[Message], on_progress: Callable[[DrainCounts], None]) -> None:
         """`on_progress` is called many times a second."""
-        if self._in_flight.error:
-            raise self._in_flight.error  # What was received may no longer be ours alone.
+        if self.in_flight.error:
+            raise self.in_flight.error  # What was received may no longer be ours alone.
+        # A letter that comes back must be stamped later than `began`, however soon it does.
+        self._clock.sleep(min(1, max(0, self.began - self._clock.now())))
         try:
             self._distribute(already_received)
             for _ in range(_RECEIVER_THREADS):
@@ -98,38 +114,115 @@ class Drain:
             self._stop_threads()
         if self._errors:
             raise self._errors[0]
-        if self._in_flight.error:
-            raise self._in_flight.error
+        if self.in_flight.error:
+            raise self.in_flight.error
+
+    # What its senders ask of it. `SenderOwner` explains each.
+
+    @property
+    def may_send(self) -> bool:
+        return not (self.stop.is_set() or self.in_flight.error)
+
+    @property
+    def sets_aside(self) -> bool:
+        return self._set_aside is not None
+
+    @property
+    def has_received_all(self) -> bool:
+        has_nothing_new = self._empty_replies >= _EMPTY_REPLIES or self.counts.taken >= self._limit
+        return has_nothing_new and not self.has_workers
+
+    @property
+    def is_crowded(self) -> bool:
+        return self._pending.is_crowded
+
+    @property
+    def share(self) -> int:
+        return self._pending.share(len(self._senders))
+
+    def record(self, letters: Iterable[Letter]) -> None:
+        if not (letters := list(letters)):
+            return
+        delivered, undelivered, handed_over = [], [], 0
+        for letter in letters:
+            assert letter.content
+            message = letter.content.message
+            if letter.state is State.DELIVERED:
+                delivered.append(message.id)
+                handed_over += bool(letter.handed_over_as)
+            else:
+                undelivered.append(_Undelivered(message, letter.target, letter.reason, selected=True))
+                if self.full_speed_only and letter.tried_at and not letter.is_refused:
+                    self._parked_after_a_send[message.id] = letter.reason
+        self.in_flight.delete(delivered)
+        with self._changed:
+            self.counts.delivered += len(delivered) - handed_over
+            self.counts.handed_over += handed_over
+        self._set_aside_or_leave(undelivered)
+        with self._changed:
+            self._unfinished -= len(letters)
+            self._last_progress_at = self._clock.now()
+            for letter in letters:
+                self._pending.remove(letter.size)
+            self._changed.notify(len(letters) // BATCH + 1)
+
+    def defer(self, letter: Letter) -> None:
+        with self._changed:
+            self._pending.remove(letter.size)
+
+    def recall(self, letters: Sequence[Deferred]) -> None:
+        message_ids = [each.message_id for each in letters]
+        with self._changed:
+            self._recalled.update(message_ids)
+        self.in_flight.release(message_ids)
+
+    def forget(self, letter: Deferred) -> bool:
+        with self._changed:
+            if letter.message_id not in self._recalled:
+                return False
+            self._recalled.remove(letter.message_id)
+            self._unfinished -= 1
+            self.counts.taken -= 1
+            self.counts.received -= 1
+            return True
+
+    def leave_deferred(self, letters: Sequence[Deferred]) -> None:
+        with self._changed:
+            self._unfinished -= len(letters)
+            for each in letters:
+                self._leave(each.message_id, self.counts.failed, each.letter.target, each.letter.reason)
 
     def _wait_until_done(self, on_progress: Callable[[DrainCounts], None]) -> None:
         checked_at = 0.0
-        while not (self._in_flight.error or self.stop.wait(_TICK)):
-            self._in_flight.keep_hidden()
+        while not (self.in_flight.error or self.stop.wait(_TICK)):
+            self.in_flight.keep_hidden()
             self.counts.target_problems = {
                 target: sender.problem for target, sender in list(self._senders.items()) if sender.problem
             }
             on_progress(self.counts)
-            if self._pending_letters:
+            with self._changed:
+                if self.has_workers:
+                    # What they release when they end has yet to be looked for.
+                    self._last_progress_at = self._clock.now()
+                if self._has_room_to_receive():
+                    self._changed.notify()
+            if self._unfinished or not self.has_received_all:
                 continue
             if self.counts.taken >= self._limit:
                 return
-            if self._last_receive_was_empty and self._clock.now() > checked_at + 1:
+            if self._clock.now() > checked_at + 1:
                 checked_at = self._clock.now()
-                if self._full_speed_only or self._queue_is_empty():
+                if self.full_speed_only or self._queue_is_empty():
                     return
 
     def _queue_is_empty(self) -> bool:
         # Near its limit of messages in flight, SQS answers as if it were empty. Its counts do not.
-        unseen = max(0, self._in_flight.dlq.counts().total - len(self._in_flight))
+        counted = self.in_flight.dlq.counts().total
         with self._changed:
-            some_not_distributed = self._in_flight.received > self.counts.received
-            if self._pending_letters or some_not_distributed:
+            if self._unfinished or self.in_flight.received > self._distributed:
                 return False
-        if self.counts.delivered_by_workers != self._last_delivered_by_workers:
-            self._last_delivered_by_workers = self.counts.delivered_by_workers
-            self._last_progress_at = self._clock.now()
-        self.counts.unseen = unseen
-        return not unseen or self._clock.now() > self._last_progress_at + _WAIT_FOR_UNSEEN
+            self.counts.unseen = max(0, counted - len(self.in_flight))
+        return not self.counts.unseen or self._clock.now() > self._last_progress_at + WAIT_FOR_UNSEEN
 
     def _start_thread(self, work: Callable[[], None]) -> None:
         """When any thread ends, for whatever reason, the drain stops."""
@@ -141,9 +234,7 @@ class Drain:
                 self._errors.append(error)
             self.stop.set()
 
-        thread = threading.Thread(target=run, daemon=True)
-        thread.start()
-        self._threads.append(thread)
+        self._threads.append(self.in_flight.threads.start(run))
 
     def _stop_threads(self) -> None:
         self.stop.set()
@@ -153,114 +244,101 @@ class Drain:
             for sender in list(self._senders.values()):
                 sender.wake()
             thread.join(_TICK)
-            self._in_flight.keep_hidden()
+            self.in_flight.keep_hidden()
 
     def _receive_until_stopped(self) -> None:
         while True:
             with self._changed:
                 while not (self.stop.is_set() or self._has_room_to_receive()):
-                    self._changed.wait(0.25)
+                    self._changed.wait()
                 if self.stop.is_set():
                     return
                 self._receives_under_way += 1
-            messages = self._in_flight.receive()
-            self._distribute(messages or ())
+                if self._has_room_to_receive():
+                    self._changed.notify()
+            self._distribute(self.in_flight.receive() or ())
             with self._changed:
                 self._receives_under_way -= 1
-                self._last_receive_was_empty = messages is None
 
     def _has_room_to_receive(self) -> bool:
-        if self._last_receive_was_empty and self._receives_under_way:
-            return False  # One thread is enough to poll an empty queue.
         expected = self._receives_under_way * BATCH
-        return (
-            self.counts.taken + expected < self._limit
-            and self._pending_letters + self._in_flight.deleting + expected < _MAX_PENDING_LETTERS
-            and self._pending_bytes + expected * self._largest_letter < _MAX_PENDING_BYTES
-        )
+        if expected < len(self._recalled):
+            return True  # Their senders have kept room for them.
+        if self._empty_replies >= _EMPTY_REPLIES and self._receives_under_way:
+            return False  # One thread is enough to poll an empty queue.
+        under_limit = self.counts.taken + expected < self._limit
+        return under_limit and self._pending.has_room(expected, len(self.in_flight.undeleted))
 
     def _distribute(self, messages: Sequence[Message]) -> None:
         """Pass each message to its target's sender, set it aside, or leave it in the queue."""
-        if not messages:
-            return
         now, counts = self._clock.now(), self.counts
-        decisions = [self._plan.decide(message, now) for message in messages]
-        to_set_aside: list[tuple[Message, str]] = []
+        decisions = [self.plan.decide(message, now) for message in messages]
+        undelivered: list[_Undelivered] = []
         with self._changed:
-            counts.received += len(messages)
-            counts.unseen = 0
-            self._last_progress_at = now
+            self._empty_replies += 1
             for message, decision in zip(messages, decisions, strict=True):
                 target = decision.letter.target
-                if message.sent_at and decision.letter.sent > self.began + _CLOCK_SKEW:
+                if message.id in self._recalled:
+                    self._recalled.remove(message.id)
+                    self._pass_to_sender(LoadedLetter(decision.letter, decision.parsed))
+                    continue
+                counts.received += 1
+                if message.sent_at and message.sent_at > self.began:
                     # Or letters that fail again and come back would be sent round for ever.
-                    self._leave(message.id, counts.left, target, "it arrived after the drain began")
-                elif not decision.selected and self._set_aside:
-                    to_set_aside.append((message, target))
-                elif not decision.selected:
-                    self._leave(message.id, counts.left, target, decision.reason)
-                elif counts.taken >= self._limit:
-                    self._in_flight.leave(message.id)
-                elif decision.reason:
-                    self._leave(message.id, counts.failed, target, decision.reason)
+                    self._leave(message.id, counts.left, target, ARRIVED_LATER)
+                    continue
+                counts.unseen, self._empty_replies, self._last_progress_at = 0, 0, now
+                if decision.selected and counts.taken >= self._limit:
+                    self.in_flight.leave(message.id)
+                elif reason := decision.reason or self.failed_elsewhere.get(message.id):
+                    undelivered.append(_Undelivered(message, target, reason, decision.selected))
                 else:
-                    self._take(decision)
-        if self._set_aside and to_set_aside:
-            self._move_to(self._set_aside, to_set_aside)
-
-    def _take(self, decision: DrainDecision) -> None:
-        letter = decision.letter
-        self.counts.taken += 1
-        self._pending_letters += 1
-        self._pending_bytes += letter.size
-        self._largest_letter = max(self._largest_letter, letter.size)
-        self._sender_for(self._plan.to or letter.target).add(LoadedLetter(letter, decision.parsed))
-
-    def _move_to(self, set_aside: SetAside, messages_and_targets: Sequence[tuple[Message, str]]) -> None:
-        stored = {message.id for message in set_aside.store([message for message, _ in messages_and_targets])}
-        self._in_flight.delete(list(stored))
+                    self._take(decision, has_failed=message.id in self.failed_elsewhere)
+        self._set_aside_or_leave(undelivered)
         with self._changed:
-            self.counts.set_aside += len(stored)
-            for message, target in messages_and_targets:
-                if message.id not in stored:
-                    self._leave(message.id, self.counts.failed, target, "it could not be parked")
+            self._distributed += len(messages)
 
-    def _leave(self, message_id: str, counter: ByTargetAndReason, target: str, reason: str) -> None:
-        counter[target, reason] += 1
-        self._in_flight.leave(message_id)
+    def _take(self, decision: DrainDecision, *, has_failed: bool) -> None:
+        letter = decision.letter
+        if has_failed:
+            # As untried letters, a worker's poison would come all at once and pass for an outage.
+            letter = letter._replace(tried_at=self._clock.now(), failed_sends=1)
+        self.counts.taken += 1
+        self._unfinished += 1
+        self._pass_to_sender(LoadedLetter(letter, decision.parsed))
 
-    def _sender_for(self, target: str) -> TargetSender:
+    def _pass_to_sender(self, loaded: LoadedLetter) -> None:
+        self._pending.add(loaded.letter.size)
+        target = self.plan.to or loaded.letter.target
         if target not in self._senders:
             sender = self._senders[target] = TargetSender(
                 target,
-                self._plan,
+                self,
                 self._clock,
-                self.stop,
-                give_up_after=self._give_up_after,
-                full_speed_only=self._full_speed_only,
+                self.in_flight.threads,
                 known_healthy=target in self.healthy_targets,
             )
-            self._start_thread(lambda: sender.run(self._target_clients(target), self._may_send, self._record))
-        return self._senders[target]
+            self._start_thread(lambda: sender.run(self._target_clients(target)))
+        self._senders[target].add(loaded)
 
-    def _may_send(self) -> bool:
-        return not (self.stop.is_set() or self._in_flight.error)
-
-    def _record(self, no_longer_pending: Iterable[Letter]) -> None:
-        """Delete the messages of the letters that were delivered, and leave the others in the queue."""
-        delivered, handed_over = [], 0
+    def _set_aside_or_leave(self, letters: Sequence[_Undelivered]) -> None:
+        if not letters:
+            return
+        counts = self.counts
+        stored = self._set_aside.store([each.message for each in letters]) if self._set_aside else ()
+        stored_ids = {message.id for message in stored}
+        self.in_flight.delete([message.id for message in stored])
         with self._changed:
-            for letter in no_longer_pending:
-                assert letter.content
-                self._pending_letters -= 1
-                self._pending_bytes -= letter.size
-                if letter.state is State.DELIVERED:
-                    delivered.append(letter.content.message.id)
-                    if letter.handed_over_as:
-                        handed_over += 1
+            counts.set_aside += len(stored_ids)
+            for message, target, reason, selected in letters:
+                if message.id in stored_ids:
+                    if selected:
+                        counts.failed_and_set_aside[target, reason] += 1
+                elif self._set_aside:
+                    self._leave(message.id, counts.failed, target, "it could not be parked")
                 else:
-                    self._leave(letter.content.message.id, self.counts.failed, letter.target, letter.reason)
-            self.counts.delivered += len(delivered) - handed_over
-            self.counts.handed_over += handed_over
-            self._changed.notify(len(delivered) // BATCH + 1)
-        self._in_flight.delete(delivered)
+                    self._leave(message.id, counts.failed if selected else counts.left, target, reason)
+
+    def _leave(self, message_id: str, counter: ByTargetAndReason, target: str, reason: str) -> None:
+        counter[target, reason] += 1
+        self.in_flight.leave(message_id)

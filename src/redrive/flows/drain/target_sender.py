@@ -1,134 +1,175 @@
 """Sends the letters that a drain has taken for one target."""
 
-import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 from redrive.core.delivery.pacing import Pacer, PacerState
-from redrive.core.letters.change import Change
-from redrive.core.letters.enums import State
-from redrive.core.letters.failure import Failure
 from redrive.core.letters.letter import Letter
 from redrive.core.util import units
 from redrive.flows.delivery.send import RoundRunner
-from redrive.flows.delivery.source import LetterSource, LoadedLetter
+from redrive.flows.delivery.source import LoadedLetter
+from redrive.flows.drain.in_flight import WAIT_FOR_UNSEEN
 from redrive.flows.drain.plan import DrainPlan
+from redrive.flows.drain.received_letters import Deferrals, Deferred, ReceivedLetters
+from redrive.flows.drain.threads import Threads
 from redrive.flows.ports import Clock, TargetClient
 
 _LONGEST_WAIT = 1.0
+_STEPS_BEFORE_DEFERRING = 3  # Of backoff. A shorter failure is not worth receiving letters twice for.
+_PATIENCE_WITH_POISON = 60.0
 
 
-class ReceivedLetters(LetterSource):
-    """The source of one target's letters: the messages that have been received for it."""
+class SenderOwner(Deferrals, Protocol):
+    """The drain, as its senders see it."""
 
-    def __init__(self, drain_plan: DrainPlan) -> None:
-        super().__init__()
-        self.to = drain_plan.to
-        self.by_operator = drain_plan.overrides_route
-        self.arrivals: deque[LoadedLetter] = deque()  # Other threads add to it.
-        self.refusal: Failure | None = None
+    plan: DrainPlan
+    give_up_after: float
+    full_speed_only: bool
 
-    def load_more(self, wanted: int) -> bool:
-        new = [self.arrivals.popleft() for _ in range(min(wanted, len(self.arrivals)))]
-        self.loaded |= {each.letter.id: each for each in sorted(new, key=lambda each: each.letter.entry)}
-        return bool(new)
+    @property
+    def may_send(self) -> bool: ...
 
-    def note_refusal(self, refusal: Failure) -> None:
-        self.refusal = refusal
+    @property
+    def sets_aside(self) -> bool: ...
+
+    @property
+    def has_received_all(self) -> bool:
+        """No new letter is coming, and no other process is at work."""
+
+    @property
+    def is_crowded(self) -> bool:
+        """So many letters are pending that few more can be received."""
+
+    @property
+    def share(self) -> int:
+        """How many stuck letters a sender may keep in memory."""
+
+    def record(self, letters: Iterable[Letter]) -> None:
+        """They are delivered, or will not be tried again."""
+
+    def leave_deferred(self, letters: Sequence[Deferred]) -> None:
+        """They will not be tried again."""
 
 
 class TargetSender:
     """The loop that sends one target's letters, round by round. A drain runs each in a thread of its own."""
 
     def __init__(
-        self,
-        target: str,
-        drain_plan: DrainPlan,
-        clock: Clock,
-        stop: threading.Event,
-        *,
-        give_up_after: float,
-        full_speed_only: bool,
-        known_healthy: bool,
+        self, target: str, owner: SenderOwner, clock: Clock, threads: Threads, *, known_healthy: bool
     ) -> None:
-        self._target = target
-        self._clock = clock
-        self._stop = stop
-        self._give_up_after = give_up_after
-        self._full_speed_only = full_speed_only
-        self._source = ReceivedLetters(drain_plan)
-        self._woken = threading.Event()
+        self._target, self._owner, self._clock = target, owner, clock
+        self._arrivals: deque[LoadedLetter] = deque()
+        self._woken = threads.event()
+        self._failing_since = 0.0  # While the breaker is open.
+        self._failed_at = 0.0
         self._gave_up_because = ""
         self.is_limited = False  # A rate, a FIFO group or the target's health keeps it from full speed.
         self.problem = ""  # What holds the target up, if anything does.
+        self.retrying: list[Letter] = []  # Those that had failed, and were still pending when it ended.
 
-        self._policy = drain_plan.policy_for(target)
+        self._policy = owner.plan.policy_for(target)
         self._target_config, random = self._policy.target_config, self._policy.random
         self._pacer = Pacer(
             PacerState(), self._target_config.retry, self._target_config.rate, random, proven=known_healthy
         )
 
     def add(self, letter: LoadedLetter) -> None:
-        self._source.arrivals.append(letter)
+        self._arrivals.append(letter)
         self.wake()
 
     def wake(self) -> None:
         if not self._woken.is_set():  # Asking takes no lock, and this is called for every letter.
             self._woken.set()
 
-    def run(
-        self,
-        target_client: TargetClient,
-        may_send: Callable[[], bool],
-        record: Callable[[Iterable[Letter]], None],
-    ) -> None:
-        """`record` is given the letters that are delivered, or that will not be tried again."""
+    def run(self, target_client: TargetClient) -> None:
+        owner = self._owner
+        source = ReceivedLetters(owner.plan, self._arrivals, owner, target_client)
         runner = RoundRunner(self._target, self._policy, target_client, self._pacer, self._clock, _no_log)
-        while may_send():
+        while owner.may_send:
             self._woken.clear()
-            if reason := self._reason_to_send_no_more(runner):
-                if self._full_speed_only:
-                    return
-                changes, wait = self._hold_all(reason), _LONGEST_WAIT
+            self._defer_and_recall(source)
+            if reason := self._reason_to_give_up(runner, source):
+                if owner.full_speed_only:
+                    break
+                owner.leave_deferred(source.give_up(reason, needs_payloads=owner.sets_aside))
+                wait = _LONGEST_WAIT
             else:
-                round_plan = runner.plan(self._source)
-                has_fifo_group = any(planned.request.group for planned in round_plan.to_send)
-                has_max_backlog = bool(self._target_config.max_backlog)
-                hands_over = any(planned.request.outcome_unknown for planned in round_plan.to_send)
-                self.is_limited = self._pacer.is_limited or has_max_backlog or has_fifo_group or hands_over
-                if self.is_limited and self._full_speed_only:
-                    return
-                changes = round_plan.decided + runner.send(round_plan, self._source)
-                wait = round_plan.again_at - self._clock.now()
-                self.problem = round_plan.note or (runner.last_failure if self._pacer.breaker_open else "")
-            self._source.apply(changes)
-            record(change.after for change in changes if not change.stays_loaded)
-            if not changes:
+                wait = self._send_round(runner, source)
+            given_up, source.given_up = source.given_up, []
+            owner.record(given_up)
+            if owner.full_speed_only and (self.is_limited or self._has_only_repeats(source)):
+                break
+            if not given_up:
                 self._wait(wait)
+        self.retrying = [letter for letter in source.all_letters() if letter.failed_sends]
 
-    def _reason_to_send_no_more(self, runner: RoundRunner) -> str:
-        if not self._gave_up_because and self._has_failed_too_long():
-            span = units.span(self._give_up_after)
-            self._gave_up_because = f"the target failed for {span} ({runner.last_failure})"
-        if self._gave_up_because:
-            return self._gave_up_because
-        if refusal := self._source.refusal:
-            return f"the target refused us ({refusal.signature})"
-        return ""
+    def _send_round(self, runner: RoundRunner, source: ReceivedLetters) -> float:
+        """Returns how long to wait for the next."""
+        pacer, steps = self._pacer, self._pacer.pace.backoff_step
+        round_plan = runner.plan(source)
+        hands_over = any(planned.request.outcome_unknown for planned in round_plan.to_send)
+        has_to_wait = pacer.is_limited or bool(self._target_config.max_backlog)
+        self.is_limited = has_to_wait or hands_over or source.has_groups or source.has_deferred
+        if self.is_limited and self._owner.full_speed_only:
+            return 0
+        changes = round_plan.decided + runner.send(round_plan, source)
+        source.apply(changes)
+        self._owner.record(change.after for change in changes if not change.stays_loaded)
+        self.problem = round_plan.note or (runner.last_failure if pacer.breaker_open else "")
+        if not pacer.breaker_open:
+            self._failing_since = self._failed_at = 0
+        elif pacer.pace.backoff_step > steps:
+            self._note_failure()
+        return 0 if changes else round_plan.again_at - self._clock.now()
 
-    def _has_failed_too_long(self) -> bool:
-        failing_since = max(self._pacer.pace.failing_since, self._pacer.pace.succeeded_at)
-        return self._pacer.breaker_open and self._clock.now() > failing_since + self._give_up_after
+    def _note_failure(self) -> None:
+        pace, self._failed_at = self._pacer.pace, self._clock.now()
+        self._failing_since = self._failing_since or self._failed_at
+        # One last canary, since the target may have recovered during a long backoff.
+        pace.next_at = min(pace.next_at, self._failing_since + self._owner.give_up_after)
 
-    def _hold_all(self, reason: str) -> list[Change]:
-        self._source.load_more(len(self._source.arrivals))
-        return [Change(each.letter, each.letter.moved(State.HELD, reason, 0)) for each in self._source]
+    def _defer_and_recall(self, source: ReceivedLetters) -> None:
+        owner, now = self._owner, self._clock.now()
+        all_are_stuck = self._pacer.pace.backoff_step >= _STEPS_BEFORE_DEFERRING
+        # Canaries come from memory, which must not lean towards the last letters to be received.
+        if owner.is_crowded or (all_are_stuck and source.has_deferred):
+            source.defer_stuck(owner.share, all_are_stuck=all_are_stuck)
+        if source.has_deferred and owner.has_received_all:
+            source.forget_recalled_before(now - WAIT_FOR_UNSEEN)
+            source.recall(owner.share, now)
+
+    def _reason_to_give_up(self, runner: RoundRunner, source: ReceivedLetters) -> str:
+        """Why the letters that it has are not to be tried again, if they are not."""
+        failed_for, limit = self._failed_at - self._failing_since, self._owner.give_up_after
+        if not self._gave_up_because:
+            if source.refusal:
+                self._gave_up_because = f"the target refused us ({source.refusal.signature})"
+            elif failed_for >= min(limit, _PATIENCE_WITH_POISON) and self._has_only_poison(source):
+                self._failing_since = self._failed_at = 0
+                return f"it failed whenever it was sent, and others were accepted ({runner.last_failure})"
+            elif failed_for >= limit:
+                self._gave_up_because = f"the target failed for {units.span(limit)} ({runner.last_failure})"
+        return self._gave_up_because
+
+    def _has_only_repeats(self, source: ReceivedLetters) -> bool:
+        return (
+            self._owner.has_received_all
+            and bool(source.loaded or source.has_deferred)
+            and all(letter.failed_sends for letter in source.all_letters())
+        )
+
+    def _has_only_poison(self, source: ReceivedLetters) -> bool:
+        """Every letter has been tried, and too few failed after the last success to suggest an outage."""
+        pace = self._pacer.pace
+        poison_explains_it = bool(pace.succeeded_at) and pace.pattern.run <= pace.pattern.tolerance
+        return poison_explains_it and self._has_only_repeats(source)
 
     def _wait(self, seconds: float) -> None:
-        if seconds < _LONGEST_WAIT:
-            self._stop.wait(max(0.0, seconds))  # The next round is nearly due, and new letters can join it.
-        else:
-            self._woken.wait(_LONGEST_WAIT)
+        if seconds >= _LONGEST_WAIT or (seconds > 0 and self._pacer.ready_at <= self._clock.now()):
+            self._woken.wait(min(seconds, _LONGEST_WAIT))
+        elif seconds > 0:
+            self._clock.sleep(seconds)  # The next round is nearly due, and new letters can join it.
 
 
 def _no_log(event: str, /, **fields: object) -> None:

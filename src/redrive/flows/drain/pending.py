@@ -1,0 +1,43 @@
+"""Bounds the letters that a drain has in memory."""
+
+from dataclasses import dataclass
+
+_CROWDED = 0.75
+_SHARE = 0.25  # Twice this, for stuck letters and for recalled ones, must not be crowded.
+_SMALLEST_SHARE = 2  # A FIFO head, and the letter that could show it to be poison.
+
+
+@dataclass
+class Pending:
+    """A letter is pending from when it is passed to a sender until it is delivered, given up or deferred."""
+
+    max_letters: int = 1200
+    max_bytes: int = 48 << 20
+    letters: int = 0
+    bytes: int = 0
+    largest: int = 1
+
+    def add(self, size: int) -> None:
+        self.letters += 1
+        self.bytes += size
+        self.largest = max(self.largest, size)
+
+    def remove(self, size: int) -> None:
+        self.letters -= 1
+        self.bytes -= size
+
+    def has_room(self, expected: int, undeleted: int) -> bool:
+        """Undeleted letters count, since they are the ones that a kill would repeat."""
+        return (
+            self.letters + undeleted + expected < self.max_letters
+            and self.bytes + expected * self.largest < self.max_bytes
+        )
+
+    @property
+    def is_crowded(self) -> bool:
+        return self.letters >= _CROWDED * self.max_letters or self.bytes >= _CROWDED * self.max_bytes
+
+    def share(self, targets: int) -> int:
+        """How many stuck letters each target may keep in memory."""
+        most = min(self.max_letters, self.max_bytes // self.largest)
+        return max(_SMALLEST_SHARE, int(_SHARE * most / targets))

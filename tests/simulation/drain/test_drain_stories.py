@@ -1,0 +1,282 @@
+"""Each story has one kind of trouble, at the real limits and with the default settings."""
+
+from itertools import pairwise
+
+import pytest
+
+from redrive.core.letters.selectors import Selectors
+from redrive.flows.drain.pending import Pending
+from redrive.flows.drain.run import ARRIVED_LATER
+from tests.simulation.drain.dlq import Faults
+from tests.simulation.drain.world import DISABLED_RULE, World
+from tests.support.messages import DLQ, FIFO, QUEUE, SIBLING
+
+
+def reasons(counter):
+    return {reason: count for (_, reason), count in counter.items()}
+
+
+def delivered_once(world, bodies):
+    return all(world.accepted[body] == 1 for body in bodies)
+
+
+@pytest.mark.parametrize("arrangement", ["mixed", "first", "last", "around"])
+@pytest.mark.parametrize(
+    ("share", "give_up_after"), [(0.4, 600), (0.6, 600), pytest.param(0.9, 7200, marks=pytest.mark.slow)]
+)
+def test_good_letters_get_past_more_poison_than_memory_holds(share, give_up_after, arrangement):
+    world, good = World(), []
+    bad = round(3000 * share)
+    is_poison = [True] * bad + [False] * (3000 - bad)
+    if arrangement == "mixed":
+        world.random.shuffle(is_poison)
+    turn = {"last": bad, "around": bad // 2}.get(arrangement, 0)
+    for each in is_poison[turn:] + is_poison[:turn]:
+        bodies = world.put(poison=each and "InternalError")
+        good += [] if each else bodies
+    run = world.drain(give_up_after=give_up_after)
+    assert delivered_once(world, good)
+    assert (run.counts.delivered, run.counts.failed.total(), world.queue.hidden) == (len(good), bad, 0)
+    assert run.most_pending <= Pending().max_letters + 10
+
+
+def test_large_poison_does_not_fill_the_limit_of_bytes():
+    world = World()
+    world.put(100, poison="InternalError", size=20_000)
+    good = world.put(100)
+    world.drain(pending=Pending(max_bytes=500_000))
+    assert delivered_once(world, good)
+
+
+@pytest.mark.parametrize("worker_count", [0, 3])
+def test_it_ends_soon_when_only_poison_is_left(worker_count):
+    world = World()
+    for _ in range(300):
+        world.put(2, poison="InternalError")
+        world.put(3)
+    run = world.drain(worker_count=worker_count)
+    assert bool(run.counts.delivered_by_workers) == bool(worker_count)
+    assert (run.counts.all_delivered, run.counts.failed.total()) == (900, 600)
+    assert world.now - run.began < 200
+
+
+def test_a_target_that_is_down_holds_up_no_other_and_is_left_alone():
+    world = World()
+    world.put(3000)
+    others = world.put(100, target=SIBLING)
+    world.targets[QUEUE].failing = "InternalError"
+    run = world.drain()
+    assert delivered_once(world, others)
+    assert world.targets[SIBLING].calls[-1].at - run.began < 20
+    assert len(world.targets[QUEUE].calls) <= 20
+    tried = len({call.body for call in world.targets[QUEUE].calls})
+    assert reasons(run.counts.failed) == {
+        "the target failed for 10m (InternalError)": tried,
+        "not tried, since the target failed for 10m (InternalError)": 3000 - tried,
+    }
+
+
+def test_a_target_that_recovers_at_the_last_moment_gets_every_letter():
+    world = World()
+    bodies = world.put(2000)
+    world.targets[QUEUE].failing = "InternalError"
+    world.machine.at(599, lambda: setattr(world.targets[QUEUE], "failing", ""))
+    assert world.drain().counts.is_complete
+    assert delivered_once(world, bodies)
+
+
+def test_a_run_of_rejections_is_no_reason_to_give_up():
+    world = World()
+    world.put(300, poison="InvalidMessageContents")
+    good = world.put(500)
+    world.drain()
+    assert delivered_once(world, good)
+
+
+def test_a_long_blocked_group_holds_up_no_other_and_then_goes_on_in_order():
+    world = World()
+    world.put(target=FIFO, group="a", poison="InternalError")
+    world.machine.pass_time(2)
+    behind = world.put(2500, target=FIFO, group="a")
+    others = [world.put(target=FIFO, group=f"b{n}")[0] for n in range(10)]
+    run = world.drain()
+    calls = world.targets[FIFO].calls
+    assert delivered_once(world, behind + others)
+    assert max(call.at for call in calls if call.body in others) - run.began < 20
+    received = [
+        world.queue.first_received_at[world.letters[body].id]
+        for body in world.targets[FIFO].accepted
+        if body not in others
+    ]
+    assert all(later > earlier - 0.1 for earlier, later in pairwise(received))
+    assert run.counts.failed.total() == 1
+
+
+def test_several_failing_heads_are_each_passed():
+    world, good = World(), []
+    for group in "abcd":
+        world.put(target=FIFO, group=group, poison="InternalError")
+    world.machine.pass_time(2)
+    for group in "abcd":
+        good += world.put(20, target=FIFO, group=group)
+    world.drain()
+    assert delivered_once(world, good)
+
+
+def test_deferred_letters_that_another_reader_takes_are_not_waited_for_or_counted():
+    world = World()
+    bodies = world.put(2000)
+    world.targets[QUEUE].failing = "InternalError"
+    world.machine.at(20, lambda: setattr(world.targets[QUEUE], "failing", ""))
+    change_visibility, taken = world.queue.change_visibility, []
+
+    def take_the_first_that_are_recalled(handle, seconds):
+        if seconds or len(taken) == 50:
+            return change_visibility(handle, seconds)
+        taken.append(handle)
+        world.parked.append(world.queue.messages[handle.partition("/")[0]].message.body)
+        return world.queue.delete(handle)
+
+    world.queue.change_visibility = take_the_first_that_are_recalled
+    counts = world.drain().counts
+    assert (counts.delivered, counts.taken, counts.is_complete) == (len(bodies) - 50, len(bodies) - 50, True)
+
+
+def test_a_limit_counts_a_deferred_letter_once():
+    world = World()
+    world.put(3000)
+    world.targets[QUEUE].failing = "InternalError"
+    world.machine.at(30, lambda: setattr(world.targets[QUEUE], "failing", ""))
+    assert world.drain(selectors=Selectors(limit=2000)).counts.delivered == 2000
+    assert len(world.queue.messages) == 1000
+
+
+def test_nothing_is_sent_into_the_queue_itself():
+    world = World()
+    world.put(target=DLQ)
+    assert reasons(world.drain().counts.failed) == {"its route leads back into the DLQ that it came from": 1}
+
+
+@pytest.mark.parametrize("clock_ahead", [-290, -0.5, 0, 0.5, 120])
+def test_a_letter_that_comes_straight_back_is_sent_once_whatever_our_clock_says(clock_ahead):
+    world = World(clock_ahead=clock_ahead)
+    world.comes_back = set(bodies := world.put(3))
+    world.machine.pass_time(1.2)
+    run = world.drain()
+    assert delivered_once(world, bodies)
+    assert reasons(run.counts.left) == {ARRIVED_LATER: 3}
+
+
+def test_it_ends_though_letters_keep_arriving():
+    world = World()
+    bodies = world.put(50)
+    world.machine.pass_time(2)
+    for n in range(3000):
+        world.machine.at(1.5 + n / 10, world.put)
+    world.targets[QUEUE].capacity = 10
+    run = world.drain()
+    assert delivered_once(world, bodies)
+    assert world.now - run.began < 100
+
+
+def test_workers_get_the_renewed_credentials():
+    world = World(renew_every=0.7)
+    bodies = world.put(3000)
+    world.machine.pass_time(2)
+    run = world.drain(worker_count=2, pending=Pending(max_letters=10))
+    assert (run.worker_faults, run.counts.all_delivered) == ([], 3000)
+    assert run.counts.delivered_by_workers > 1000
+    assert delivered_once(world, bodies)
+
+
+def test_what_a_worker_sent_and_could_not_delete_is_deleted_and_not_sent_again():
+    world = World()
+    bodies = world.put(3000)
+
+    def cut_off_the_worker(run):
+        world.machine.at(2, lambda: world.cut_off.add(run.processes[1]))
+
+    run = world.drain(worker_count=1, pending=Pending(max_letters=40), meanwhile=cut_off_the_worker)
+    assert "ExpiredToken" in run.worker_faults[0]
+    assert (run.counts.all_delivered, run.undeleted, world.queue.messages) == (3000, set(), {})
+    assert delivered_once(world, bodies)
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"code": "NO_PERMISSIONS"},
+        {"rule": DISABLED_RULE},
+        {"target": DLQ},
+        {"poison": "InvalidMessageContents"},
+        {"target": SIBLING},
+    ],
+    ids=str,
+)
+def test_parking_gets_past_the_in_flight_limit_whatever_fills_it(how):
+    world = World(most_hidden=500)
+    world.targets[SIBLING].failing = "InternalError"
+    stuck, good = world.put(600, **how), world.put(100)
+    run = world.drain(park=True)
+    assert delivered_once(world, good)
+    assert (sorted(world.parked), world.queue.messages) == (sorted(stuck), {})
+    assert run.counts.failed_and_set_aside.total() == (0 if "code" in how else 600)
+
+
+def test_empty_replies_at_the_in_flight_limit_are_not_taken_for_the_end():
+    world = World(most_hidden=50)
+    world.put(61, code="NO_PERMISSIONS")
+    counts = world.drain().counts
+    assert (counts.left.total(), counts.unseen, counts.is_complete) == (50, 11, False)
+
+
+def test_messages_that_are_left_are_kept_hidden_ever_more_cheaply():
+    world = World()
+    world.put(1000, code="NO_PERMISSIONS")
+    world.put()
+    world.targets[QUEUE].failing = "InternalError"
+    world.drain(give_up_after=1800)
+    assert world.queue.receives == 1001
+    assert world.calls_to_dlq["ChangeMessageVisibility"] < 100 * 8
+
+
+@pytest.mark.parametrize(
+    ("refuse", "says"),
+    [
+        (lambda world: world.denied.add("ChangeMessageVisibility"), "AccessDenied"),
+        (
+            lambda world: setattr(world, "refuses_extensions", True),
+            "SQS would not keep a message hidden (InternalError)",
+        ),
+    ],
+)
+def test_it_stops_before_a_message_that_it_cannot_keep_hidden_is_visible(refuse, says):
+    world = World()
+    world.put(100)
+    refuse(world)
+    run = world.drain(rate=1)
+    assert says in str(run.error)
+    assert world.targets[QUEUE].calls[-1].at < run.began + 30
+
+
+def test_an_extension_that_is_refused_now_and_then_is_tried_again():
+    world = World(faults=Faults(refused_entry=0.05))
+    bodies = world.put(100)
+    assert world.drain(rate=1).error is None
+    assert delivered_once(world, bodies)
+    assert world.queue.receives == 100
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_peek_goes_on_past_empty_replies_while_the_counts_say_that_there_is_more(seed):
+    world = World(seed, Faults(empty_reply=0.7))
+    world.put(200)
+    assert (len(world.peek(1000)), world.queue.hidden) == (200, 0)
+
+
+def test_peek_does_not_wait_for_messages_that_are_counted_and_never_come():
+    world = World(most_hidden=50)
+    world.put(200)
+    began = world.now
+    assert len(world.peek(1000)) == 50
+    assert world.now - began < 15
