@@ -9,6 +9,7 @@ import click
 import pytest
 
 from redrive.cli import main
+from redrive.core.config.capacity import Capacity
 from redrive.core.config.policy import PolicySection
 from redrive.core.config.queue import QueueSection
 from redrive.core.config.residency import Residency
@@ -83,6 +84,7 @@ def test_every_origin_has_a_parser_named_for_it():
     [
         Config,
         Alerts,
+        Capacity,
         Reattach,
         Residency,
         Retry,

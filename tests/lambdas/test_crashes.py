@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -37,7 +38,9 @@ def test_dispatch_killed_at_any_call_loses_nothing_and_repeats_at_most_a_round(a
     for at in itertools.count():
         account.clock.shift(600)  # So that every run assumes the role anew.
         account.triage(*(messages := batch()))
-        if not (victim := killed(account, account.sweep, at, after_effect)):
+        # Not through the sweep, whose calls vary with the hour, and would shift the numbers of the others.
+        (incident,) = account.ledger.incidents()
+        if not (victim := killed(account, partial(account.dispatch, incident.lane), at, after_effect)):
             break
         victims.add(victim)
         account.wait(2)

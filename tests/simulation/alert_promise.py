@@ -17,6 +17,7 @@ SWEEP = 60.0
 AT_ONCE = 3 * SWEEP  # The claim of a sweep that died runs out, and the next one sends the alert.
 HOUR, DAY = 3600.0, 86400.0
 STALE = 30.0  # From reading the clock to the commit, if the calls in between stall; or the index's lag.
+_FATAL = ("crash", "error", "lost_reply", "throttled call")  # The faults that can end a sweep.
 _MISCOUNT = "its counts were never true"
 _CONDITION = {State.HELD: AlertCondition.HELD, State.PARKED: AlertCondition.PARKED}
 
@@ -53,7 +54,7 @@ class AlertPromise:
         """Returns whether a letter is still to be told of. No alert is owed while the sweep may be dying."""
         assert not self._untruths, f"10: {self._untruths[0]}"
         now, injected = self.simulation.now, self.simulation.scheduler.injected
-        if (faults := injected["crash"] + injected["error"] + injected["lost_reply"]) != self._faults:
+        if (faults := sum(injected[each] for each in _FATAL)) != self._faults:
             self._faults, self._calm_since = faults, now
         unfinished = [stay for stay in self._current.values() if not stay.letter.state.finished]
         untold = [stay for stay in unfinished if not self._was_told(stay)]
@@ -161,7 +162,9 @@ class AlertPromise:
         stays = [stay for stay in self._stays if stay.letter.incident == incident.id]
         has_waited = any(stay.letter.state is State.WAITING and stay.began <= since for stay in stays)
         started = getcurrent().deadline - SWEEP
-        got_through = any(s.letter.state is State.DELIVERED and since < s.began < started for s in stays)
+        # A throttled ledger may record a delivery long after it was made.
+        delivered = [stay for stay in stays if stay.letter.state is State.DELIVERED and stay.began < started]
+        got_through = any(since < stay.letter.changed_at for stay in delivered)
         return has_waited and (stuck or not got_through)
 
     def _is_expiring(self, incident, moment):
@@ -177,9 +180,7 @@ class AlertPromise:
         before = [each.type for _, each in self._sent.get(due.incident.id, ())]
         injected = self.simulation.scheduler.injected
         # If a sweep failed with the first alert, the next cannot know whether that was sent.
-        may_seem_told = (
-            due.type is AlertType.RESOLVED and injected["crash"] + injected["error"] + injected["lost_reply"]
-        )
+        may_seem_told = due.type is AlertType.RESOLVED and sum(injected[each] for each in _FATAL)
         if not before and due.type is not AlertType.OPEN and not may_seem_told:
             self._untruths.append(f"{due.type}, and never told before")
         elif due.type is AlertType.REGRESSED and before[-1] not in (AlertType.RESOLVED, AlertType.REGRESSED):

@@ -13,7 +13,7 @@ from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.selectors import Selectors
 from redrive.flows.jobs import selections
 from redrive.flows.jobs.start import cancel_job
-from tests.simulation import progress_promise, report_promise
+from tests.simulation import limited_ledger, progress_promise, report_promise
 from tests.simulation.alert_promise import AlertPromise
 from tests.simulation.memory import MemoryLedger
 from tests.simulation.poison import ARRANGEMENTS, poison_among
@@ -25,6 +25,7 @@ from tests.support.messages import FIFO, FUNCTION, QUEUE, dead_letter, denial, e
 
 STORM = 600
 CALM = 7200
+LIMITED_EVERY = 5  # One seed in so many has a ledger with DynamoDB's limits.
 _ERRORS = [("THROTTLING", "Rate exceeded.")] * 60 + [
     ("NO_PERMISSIONS", denial()),
     ("INVALID_PARAMETER", "Bad."),
@@ -48,11 +49,16 @@ def _play(seed, ledger):
     faults = Faults(*(random.choice([0, random.random(), 1]) * worst for worst in vars(_WORST).values()))
     max_age = random.choice([300, 86400])
     toml = f'alerts.alert_after = "2m"\n[[target]]\nmatch = "*"\nmax_age = "{max_age}s"'
-    simulation = Simulation(seed, toml, faults, ledger, alerts=True)
+    limits = (
+        limited_ledger.tight_limits(random) if seed % LIMITED_EVERY == 0 and ledger is MemoryLedger else None
+    )
+    simulation = Simulation(seed, toml, faults, ledger, alerts=True, limits=limits)
     simulation.listed[-1]["SqsParameters"]["MessageGroupId"] = "$.detail.group"
     promises = Promises(simulation, max_age)
     simulation.previews = PreviewPromise(simulation)
     alert_promise = AlertPromise(simulation, max_age)
+    if limits:
+        limited_ledger.push_back(simulation, STORM)
     targets = random.sample([QUEUE, FIFO, FUNCTION], random.randint(1, 2))
     for wave in range(random.randint(1, 4)):
         simulation.at(

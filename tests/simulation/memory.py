@@ -23,7 +23,7 @@ class MemoryLedger:
         self._index, self._lagging = defaultdict(SortedSet), deque()
         self.observe = lambda changes: None
 
-    def commit(self, changes):
+    def commit(self, changes, persistence=None):
         made = []
         for start in range(0, len(changes), TRANSACTION):
             batch = changes[start : start + TRANSACTION]

@@ -36,8 +36,11 @@ def recover(letters, seed, burst=1.0):
     return Figures(while_down, (afterwards - letters) / afterwards, target.calls[-1].at - recovered_at)
 
 
+def print_figures(runs):
+    for name, values in zip(runs[0]._fields, zip(*runs, strict=True), strict=True):
+        print(f"{name}: median {statistics.median(values):.4g}, from {min(values):.4g} to {max(values):.4g}")
+
+
 if __name__ == "__main__":
     letters, seeds = map(int, sys.argv[1:])
-    runs = [recover(letters, seed) for seed in range(seeds)]
-    for name, values in zip(Figures._fields, zip(*runs, strict=True), strict=True):
-        print(f"{name}: median {statistics.median(values):.4g}, from {min(values):.4g} to {max(values):.4g}")
+    print_figures([recover(letters, seed) for seed in range(seeds)])

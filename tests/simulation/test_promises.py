@@ -3,28 +3,33 @@ import statistics
 from collections import Counter
 
 import pytest
+from greenlet import getcurrent
 
 from redrive.aws.delivery.routes import ROUTES
 from redrive.aws.delivery.routes.base import Route
 from redrive.aws.delivery.targets import sqs
 from redrive.core.delivery import pacing
 from redrive.core.delivery.request import ACCEPTED
+from redrive.core.deployment.limits import DISPATCH_TIMEOUT
 from redrive.core.incidents.alert_state import AlertState, AlertType, News, ToldCondition
 from redrive.core.incidents.incident import Incident
 from redrive.core.letters.enums import Origin
 from redrive.flows.delivery import candidates
 from redrive.flows.delivery.dry_run import dry_run
-from redrive.flows.dispatch import backlog_work, returns
+from redrive.flows.dispatch import backlog_work, leased_lane, returns
+from redrive.flows.dispatch.lease import Lease
 from redrive.flows.dispatch.run import LaneRun
 from redrive.flows.jobs import forecasts
+from redrive.flows.ports import Persistence
 from redrive.flows.queries.overview import Overview
 from redrive.flows.sweep import alerts, conditions
-from tests.simulation.chaos import play
+from tests.simulation.chaos import LIMITED_EVERY, play
 from tests.simulation.memory import MemoryLedger
 from tests.simulation.recovery import recover
 from tests.simulation.scheduler import Faults
 
 SEEDS = range(400)
+LIMITED_SEEDS = SEEDS[::LIMITED_EVERY]
 
 
 @pytest.mark.slow
@@ -36,13 +41,15 @@ def test_the_promises_hold_through_every_kind_of_fault():
         "job",
         "preview compared",
         "good letters",
+        "throttled call",
+        "throttled transaction",
     }
     assert min(injected.values()) > 50
 
 
-def caught(promise, ledger=MemoryLedger):
+def caught(promise, ledger=MemoryLedger, seeds=SEEDS):
     """The first seed that fails in this way. A missing mend may break other promises in other seeds."""
-    for seed in SEEDS:
+    for seed in seeds:
         try:
             play(seed, ledger)
         except AssertionError as failure:
@@ -65,6 +72,19 @@ def test_it_catches_a_ledger_with_no_write_condition_and_names_the_seed():
 def test_it_catches_a_target_with_no_check_of_each_entry(monkeypatch):
     monkeypatch.setattr(sqs, "results_by_id", lambda reply, count: [ACCEPTED] * count)
     assert caught("recorded as delivered, but its target never accepted it") in SEEDS
+
+
+def test_it_catches_a_dispatch_that_gives_up_recording(monkeypatch):
+    def for_a_minute(until, **rest):
+        return Persistence(min(until, getcurrent().deadline - DISPATCH_TIMEOUT + 60), **rest)
+
+    monkeypatch.setattr(leased_lane, "Persistence", for_a_minute)
+    assert caught("it gave up recording", seeds=LIMITED_SEEDS) in SEEDS
+
+
+def test_it_catches_a_lease_that_runs_out_while_a_round_is_being_recorded(monkeypatch):
+    monkeypatch.setattr(Lease, "renew_while_waiting", lambda self: None)
+    assert caught("a duplicate with no fault", seeds=LIMITED_SEEDS) in SEEDS
 
 
 def test_it_catches_a_backoff_that_does_not_grow(monkeypatch):

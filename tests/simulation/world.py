@@ -27,6 +27,7 @@ from redrive.flows.sweep import alerts, lanes, run
 from redrive.flows.triage import triage
 from redrive.presentation import alert_text
 from redrive.presentation.commands import describe_selection
+from tests.simulation.limited_ledger import LimitedLedger
 from tests.simulation.memory import MemoryLedger
 from tests.simulation.scheduler import Faults, Outage, Scheduler
 from tests.support.messages import FIFO, FUNCTION, QUEUE, SIBLING, arn, destination_record
@@ -78,11 +79,12 @@ class Target:
 
 
 class Simulation:
-    def __init__(self, seed=0, toml="", faults=None, ledger=MemoryLedger, alerts=False):
+    def __init__(self, seed=0, toml="", faults=None, ledger=MemoryLedger, alerts=False, limits=None):
         self.random = Random(seed)
         self.scheduler = scheduler = Scheduler(self.random, faults or Faults())
-        self.ledger = ledger(
-            scheduler.call, lambda: self.now, lambda: self.random.uniform(0, scheduler.faults.longest_lag)
+        lag = lambda: self.random.uniform(0, scheduler.faults.longest_lag)  # noqa: E731
+        self.ledger = (
+            LimitedLedger(scheduler, limits, lag) if limits else ledger(scheduler.call, lambda: self.now, lag)
         )
         self.clock = Clock(lambda: self.now, self._sleep)
         self.logs, self.sleeps, self.dlq = [], [], {}

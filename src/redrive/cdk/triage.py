@@ -103,6 +103,10 @@ class TriageBase(Construct):
         return dlq.queue
 
     @property
+    def _concurrency(self) -> int:
+        return self._settings.capacity.triage_concurrency
+
+    @property
     def _fallbacks(self) -> list[str]:
         return [section.fallback for section in self._settings.target if section.fallback]
 
@@ -135,11 +139,11 @@ class TriageBase(Construct):
             )
         if queue:
             dlq_queue.check(queue, stack, fifo=fifo)
-            return registry.dlq_for(queue, stack, self.names)
+            return registry.dlq_for(queue, stack, self.names, self._concurrency)
         if key:
             dlq_queue.check_key(key, f"The encryption_key {key.node.path}")
         own = dlq_queue.OwnQueue(key or self._key, self._settings.reattach.queues, fifo)
-        dlq = registry.shared_dlq(stack, self.names, own)
+        dlq = registry.shared_dlq(stack, self.names, own, self._concurrency)
         in_use = dlq.queue.encryption_master_key
         if key and (in_use is None or in_use.key_arn != key.key_arn):
             raise InputError(
@@ -182,7 +186,13 @@ class Triage(TriageBase):
         self.storage = (
             KeptStorage(self, "Ledger", names=self.names)
             if settings.reattach.ledger
-            else Storage(self, "Ledger", names=self.names, key=encryption_key)
+            else Storage(
+                self,
+                "Ledger",
+                names=self.names,
+                key=encryption_key,
+                warm_write_units=settings.capacity.warm_write_units,
+            )
         )
         self.functions = Functions(
             self,
@@ -222,7 +232,8 @@ class Triage(TriageBase):
         """A deployment that another app has made in this account and region. Nothing is looked up.
 
         Args:
-            config: That deployment's settings file. Needed for its fallbacks, [residency] and [reattach].
+            config: That deployment's settings file. Needed for its fallbacks, [capacity], [residency]
+                and [reattach].
         """
         return TriageBase(scope, id, Names(name), read_settings(config))
 
@@ -251,6 +262,7 @@ class Triage(TriageBase):
             names=self.names,
             functions=self.functions,
             alarm_topic_arn=self.alarm_topic.topic_arn,
+            concurrency=self._concurrency,
         )
         rules = Construct(self, "Rules")
         for section in sections.rules:
@@ -261,7 +273,7 @@ class Triage(TriageBase):
 
     def _named_dlq(self, label: str) -> Dlq:
         own = dlq_queue.OwnQueue(self._key, self._settings.reattach.queues, label=label)
-        dlq = Registry.of(self).shared_dlq(Stack.of(self), self.names, own)
+        dlq = Registry.of(self).shared_dlq(Stack.of(self), self.names, own, self._concurrency)
         dlq.depend_on(self.functions.triage)
         return dlq
 

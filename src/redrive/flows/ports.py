@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 from redrive.core.config.schema import Config
 from redrive.core.delivery.request import Request, SendResult
+from redrive.core.errors import RedriveError
 from redrive.core.incidents.incident import Incident
 from redrive.core.letters.change import Change, DedupeRecord
 from redrive.core.letters.enums import State
@@ -20,10 +21,29 @@ from redrive.core.record import Record
 R = TypeVar("R", bound=Record)
 
 
-class Ledger(Protocol):
-    """The store of letters, incident counters and records."""
+class LedgerBusy(RedriveError):
+    """The ledger has throttled a call, or not answered it, for as long as there was time to try."""
 
-    def commit(self, changes: Sequence[Change]) -> list[Change]:
+    def __init__(self, made: Sequence[Change] = ()) -> None:
+        """`made` has the changes of a commit that did get through."""
+        super().__init__("DynamoDB is throttling the ledger, or not answering. Try again shortly.")
+        self.made = list(made)
+
+
+@dataclass(frozen=True)
+class Persistence:
+    """How a commit goes on when the ledger pushes back."""
+
+    until: float
+    # Giving up would cost duplicates. So other writers yield to it, and it also outlasts an outage.
+    has_priority: bool = False
+    while_waiting: Callable[[], None] = lambda: None  # Called between tries. It must not raise.
+
+
+class Ledger(Protocol):
+    """The store of letters, incident counters and records. Any call may raise LedgerBusy."""
+
+    def commit(self, changes: Sequence[Change], persistence: Persistence | None = None) -> list[Change]:
         """Make each change whose `before` is still current, with its counts, and return those made."""
 
     def get(self, ids: Sequence[str], *, payloads: bool = True) -> list[Letter]:

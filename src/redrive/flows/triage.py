@@ -5,12 +5,13 @@ from collections.abc import Iterable
 
 from redrive.core.delivery.handover import request_key
 from redrive.core.delivery.lane import Lane
+from redrive.core.deployment.limits import STORING_TIME
 from redrive.core.incidents.incident import IncidentLimit
 from redrive.core.letters.change import Change
 from redrive.core.letters.enums import State
 from redrive.core.letters.message import Message
 from redrive.core.policy.arrival import arrive
-from redrive.flows.ports import Services
+from redrive.flows.ports import LedgerBusy, Persistence, Services
 from redrive.flows.transitions import announce
 
 
@@ -25,26 +26,40 @@ def triage(services: Services, messages: Iterable[Message]) -> list[Message]:
         lanes[letter.lane][letter.id] = Change(None, letter, keys), message
 
     def unstored(lane: str) -> list[Message]:
+        left = lanes[lane]
         try:
-            store(services, lane, [change for change, _ in lanes[lane].values()])
+            store(services, lane, [change for change, _ in left.values()], until=now + STORING_TIME)
         except Exception as error:
-            # Some may have been stored. When SQS brings them again, the write condition drops those.
-            services.log("ledger failed", lane=lane, count=len(lanes[lane]), error=type(error).__name__)
-            return [message for _, message in lanes[lane].values()]
+            # After another error too, some may have been stored. The write condition will drop those.
+            for change in error.made if isinstance(error, LedgerBusy) else ():
+                del left[change.after.id]
+            services.log("ledger failed", lane=lane, count=len(left), error=type(error).__name__)
+            return [message for _, message in left.values()]
         return []
 
     # One after another, a batch for hundreds of targets could outlast the function.
     return [message for messages in services.parallel_map(unstored, lanes) for message in messages]
 
 
-def store(services: Services, lane: str, new: list[Change]) -> None:
+def store(services: Services, lane: str, new: list[Change], until: float) -> None:
+    """It yields to dispatch: a message is safe in its DLQ, but a letter that is sent must be recorded."""
+    if services.clock.now() > until:
+        raise LedgerBusy
     known = services.ledger.incidents(lane)
     limit = IncidentLimit(known)
-    stored = services.ledger.commit([limit.admit(change) for change in new])
+    try:
+        stored = services.ledger.commit([limit.admit(change) for change in new], Persistence(until))
+    except LedgerBusy as busy:
+        announce(services, busy.made, known)  # The sweep will start dispatch for them.
+        raise
     announce(services, stored, known)
-    if not any(change.after.state is State.WAITING for change in stored):
-        return
-    # Whoever holds the lease looks at the counters again after letting it go, so needs no nudge.
-    is_leased = any(each.lease_until > services.clock.now() for each in services.ledger.read(Lane, lane))
-    if not is_leased:
+    if any(change.after.state is State.WAITING for change in stored) and not _is_leased(services, lane):
         services.nudges.dispatch(lane)
+
+
+def _is_leased(services: Services, lane: str) -> bool:
+    """Whoever holds the lease looks at the counters again after letting it go, so needs no nudge."""
+    try:
+        return any(each.lease_until > services.clock.now() for each in services.ledger.read(Lane, lane))
+    except LedgerBusy:
+        return False

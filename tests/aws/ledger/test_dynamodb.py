@@ -1,13 +1,19 @@
 """What DynamoDB does under load, and moto never does."""
 
-import pytest
-from botocore.exceptions import ClientError
+import threading
+import time
+from collections import Counter
 
+import pytest
+from botocore.exceptions import ClientError, ReadTimeoutError
+
+from redrive.aws.ledger.throttling import THROTTLING_CODES
 from redrive.core.delivery.lane import Lane
+from redrive.core.deployment.limits import TRIAGE_TIMEOUT
 from redrive.core.errors import RedriveError
 from redrive.core.letters.change import Change
 from tests.support.account import NAMES
-from tests.support.messages import dead_letter, letter_of
+from tests.support.messages import QUEUE, dead_letter, letter_of
 
 
 def cancelling(account, code, times):
@@ -29,11 +35,56 @@ def test_a_cancelled_transaction_is_tried_again(account, code):
     assert (account.totals(), account.count("TransactWriteItems")) == ({"waiting": 2}, 4)
 
 
-@pytest.mark.parametrize(("code", "calls"), [("TransactionConflict", 16), ("ValidationError", 1)])
-def test_a_transaction_that_cannot_succeed_leaves_the_message_in_the_dlq(account, code, calls):
+@pytest.mark.parametrize("code", ["TransactionConflict", "ThrottlingError", "ValidationError"])
+def test_a_transaction_that_cannot_succeed_leaves_the_message_in_the_dlq(account, code):
     cancelling(account, code, times=1000)
+    began = time.time()
     assert len(account.triage(dead_letter())) == 1
-    assert account.count("TransactWriteItems") == calls
+    assert (account.count("TransactWriteItems") == 1) == (code == "ValidationError")
+    assert time.time() - began < TRIAGE_TIMEOUT  # On the account's clock, which sleeping moves.
+
+
+@pytest.mark.parametrize("code", THROTTLING_CODES)
+def test_every_call_that_is_throttled_whole_is_tried_again(account, code):
+    tried, throttled, healthy = Counter(), set(), account.intercept
+
+    def throttle_two_in_three(name, request, call):
+        if name in ("Query", "BatchGetItem", "PutItem", "TransactWriteItems"):
+            tried[key := (name, threading.get_ident())] += 1
+            if tried[key] % 3:
+                throttled.add(name)
+                raise ClientError({"Error": {"Code": code}}, name)
+        return healthy(name, request, call)
+
+    account.intercept = throttle_two_in_three
+    assert account.triage(dead_letter()) == []
+    account.sweep()
+    assert (account.totals(), len(account.bodies(QUEUE)), len(throttled)) == ({"delivered": 1}, 1, 4)
+
+
+def test_a_read_that_stays_throttled_ends_with_a_clear_error(account):
+    def throttle(name, request, call):
+        raise ClientError({"Error": {"Code": "ThrottlingException"}}, name)
+
+    account.intercept = throttle
+    with pytest.raises(RedriveError, match="DynamoDB is throttling"):
+        account.ledger.incidents()
+
+
+def test_dispatch_outlasts_an_outage_by_sending_the_same_transaction_again(account):
+    tokens, healthy = [], account.intercept
+
+    def outage(name, request, call):
+        if name == "TransactWriteItems":
+            tokens.append(request["ClientRequestToken"])
+            if len(tokens) < 40:
+                raise ReadTimeoutError(endpoint_url="ledger")
+        return healthy(name, request, call)
+
+    account.triage(dead_letter())
+    account.intercept = outage
+    account.sweep()
+    assert (account.totals(), len(account.bodies(QUEUE)), len(set(tokens))) == ({"delivered": 1}, 1, 1)
 
 
 def test_keys_left_unprocessed_are_asked_for_again(account):

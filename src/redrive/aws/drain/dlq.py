@@ -8,7 +8,7 @@ from botocore.exceptions import ClientError
 
 from redrive.aws.clients import Clients
 from redrive.aws.errors import code_of, date_of, if_missing
-from redrive.aws.ledger.transactions import retry_delays
+from redrive.aws.ledger.throttling import retry_delays
 from redrive.core import arn as arns
 from redrive.core.errors import InputError, RedriveError
 from redrive.core.letters.message import Message

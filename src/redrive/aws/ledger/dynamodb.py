@@ -1,12 +1,12 @@
 """The ledger on DynamoDB: what is read from it, and the records kept in it."""
 
 import heapq
-import time
 import uuid
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from random import Random
+from typing import TYPE_CHECKING, Any, cast
 
 from botocore.exceptions import ClientError
 
@@ -19,7 +19,8 @@ from redrive.aws.ledger.payloads import Payloads
 from redrive.aws.ledger.records import RECORD_TYPES, dump_record, load_record
 from redrive.aws.ledger.retention import Retention
 from redrive.aws.ledger.schema import BY_INCIDENT, PARTITION_KEY, SORT_KEY
-from redrive.aws.ledger.transactions import COUNTERS, RETAINED, LetterWriter, dedupe_item_key, retry_delays
+from redrive.aws.ledger.throttling import RetryingClient, WriteRate, tries
+from redrive.aws.ledger.transactions import COUNTERS, RETAINED, LetterWriter, dedupe_item_key
 from redrive.core.deployment.names import Names
 from redrive.core.errors import RedriveError
 from redrive.core.incidents.incident import Incident
@@ -28,9 +29,10 @@ from redrive.core.letters.change import Change, DedupeRecord
 from redrive.core.letters.enums import State
 from redrive.core.letters.letter import IndexEntry, Letter
 from redrive.core.record import Record
-from redrive.flows.ports import R
+from redrive.flows.ports import Clock, Persistence, R
 
 if TYPE_CHECKING:
+    from types_boto3_dynamodb import DynamoDBClient
     from types_boto3_dynamodb.type_defs import AttributeValueTypeDef, QueryOutputTypeDef, ScanOutputTypeDef
 
 _KEYS_PER_GET = 100
@@ -51,16 +53,19 @@ class DynamoLedger:
     ) -> None:
         """`lenient` gives a letter with no content, where the content is damaged or forbidden to us."""
         self._lenient = lenient
-        self._db = clients("dynamodb")
+        client, self._clock, self._random = clients("dynamodb"), Clock(), Random()
+        self._db = cast("DynamoDBClient", RetryingClient(client, self._clock, self._random))
         self._names = names
         self._letters_table, self._books_table = names.table(schema.LETTERS), names.table(schema.BOOKS)
         self._payloads = payloads
-        self._writer = LetterWriter(self._db, self._letters_table, self._books_table, payloads, retain)
+        self._writer = LetterWriter(
+            client, self._letters_table, self._books_table, payloads, retain, WriteRate(self._random)
+        )
         orphans = Orphans(self._db, self._books_table, payloads, self._statuses, self._attachment_folders)
         self.retention = Retention(self._db, self._letters_table, self._books_table, payloads, orphans)
 
-    def commit(self, changes: Sequence[Change]) -> list[Change]:
-        return self._writer.commit(changes)
+    def commit(self, changes: Sequence[Change], persistence: Persistence | None = None) -> list[Change]:
+        return self._writer.commit(changes, persistence)
 
     def get(self, ids: Sequence[str], *, payloads: bool = True) -> list[Letter]:
         stored = (
@@ -275,16 +280,15 @@ class DynamoLedger:
     def _batch_get(self, keys: Iterator[Item], **projection: Any) -> list[Item]:
         def batch(wanted: list[Item]) -> list[Item]:
             found: list[Item] = []
-            for delay in retry_delays():
-                time.sleep(delay)
+            for _ in tries(self._clock, self._random):
                 request: Any = {"Keys": wanted, "ConsistentRead": True, **projection}
                 reply = self._db.batch_get_item(RequestItems={self._letters_table: request})
                 found += reply["Responses"].get(self._letters_table, ())
                 unprocessed = reply.get("UnprocessedKeys", {}).get(self._letters_table)
                 if not unprocessed or not unprocessed.get("Keys"):
-                    return found
+                    break
                 wanted = unprocessed["Keys"]
-            raise RedriveError("DynamoDB is throttling reads of the ledger. Try again shortly.")
+            return found
 
         distinct = list({key[SORT_KEY]["S"]: key for key in keys}.values())
         batches = [

@@ -1,23 +1,27 @@
 """Writes letters and their counters together, so that no crash can leave a count wrong."""
 
-import random
-import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, cast
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from random import Random
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from botocore.exceptions import ClientError
+from botocore.exceptions import BotoCoreError, ClientError
 
 from redrive.aws.clients import in_parallel
-from redrive.aws.errors import code_of
-from redrive.aws.ledger import items
+from redrive.aws.errors import AWS_ERRORS, code_of, failure_of
+from redrive.aws.ledger import items, throttling
 from redrive.aws.ledger.items import Item
 from redrive.aws.ledger.payloads import LARGEST_INLINE, Payloads
 from redrive.aws.ledger.schema import BY_EXPIRY, PARTITION_KEY, TTL
-from redrive.core.errors import RedriveError
+from redrive.aws.ledger.throttling import WriteRate
+from redrive.core.deployment.limits import THROTTLED_CALL_TIME
 from redrive.core.incidents.incident import Incident, counter_additions, retained
 from redrive.core.letters.change import Change
+from redrive.core.letters.enums import Cause
 from redrive.core.letters.location import beside
+from redrive.flows.ports import Clock, LedgerBusy, Persistence
 
 if TYPE_CHECKING:
     from types_boto3_dynamodb import DynamoDBClient
@@ -28,7 +32,10 @@ UNUSED = "unused"  # The partition of the S3 folders that were written to for a 
 COUNTER_SHARDS = 16  # Transactions that meet on one counter cancel each other.
 
 _MAX_ACTIONS = 100
-_RETRYABLE = {"None", "TransactionConflict", "ThrottlingError", "ProvisionedThroughputExceeded"}
+# The reasons that DynamoDB gives, one for each action, when it cancels a transaction.
+_STALE = "ConditionalCheckFailed"
+_THROTTLED = {"ThrottlingError", "ProvisionedThroughputExceeded", "RequestLimitExceeded"}
+_RETRYABLE = {"None", "TransactionConflict", _STALE, *_THROTTLED}
 
 
 def dedupe_item_key(key: str) -> Item:
@@ -39,17 +46,32 @@ def counter_key(incident: Incident, shard: int) -> Item:
     return items.key(COUNTERS, f"{incident.lane}#{incident.id}#{shard % COUNTER_SHARDS}")
 
 
-def retry_delays() -> Iterator[float]:
-    """The waits before each try of a call that DynamoDB may refuse in part: some ten seconds in all."""
-    yield 0
-    yield from (random.uniform(0, min(2, 0.02 * 2**attempt)) for attempt in range(15))
-
-
 class _Write(NamedTuple):
     """A change, with the transaction's action that writes its letter."""
 
     change: Change
     action: "TransactWriteItemTypeDef"
+
+
+class _Transaction(NamedTuple):
+    """One request. Sent again with its token, it takes effect only once."""
+
+    writes: list[_Write]
+    actions: list["TransactWriteItemTypeDef"]
+    token: str
+
+
+class _Outcome(Enum):
+    WRITTEN = auto()
+    STALE = auto()  # Some of its letters have changed meanwhile.
+    CONFLICT = auto()
+    THROTTLED = auto()
+    UNKNOWN = auto()  # No answer came, or a server's error, so it may have taken effect.
+
+
+class _Reply(NamedTuple):
+    outcome: _Outcome
+    to_retry: Sequence[_Write] = ()
 
 
 @dataclass(frozen=True)
@@ -61,8 +83,12 @@ class LetterWriter:
     books_table: str
     payloads: Payloads
     retain: float
+    rate: WriteRate
+    clock: Clock = field(default_factory=Clock)
+    random: Random = field(default_factory=Random)
+    parallel_map: Callable[..., list[Any]] = in_parallel
 
-    def commit(self, changes: Sequence[Change]) -> list[Change]:
+    def commit(self, changes: Sequence[Change], persistence: Persistence | None = None) -> list[Change]:
         blobs = [_new_content(change) for change in changes]
         large = [n for n, blob in enumerate(blobs) if blob and self._goes_to_s3(changes[n], blob)]
         # S3 first: the sweep removes an object with no letter, but a letter with no object is lost.
@@ -79,17 +105,13 @@ class LetterWriter:
             if n in stored_at:
                 change = change._replace(after=change.after._replace(location=stored_at[n]))
             writes.append(_Write(change, self._letter_action(change, None if n in stored_at else blob)))
-        first_shard = random.randrange(COUNTER_SHARDS)
-        # Each batch takes the next shard, so that they do not cancel each other.
-        shards_and_batches = enumerate(_batches(writes), first_shard)
-        committed = in_parallel(lambda pair: self._transact(*pair), shards_and_batches)
-        made = [write.change for batch in committed for write in batch]
+        made = self._write(writes, persistence or Persistence(self.clock.now() + THROTTLED_CALL_TIME))
         in_parallel(self._report_unused, set(locations) - {change.after.location for change in made})
         return made
 
     def _report_unused(self, location: str) -> None:
         """The letter may have been erased. Triage can neither see that nor delete, so the sweep looks."""
-        self.db.update_item(
+        throttling.RetryingClient(self.db, self.clock, self.random).update_item(
             TableName=self.books_table,
             Key=items.key(UNUSED, beside(location, "")),
             UpdateExpression="SET #v = :v",
@@ -103,37 +125,77 @@ class LetterWriter:
         # Once in S3, always in S3: the location is also how its older objects are found and removed.
         return len(blob) > LARGEST_INLINE or bool(change.after.location)
 
-    def _transact(self, shard: int, writes: list[_Write]) -> list[_Write]:
-        """Returns the writes that were made. Those whose letter has changed meanwhile are left out."""
-        delays = retry_delays()
-        next(delays)  # The first try does not wait.
-        while writes:
-            changes = [write.change for write in writes]
+    def _write(self, writes: list[_Write], persistence: Persistence) -> list[Change]:
+        """Returns the changes that were made. Those whose letter has changed meanwhile are left out."""
+        share = throttling.PRIORITY if persistence.has_priority else throttling.YIELDING
+        pending, written_ids = writes, set[str]()
+        unanswered: list[_Transaction] = []
+        setbacks, not_before = 0, 0.0
+
+        def made() -> list[Change]:
+            return [write.change for write in writes if write.change.after.id in written_ids]
+
+        while pending or unanswered:
+            count, start_at = self.rate.reserve(len(pending), self.clock.now())
+            start_at = max(start_at, not_before)
+            is_first_try = pending is writes
+            if start_at > persistence.until and not (is_first_try and start_at <= self.clock.now()):
+                raise LedgerBusy(made())
+            if (wait := start_at - self.clock.now()) > 0:
+                self.clock.sleep(wait)
+            if not is_first_try:
+                persistence.while_waiting()
+
+            transactions = unanswered + self._transactions(pending[:count])
+            replies = self.parallel_map(lambda each: self._send(each, persistence), transactions)
+            # In their order, so that what a FIFO queue gave first is stored first.
+            pending = [write for reply in replies for write in reply.to_retry] + pending[count:]
+            unanswered = []
+            for transaction, reply in zip(transactions, replies, strict=True):
+                if reply.outcome is _Outcome.WRITTEN:
+                    written_ids.update(write.change.after.id for write in transaction.writes)
+                    self.rate.speed_up(len(transaction.writes), share)
+                elif reply.outcome is _Outcome.UNKNOWN:
+                    unanswered.append(transaction)
+
+            outcomes = {reply.outcome for reply in replies}
+            if _Outcome.THROTTLED in outcomes:
+                self.rate.slow_down(self.clock.now(), share)
+            if outcomes & {_Outcome.CONFLICT, _Outcome.UNKNOWN}:
+                not_before = self.clock.now() + throttling.retry_delay(setbacks, self.random)
+                setbacks += 1
+            else:
+                setbacks = 0
+        return made()
+
+    def _transactions(self, writes: Sequence[_Write]) -> list[_Transaction]:
+        transactions = []
+        # Each takes the next shard, so that they do not cancel each other.
+        for shard, batch in enumerate(_batches(writes), self.random.randrange(COUNTER_SHARDS)):
+            changes = [write.change for write in batch]
             actions = [
-                *(write.action for write in writes),
+                *(write.action for write in batch),
                 *self._dedupe_puts(changes),
                 *self._counter_updates(changes, shard),
                 *self._retained_updates(changes, shard),
             ]
-            try:
-                # botocore gives the call a token, so its own retry after a lost reply counts nothing twice.
-                self.db.transact_write_items(TransactItems=actions)
-                break
-            except ClientError as error:
-                reasons = cast(list[dict[str, str]], error.response.get("CancellationReasons", []))
-                codes = [reason.get("Code", "None") for reason in reasons]
-                stale = {n for n, code in enumerate(codes) if code == "ConditionalCheckFailed"}
-                worth_retrying = bool(stale) or set(codes) <= _RETRYABLE
-                if code_of(error) != "TransactionCanceledException" or not worth_retrying:
-                    raise
-            if stale:
-                writes = [write for n, write in enumerate(writes) if n not in stale]
-            elif (delay := next(delays, None)) is None:
-                raise RedriveError("DynamoDB keeps cancelling writes to the ledger. Try again shortly.")
-            else:
-                time.sleep(delay)
-                shard = random.randrange(COUNTER_SHARDS)
-        return writes
+            transactions.append(_Transaction(batch, actions, str(uuid.uuid4())))
+        return transactions
+
+    def _send(self, transaction: _Transaction, persistence: Persistence) -> _Reply:
+        try:
+            self.db.transact_write_items(
+                TransactItems=transaction.actions, ClientRequestToken=transaction.token
+            )
+        except AWS_ERRORS as error:
+            if throttling.is_throttling(error):
+                return _Reply(_Outcome.THROTTLED, transaction.writes)
+            if isinstance(error, ClientError) and code_of(error) == "TransactionCanceledException":
+                return _reply_to_cancelled(transaction, error)
+            if persistence.has_priority and _leaves_outcome_unknown(error):
+                return _Reply(_Outcome.UNKNOWN)
+            raise
+        return _Reply(_Outcome.WRITTEN)
 
     def _letter_action(self, change: Change, blob: bytes | None) -> "TransactWriteItemTypeDef":
         before, after = change.before, change.after
@@ -216,6 +278,23 @@ class LetterWriter:
             }
             for (lane, day, region), number in retained(changes).items()
         ]
+
+
+def _reply_to_cancelled(transaction: _Transaction, error: ClientError) -> _Reply:
+    reasons = cast(list[dict[str, str]], error.response.get("CancellationReasons", []))
+    codes = [reason.get("Code", "None") for reason in reasons]
+    stale = {n for n, code in enumerate(codes) if code == _STALE}
+    if not (stale or set(codes) <= _RETRYABLE):
+        raise error
+    current = [write for n, write in enumerate(transaction.writes) if n not in stale]
+    if _THROTTLED.intersection(codes):
+        return _Reply(_Outcome.THROTTLED, current)
+    return _Reply(_Outcome.STALE if stale else _Outcome.CONFLICT, current)
+
+
+def _leaves_outcome_unknown(error: ClientError | BotoCoreError) -> bool:
+    is_running = isinstance(error, ClientError) and code_of(error) == "TransactionInProgressException"
+    return is_running or failure_of(error).cause is Cause.TRANSIENT
 
 
 def _new_content(change: Change) -> bytes | None:

@@ -8,6 +8,7 @@ from constructs import Construct
 
 from redrive.aws.ledger import schema
 from redrive.cdk.iam import function_roles
+from redrive.core.config.capacity import NEW_TABLE_WRITE_UNITS
 from redrive.core.deployment.names import Names
 
 # Whatever holds letters outlives its stack. A first deployment that rolls back holds none, and
@@ -18,13 +19,20 @@ KEEP = RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE
 class Storage(Construct):
     """The DynamoDB tables and the payload bucket of a new ledger."""
 
-    def __init__(self, scope: Construct, id: str, *, names: Names, key: kms.IKey | None) -> None:
+    def __init__(
+        self, scope: Construct, id: str, *, names: Names, key: kms.IKey | None, warm_write_units: int | None
+    ) -> None:
         super().__init__(scope, id)
         stack = Stack.of(self)
-        self.tables = {name: self._table(name, names, key) for name in schema.TABLES}
+        self.tables = {
+            name: self._table(name, names, key, warm_write_units if name == schema.LETTERS else None)
+            for name in schema.TABLES
+        }
         self.bucket = payload_bucket(self, names.bucket(stack.account, stack.region), key)
 
-    def _table(self, name: str, names: Names, key: kms.IKey | None) -> dynamodb.Table:
+    def _table(self, name: str, names: Names, key: kms.IKey | None, warm_units: int | None) -> dynamodb.Table:
+        # A letter takes at most half as many units in an index, where writes are small and not doubled.
+        warm_index_units = warm_units // 2 if warm_units else None
         table = dynamodb.Table(
             self,
             name.title(),
@@ -36,6 +44,7 @@ class Storage(Construct):
                 point_in_time_recovery_enabled=True
             ),
             time_to_live_attribute=schema.TTL,
+            warm_throughput=_warm_throughput(warm_units),
             encryption_key=key,
             removal_policy=KEEP,
         )
@@ -45,6 +54,7 @@ class Storage(Construct):
                 partition_key=_string(index.partition_key),
                 sort_key=_string(index.sort_key),
                 projection_type=dynamodb.ProjectionType.KEYS_ONLY,
+                warm_throughput=_warm_throughput(warm_index_units),
             )
         return table
 
@@ -93,6 +103,12 @@ def kept_bucket(scope: Construct, name: str) -> s3.IBucket:
         function_roles.demand_tls("s3", bucket.bucket_arn, bucket.arn_for_objects("*"))
     )
     return bucket
+
+
+def _warm_throughput(write_units: int | None) -> dynamodb.WarmThroughput | None:
+    if write_units is None or write_units <= NEW_TABLE_WRITE_UNITS:
+        return None
+    return dynamodb.WarmThroughput(write_units_per_second=write_units)
 
 
 def _string(name: str) -> dynamodb.Attribute:

@@ -36,6 +36,7 @@ class AdoptedQueues(Construct):
         names: Names,
         functions: Functions,
         alarm_topic_arn: str,
+        concurrency: int,
     ) -> None:
         super().__init__(scope, id)
         self._names, self._fallbacks, self._stack = names, fallbacks, Stack.of(self)
@@ -61,7 +62,7 @@ class AdoptedQueues(Construct):
             # By its ARN, so that the order of the file's sections means nothing.
             part = Construct(self, f"{arns.of(section.arn).name}-{dlq_queue.digest(section.arn)}")
             queue = sqs.Queue.from_queue_arn(part, "Queue", section.arn)
-            dlq.connect(part, names, queue).node.add_dependency(
+            dlq.connect(part, names, queue, concurrency).node.add_dependency(
                 *ready, self._add_delivery_role(part, section, queue)
             )
             if section.alarms:

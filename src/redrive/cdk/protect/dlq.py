@@ -18,7 +18,9 @@ from redrive.core.deployment.names import Names
 _QUEUE_POLICY_LIMIT = 8_192
 
 
-def connect(scope: Construct, names: Names, queue: sqs.IQueue) -> lambda_.CfnEventSourceMapping:
+def connect(
+    scope: Construct, names: Names, queue: sqs.IQueue, concurrency: int
+) -> lambda_.CfnEventSourceMapping:
     """Feed a queue's messages to triage."""
     return lambda_.CfnEventSourceMapping(
         scope,
@@ -30,7 +32,7 @@ def connect(scope: Construct, names: Names, queue: sqs.IQueue) -> lambda_.CfnEve
         maximum_batching_window_in_seconds=None if queue.fifo else BATCH_WINDOW,
         function_response_types=["ReportBatchItemFailures"],
         # An outage must not also take the account's concurrency from the functions that are well.
-        scaling_config=lambda_.CfnEventSourceMapping.ScalingConfigProperty(maximum_concurrency=10),
+        scaling_config=lambda_.CfnEventSourceMapping.ScalingConfigProperty(maximum_concurrency=concurrency),
     )
 
 
@@ -44,7 +46,7 @@ class Dlq(Construct):
     )
 
     def __init__(
-        self, stack: Stack, id: str, *, names: Names, queue: sqs.IQueue | dlq_queue.OwnQueue
+        self, stack: Stack, id: str, *, names: Names, queue: sqs.IQueue | dlq_queue.OwnQueue, concurrency: int
     ) -> None:
         super().__init__(stack, id)
         self.names = names
@@ -53,7 +55,7 @@ class Dlq(Construct):
         # "Admission" and "Delivery" are part of deployed logical ids, so they cannot change.
         self.policy = DlqPolicy(self, "Admission", names=names, queue=self.queue, ours=ours)
         self.delivery_role = DeliveryRole(self, "Delivery", names=names, queue=self.queue)
-        mapping = connect(self, names, self.queue)
+        mapping = connect(self, names, self.queue, concurrency)
         self._naming_triage: list[Construct] = [mapping]
         # Dispatch may look for the role as soon as triage has read the first letter.
         mapping.node.add_dependency(self.delivery_role.parameter)

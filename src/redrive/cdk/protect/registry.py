@@ -47,23 +47,23 @@ class Registry(Construct):
         self._protected.add(path)
         self._protections[dlq.node.path].append(protection)
 
-    def shared_dlq(self, stack: Stack, names: Names, queue: dlq_queue.OwnQueue) -> Dlq:
+    def shared_dlq(self, stack: Stack, names: Names, queue: dlq_queue.OwnQueue, concurrency: int) -> Dlq:
         """The stack's own DLQ of this kind, made on first use."""
         kind = "fifo" if queue.fifo else queue.label
         id = names.queue_prefix + kind if kind else names.prefix
         found = stack.node.try_find_child(id)
         if isinstance(found, Dlq):
             return found
-        return self._add_dlq(Dlq(stack, id, names=names, queue=queue))
+        return self._add_dlq(Dlq(stack, id, names=names, queue=queue, concurrency=concurrency))
 
     def find(self, queue: sqs.IQueue) -> Dlq | None:
         return self._by_queue.get(_identity(queue))
 
-    def dlq_for(self, queue: sqs.IQueue, stack: Stack, names: Names) -> Dlq:
+    def dlq_for(self, queue: sqs.IQueue, stack: Stack, names: Names, concurrency: int) -> Dlq:
         """The Dlq around a queue of the user's, however many times it has been imported."""
         if (dlq := self.find(queue)) is None:
             id = f"{names.prefix}-{dlq_queue.digest(_identity(queue))}"
-            return self._add_dlq(Dlq(stack, id, names=names, queue=queue))
+            return self._add_dlq(Dlq(stack, id, names=names, queue=queue, concurrency=concurrency))
         if Stack.of(dlq) is not stack or dlq.names != names:
             raise InputError(
                 f"The dead-letter queue {queue.node.path} already serves {dlq.node.path}, and a queue has "

@@ -9,6 +9,7 @@ from typing import Any
 
 from redrive.core import arn as arns
 from redrive.core.config import validators
+from redrive.core.config.capacity import Capacity
 from redrive.core.config.policy import PolicySection
 from redrive.core.config.queue import QueueSection
 from redrive.core.config.residency import Regions, Residency, outside, regions
@@ -81,8 +82,14 @@ class Config:
     queue: tuple[QueueSection, ...] = setting(validators.tables(QueueSection, "queue"), ())
     rule: tuple[RuleSection, ...] = setting(validators.tables(RuleSection, "rule"), ())
     reattach: Reattach = setting(validators.table(Reattach, "reattach"), Reattach())
+    capacity: Capacity = setting(validators.table(Capacity, "capacity"), Capacity())
 
     def __post_init__(self) -> None:
+        if self.reattach.ledger and self.capacity.warm_write_units:
+            raise ValueError(
+                "warm_write_units cannot change a reattached ledger, which no stack manages; "
+                "remove it, and use `aws dynamodb update-table --warm-throughput`"
+            )
         for number_, section in enumerate(self.target, 1):
             try:
                 self.retry_of(section)

@@ -6,6 +6,9 @@ BATCH_WINDOW = 1
 VISIBILITY_TIMEOUT = 6 * TRIAGE_TIMEOUT + BATCH_WINDOW
 RETENTION = 14 * 86400  # The most that SQS allows.
 
+THROTTLED_CALL_TIME = 6  # For which a call to the ledger is tried again, unless its caller gives a time.
+STORING_TIME = TRIAGE_TIMEOUT - 2 * THROTTLED_CALL_TIME  # After this, triage leaves the rest in the DLQ.
+
 DISPATCH_TIMEOUT = 900
 RECORDING_TIME = 30  # Seconds allowed for writing a round's outcomes to the ledger.
 START_WINDOW = 20  # A round that waits for a function starts no call later than this after its first.

@@ -6,6 +6,7 @@ from redrive.core.delivery.lane import Lane
 from redrive.flows.ports import Services
 
 LONGEST_SLEEP = 15.0  # A longer wait is left to the sweep, which costs nothing meanwhile.
+_TIME_TO_ANSWER = 10.0  # A holder that is being throttled tries to renew several times in this.
 
 
 class LeaseLost(Exception):
@@ -17,10 +18,18 @@ class Lease:
 
     def __init__(self, services: Services, lane: Lane, round_time: float) -> None:
         self._services, self._lane, self._round_time = services, lane, round_time
+        self._owner = ""
+
+    @property
+    def was_taken(self) -> bool:
+        return bool(self._owner)
 
     def take(self) -> None:
+        if self._lane.lease_owner and self._lane.in_flight:
+            self._let_last_holder_answer()
         self._lane.lease_owner = f"{self._services.random.getrandbits(64):016x}"
         self._renew()
+        self._owner = self._lane.lease_owner
 
     def renew_for_round(self, in_flight: list[str]) -> None:
         """Renew it for a whole round, and record what is about to be sent."""
@@ -33,7 +42,7 @@ class Lease:
             self._renew()
 
     def renew_while_waiting(self) -> None:
-        """For a round that is waiting for a function. Its answers must be recorded whatever happens here."""
+        """For a round that waits for a function or the ledger. It must be recorded whatever happens here."""
         if self._lane.lease_until - self._services.clock.now() < self._round_time:
             with suppress(Exception):
                 self._renew()
@@ -43,10 +52,29 @@ class Lease:
         lane.lease_owner, lane.lease_until, lane.due, lane.in_flight = "", 0, due, []
         self._write()
 
-    def _renew(self) -> None:
-        self._lane.lease_until = self._services.clock.now() + self._round_time + LONGEST_SLEEP
+    def _let_last_holder_answer(self) -> None:
+        """It may be alive, and kept from renewing by throttling. To take over would send its round again.
+
+        This write shows that the lease can be written once more. If the holder renews, our next one fails.
+        """
+        self._lane.lease_until = self._services.clock.now() + 2 * _TIME_TO_ANSWER
         self._write()
+        self._services.clock.sleep(_TIME_TO_ANSWER)
+
+    def _renew(self) -> None:
+        last_until = self._lane.lease_until
+        self._lane.lease_until = self._services.clock.now() + self._round_time + LONGEST_SLEEP
+        try:
+            self._write()
+        except Exception:
+            self._lane.lease_until = last_until  # Or it would seem to need no renewing.
+            raise
 
     def _write(self) -> None:
-        if not self._services.ledger.write(self._lane):
-            raise LeaseLost
+        ledger, lane = self._services.ledger, self._lane
+        while not ledger.write(lane):
+            # A write of our own whose reply was lost, or a run that waits for our answer, leaves it ours.
+            stored = ledger.read(Lane, lane.id) if self.was_taken else []
+            if not stored or stored[0].lease_owner != self._owner:
+                raise LeaseLost
+            lane.revision = stored[0].revision

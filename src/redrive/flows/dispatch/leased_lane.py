@@ -1,12 +1,12 @@
 """A lane while one run of dispatch has its lease. Every send and every write goes through this."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from redrive.core.delivery.holds import waiting_by_sender
 from redrive.core.delivery.lane import Lane
-from redrive.core.delivery.pacing import Pacer, PacerState
-from redrive.core.deployment.limits import RECORDING_TIME, START_WINDOW
+from redrive.core.delivery.pacing import MAX_ROUND, Pacer, PacerState
+from redrive.core.deployment.limits import RECORDING_TIME, START_WINDOW, THROTTLED_CALL_TIME
 from redrive.core.incidents.incident import Incident, IncidentLimit
 from redrive.core.jobs.controls import Pause, pause_of
 from redrive.core.letters.change import Change
@@ -18,13 +18,15 @@ from redrive.flows.delivery.plan import RoundPlan
 from redrive.flows.delivery.send import RoundRunner
 from redrive.flows.delivery.source import LetterSource
 from redrive.flows.dispatch.lease import Lease, LeaseLost
-from redrive.flows.ports import Services, TargetClient
+from redrive.flows.ports import LedgerBusy, Persistence, Services, TargetClient
 from redrive.flows.transitions import announce
 
 AT_ONCE, NEVER = 0.0, math.inf  # As times at which there may be more work.
 
 _MOST_SENDER_REFUSALS = 200  # They are kept in the lane's one item.
 _SLOW_ROUND, _BETWEEN_RUNS = 30.0, 150.0
+_RECORDING_AIM = RECORDING_TIME / 6  # A round is no larger than the ledger has lately recorded in this time.
+_SMALLEST_ROUND = 10  # That a slow ledger can force.
 
 
 class LeasedLane:
@@ -44,6 +46,9 @@ class LeasedLane:
         self.lease = Lease(services, record, self.config.retry.round_time)
         self.last_start = deadline - self.config.retry.round_time  # Of a round that ends before the function.
         self._deadline = deadline
+        self._last_try_at = deadline - 2 * THROTTLED_CALL_TIME
+        self._most_recordable = MAX_ROUND
+        self.has_unrecorded_round = False
         self.incidents: list[Incident] = []  # As they were at the start of the present step.
         self.pauses: dict[str, Pause] = {}
         self.runner = RoundRunner(
@@ -86,7 +91,7 @@ class LeasedLane:
             record.sender_refusals[sender_key] = refusal
         else:
             record.refusal = refusal
-        self.lease.renew_for_round(record.in_flight)
+        self.keep_trying(lambda: self.lease.renew_for_round(record.in_flight))
 
     def has_waiting(self, sender_key: str) -> bool:
         waiting = map(waiting_by_sender, self.incidents)
@@ -100,6 +105,7 @@ class LeasedLane:
 
     def send(self, runner: RoundRunner, plan: RoundPlan, source: LetterSource) -> list[Change]:
         """Send a round, and return every change that comes of its plan. The caller commits them."""
+        del plan.to_send[self._most_recordable :]
         now, requests = self.services.clock.now(), [planned.request for planned in plan.to_send]
         wait = max((request.wait for request in requests), default=0)
         if wait and now + START_WINDOW + wait + RECORDING_TIME > self._deadline:
@@ -111,17 +117,41 @@ class LeasedLane:
             self.record.handed_over_to = sorted({*self.record.handed_over_to, function})
             self.record.handed_over_at = now
         self.lease.renew_for_round([planned.letter.id for planned in plan.to_send])
+        self.has_unrecorded_round = True
         return plan.decided + runner.send(plan, source, self.lease.renew_while_waiting)
+
+    def keep_trying(self, write: Callable[[], object]) -> None:
+        """For a write between a send and its commit, where giving up would have the round sent again."""
+        while True:
+            try:
+                write()
+                return
+            except LedgerBusy:
+                if self.services.clock.now() + THROTTLED_CALL_TIME > self._last_try_at:
+                    raise
+                self.lease.renew_while_waiting()
 
     def commit(self, changes: Sequence[Change]) -> list[Change]:
         """Write the changes, and return them as written. Raises LeaseLost if someone else got in first."""
-        made: list[Change] = []
-        if changes:
+        made = self._write(changes) if changes else []
+        if len(made) < len(changes):
+            raise LeaseLost
+        self.record.in_flight, self.has_unrecorded_round = [], False
+        return made
+
+    def _write(self, changes: Sequence[Change]) -> list[Change]:
+        if not self.has_unrecorded_round:  # Its lease is fresh, and no failure here may stop its recording.
             self.lease.renew_if_short()
-            limit = IncidentLimit(self.incidents)
-            made = self.services.ledger.commit([limit.admit(change) for change in changes])
-            announce(self.services, made, self.incidents)
-            if len(made) < len(changes):
-                raise LeaseLost
-        self.record.in_flight = []
+        limit, started = IncidentLimit(self.incidents), self.services.clock.now()
+        persistence = Persistence(
+            self._last_try_at, has_priority=True, while_waiting=self.lease.renew_while_waiting
+        )
+        try:
+            made = self.services.ledger.commit([limit.admit(change) for change in changes], persistence)
+        except LedgerBusy as busy:
+            announce(self.services, busy.made, self.incidents)
+            raise
+        letters_a_second = len(changes) / max(0.001, self.services.clock.now() - started)
+        self._most_recordable = max(_SMALLEST_ROUND, int(letters_a_second * _RECORDING_AIM))
+        announce(self.services, made, self.incidents)
         return made

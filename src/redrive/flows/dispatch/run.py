@@ -18,14 +18,28 @@ from redrive.flows.dispatch.job_work import JobWork, SelectedLetters
 from redrive.flows.dispatch.lease import LONGEST_SLEEP, LeaseLost
 from redrive.flows.dispatch.leased_lane import AT_ONCE, NEVER, LeasedLane
 from redrive.flows.dispatch.turns import Work
-from redrive.flows.ports import Services, TargetClient
+from redrive.flows.ports import LedgerBusy, Services, TargetClient
 
 TargetClientFactory = Callable[[str, str], TargetClient]  # For a DLQ and one of its targets.
 
 _INDEX_LAG_WAITS = (0.1, 0.3, 1.0, 2.0)
 
 
+class RoundNotRecorded(Exception):
+    """The run's time ended before the ledger had taken the outcomes of a round that was sent."""
+
+
 def dispatch(services: Services, lane_id: str, target_clients: TargetClientFactory, deadline: float) -> None:
+    try:
+        _work_lane(services, lane_id, target_clients, deadline)
+    except LedgerBusy:
+        # Nothing that was sent is unrecorded, and the sweep starts another run.
+        services.log("ledger busy", lane=lane_id)
+
+
+def _work_lane(
+    services: Services, lane_id: str, target_clients: TargetClientFactory, deadline: float
+) -> None:
     ledger, previous = services.ledger, None
     # Twice or more, since work that came just before the lease was released had its nudge turned away.
     while True:
@@ -69,6 +83,18 @@ class LaneRun:
     def work(self, incidents: list[Incident]) -> None:
         self._lane.incidents = incidents
         self._take_lease()
+        try:
+            due = self._work_until_idle()
+        except LedgerBusy as busy:
+            if self._lane.has_unrecorded_round:
+                # The lease runs out, and its next holder notes that these may have been delivered.
+                raise RoundNotRecorded from busy
+            self._lane.lease.release(AT_ONCE)
+            raise
+        self._lane.lease.release(AT_ONCE if due == NEVER else due)
+
+    def _work_until_idle(self) -> float:
+        """Returns when there may be more to do."""
         due, index_lag_waits = AT_ONCE, iter(_INDEX_LAG_WAITS)
         while not self.is_out_of_time:
             due = self._step()
@@ -81,7 +107,7 @@ class LaneRun:
             if due > min(self._now() + LONGEST_SLEEP, self._lane.last_start):
                 break
             self._sleep_towards(due)
-        self._lane.lease.release(AT_ONCE if due == NEVER else due)
+        return due
 
     def missed_work(self, incidents: Sequence[Incident], lane_jobs: Sequence[LaneJob]) -> bool:
         """Whether a job or a letter has come since this run last looked."""
@@ -101,7 +127,7 @@ class LaneRun:
             lane.runner.pacer.trip(now)
         lane.lease.take()
         if last_run_died:
-            self._record_crash(now)
+            self._record_crash(self._now())
 
     def _record_crash(self, now: float) -> None:
         """Note on each letter that the last run was sending that it may have been delivered."""

@@ -109,7 +109,7 @@ class RetryHandler(JobHandler):
             else:
                 self.keep_hold(change)
         if any(change.after.handed_over_as for change in changes):
-            returns.watch_for(self.lane, self.job.id, changes)
+            self.lane.keep_trying(lambda: returns.watch_for(self.lane, self.job.id, changes))
             self.progress.record.canary_until = self.progress.record.canary_until or self.now() + CANARY_WAIT
         self.commit([change._replace(after=self._revision_to_store(change)) for change in changes])
 
