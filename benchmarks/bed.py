@@ -1,6 +1,7 @@
 """An emulator with an empty ledger, and ways to run a process against it and see what that took."""
 
 import json
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -8,7 +9,9 @@ import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
+from benchmarks import tls
 from benchmarks.letters import DLQ_NAME, KB
 from redrive.local.emulator import running
 from redrive.local.isolation import ACCOUNT, REGION
@@ -59,8 +62,8 @@ def run(command, environment, *, cwd=ROOT):
 
 
 @contextmanager
-def stand_in(count=0, size=0, lanes=1, service="sqs", latency=0.0):
-    command = [sys.executable, "-m", "benchmarks.stand_in", *map(str, (count, size, lanes, service, latency))]
+def _server(module, *arguments):
+    command = [sys.executable, "-m", f"benchmarks.{module}", *map(str, arguments)]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process.stdout.readline().strip()
@@ -68,15 +71,30 @@ def stand_in(count=0, size=0, lanes=1, service="sqs", latency=0.0):
             process.terminate()
 
 
+def stand_in(count=0, size=0, lanes=1, service="sqs", latency=0.0):
+    return _server("stand_in", count, size, lanes, service, latency)
+
+
+def behind_tls(url):
+    return _server("tls", urlsplit(url).port)
+
+
 def report_of(url, what="report"):
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{url}/{what}") as reply:
+    trusting = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=tls.AUTHORITY))
+    with urllib.request.build_opener(urllib.request.ProxyHandler({}), trusting).open(
+        f"{url}/{what}"
+    ) as reply:
         return json.load(reply)
 
 
 @contextmanager
 def ledger(lanes=1, service="sqs", settings=""):
     """The environment of a process whose ledger is on ministack, and whose targets are the stand-in."""
-    with running() as emulator, stand_in(lanes=lanes, service=service) as targets:
+    with (
+        running() as emulator,
+        behind_tls(emulator.environment["AWS_ENDPOINT_URL"]) as secured,
+        stand_in(lanes=lanes, service=service) as targets,
+    ):
         create_tables(emulator.client("dynamodb"))
         bucket = NAMES.bucket(ACCOUNT, REGION)
         emulator.client("s3").create_bucket(Bucket=bucket)
@@ -88,6 +106,8 @@ def ledger(lanes=1, service="sqs", settings=""):
         )
         (config := emulator.sandbox.folder / "bench.toml").write_text(settings)
         yield emulator.environment | {
+            **tls.trust(),
+            "AWS_ENDPOINT_URL": secured,
             **{f"AWS_ENDPOINT_URL_{name}": targets for name in ("SQS", "LAMBDA", "EVENTBRIDGE")},
             "REDRIVE_DEPLOYMENT": NAMES.deployment,
             "REDRIVE_BUCKET": bucket,

@@ -18,6 +18,8 @@ from types import SimpleNamespace
 from botocore.client import BaseClient
 
 from benchmarks.letters import letters, targets
+from redrive.aws.transport import connections
+from redrive.aws.transport.direct import DirectClient
 from tests.support.messages import FUNCTION, lambda_record
 
 CONTEXT = SimpleNamespace(
@@ -35,15 +37,17 @@ class Meter(io.TextIOBase):
 
     def __init__(self):
         self.figures, self._made, self._sizes = Counter(), [], {}
-        real = BaseClient._make_api_call
+        BaseClient._make_api_call = self._counting(BaseClient._make_api_call)
+        DirectClient.call = self._counting(DirectClient.call)
 
+    def _counting(self, real):
         def counted(client, operation, request):
             reply = real(client, operation, request)
             began = time.thread_time()
             self._made.append((operation, self._units(operation, request, reply), time.thread_time() - began))
             return reply
 
-        BaseClient._make_api_call = counted
+        return counted
 
     def write(self, text):
         self.figures["log_bytes"] += len(text)
@@ -88,12 +92,7 @@ class Meter(io.TextIOBase):
 
 
 def _size(item):
-    # A blob may be in base64 here, and DynamoDB counts its bytes.
-    return sum(
-        len(name) + (len(value) * 3 // 4 if kind == "B" and isinstance(value, str) else len(value))
-        for name, typed in item.items()
-        for kind, value in typed.items()
-    )
+    return sum(len(name) + len(value) for name, typed in item.items() for value in typed.values())
 
 
 def events(duty, *arguments):
@@ -122,6 +121,7 @@ def main(duty, *arguments):
         # A cold start is measured apart.
         for service in ("dynamodb", "lambda", "s3", "sqs", "events", "ssm", "sts", "sns"):
             runtime.clients()(service)
+        connections.tls_context(runtime.clients().session.ca_bundle)
         for event in events(duty, *arguments):
             meter.invoke(handler, event)
     print(json.dumps(meter.figures))

@@ -5,7 +5,7 @@ import shutil
 import statistics
 import subprocess
 
-from benchmarks import bed
+from benchmarks import bed, tls
 from benchmarks.letters import DLQ_NAME, KB
 from redrive.local import isolation
 
@@ -40,6 +40,7 @@ def race(command, count, size=KB, lanes=1, service="sqs", runs=RUNS):
     for _ in range(runs):
         with bed.stand_in(count, size, lanes, service, LATENCY) as url:
             environment = {
+                **tls.trust(),
                 "HOME": str(PEER_HOME),
                 "AWS_ENDPOINT_URL": url,
                 "AWS_REGION": isolation.REGION,
@@ -52,20 +53,29 @@ def race(command, count, size=KB, lanes=1, service="sqs", runs=RUNS):
             report = bed.report_of(url)
         assert report["exact"]
         rates.append(count / report["seconds"])
-    return f"{statistics.median(rates):,.0f}", f"{report['calls'] / count:.2f}", f"{took.megabytes:.0f} MB"
+    return (
+        f"{statistics.median(rates):,.0f}",
+        f"{report['calls'] / count:.2f}",
+        report["connections"],
+        f"{took.megabytes:.0f} MB",
+    )
 
 
 def rows():
     drain = [*bed.REDRIVE, "drain", DLQ_NAME, "--yes", "--rate", "unlimited"]
-    for count in (5000, 20_000):
+    for count in (5000, 50_000):
         yield "lumigo-cli", f"{count:,} × 1 KB", *race(peer(), count)
         yield "lumigo-cli, 100 pollers", f"{count:,} × 1 KB", *race(peer("-c", "100"), count)
         yield "redrive drain", f"{count:,} × 1 KB", *race(drain, count)
     yield "redrive drain", "200,000 × 1 KB", *race(drain, 200_000, runs=1)
     yield "redrive drain", "20,000 × 1 KB, 200 targets", *race(drain, 20_000, lanes=200, runs=1)
-    yield "redrive drain", "10,000 × 1 KB, to Lambda", *race(drain, 10_000, service="lambda", runs=1)
+    yield "redrive drain", "10,000 × 1 KB, to Lambda", *race(drain, 10_000, service="lambda")
     yield "redrive drain", "1,000 × 250 KB", *race(drain, 1000, 250 * KB, runs=1)
 
 
 def main():
-    bed.table("Draining a DLQ", ("Tool", "Letters", "A second", "Calls for each", "Largest process"), rows())
+    bed.table(
+        "Draining a DLQ",
+        ("Tool", "Letters", "A second", "Calls for each", "Connections", "Largest process"),
+        rows(),
+    )

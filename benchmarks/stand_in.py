@@ -11,8 +11,15 @@ import time
 from collections import Counter, deque
 from urllib.parse import unquote
 
+from benchmarks import tls
 from benchmarks.letters import DLQ_NAME, letters, targets
 from tests.support.messages import ACCOUNT, RULE, arn
+
+# With headers like AWS's, since reading them is part of a call's cost.
+_HEAD = (
+    b"HTTP/1.1 %d OK\r\nx-amzn-RequestId: 0b1c2d3e-0000-4000-8000-0123456789ab\r\n"
+    b"Content-Type: application/x-amz-json-1.0\r\nContent-Length: %d\r\nconnection: keep-alive\r\n\r\n"
+)
 
 
 class StandIn:
@@ -25,9 +32,10 @@ class StandIn:
         )
         self.hidden, self.arrived, self.calls = {}, Counter(), Counter()
         self.began = self.ended = 0.0
-        self.url = ""
+        self.url, self.connections = "", 0
 
     async def serve(self, reader, writer):
+        self.connections += 1
         try:
             while True:
                 first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().splitlines()
@@ -35,8 +43,8 @@ class StandIn:
                 body = await reader.readexactly(int(headers.get("content-length", 0)))
                 await asyncio.sleep(self.latency)
                 status, reply = await self._answer(first.split()[1], headers.get("x-amz-target", ""), body)
-                writer.write(b"HTTP/1.1 %d OK\r\nContent-Length: %d\r\n\r\n%s" % (status, len(reply), reply))
-        except (asyncio.IncompleteReadError, ConnectionError):
+                writer.write(_HEAD % (status, len(reply)) + reply)
+        except (asyncio.IncompleteReadError, OSError):
             writer.close()
 
     async def _answer(self, path, target, body):
@@ -46,6 +54,7 @@ class StandIn:
             report = {
                 "seconds": self.ended - self.began,
                 "calls": self.calls.total(),
+                "connections": self.connections - 1,  # Less the one that asks.
                 "arrived": self.arrived.total(),
             }
             return 200, json.dumps(report | {"exact": self.arrived == self.expected}).encode()
@@ -128,8 +137,7 @@ def _all_well(entries):
 
 async def main(count, size, lanes, service, latency):
     stand_in = StandIn(int(count), int(size), int(lanes), service, float(latency))
-    server = await asyncio.start_server(stand_in.serve, "127.0.0.1", 0, backlog=1024)
-    stand_in.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+    server, stand_in.url = await tls.listen(stand_in.serve)
     print(stand_in.url, flush=True)
     await server.serve_forever()
 
