@@ -14,6 +14,7 @@ from redrive.core.letters.ids import digest
 from redrive.core.util import units
 from redrive.flows.jobs import reports
 from tests.simulation.progress_promise import (
+    BROKEN_RULE,
     is_behind_poison_in_its_group,
     is_denied_by_eventbridge,
     is_held_by_own_rule,
@@ -78,6 +79,7 @@ class Promises:
                     self.payloads[letter.id] in self.simulation.targets[letter.target].poison
                     or is_behind_poison_in_its_group(self.simulation, self, letter)
                     or is_held_by_own_rule(self.simulation, self, letter)
+                    or letter.sender == BROKEN_RULE  # It is held when its turn as a canary comes.
                 ), "8: a letter waits for ever"
         for job in self.ledger.stored(Job):
             report = reports.report(

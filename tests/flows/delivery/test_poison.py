@@ -44,6 +44,13 @@ def test_a_good_letter_that_failed_once_is_not_lost_among_the_poison(little_memo
     assert len(target.accepted) >= 398  # One that fails in the very last round looks just like the poison.
 
 
+def test_a_letter_that_was_only_throttled_does_not_take_turns_with_poison():
+    simulation, target, bodies = scene(1500)
+    target.capacity, target.poison = 20, dict.fromkeys(bodies[::2], "InternalError")
+    simulation.run(240)
+    assert len(target.accepted) == 750
+
+
 def test_new_letters_get_past_a_backlog_that_is_all_poison():
     simulation, target, bodies = scene(2000)
     target.poison = dict.fromkeys(bodies, "InternalError")

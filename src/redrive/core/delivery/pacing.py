@@ -17,6 +17,7 @@ from redrive.core.letters.failure import Failure
 
 MAX_ROUND = 500
 
+_AFTER_CANARY = 10  # One batch. Each round costs five calls to the ledger, whatever its size.
 _WIDENING = 32  # The most that a round grows by, so that the one that meets a limit is still small.
 _RESTART_RATE = 8.0  # Letters a second after an outage. It doubles each second.
 _SLOWEST_RATE = 0.2
@@ -224,7 +225,7 @@ class Pacer:
 
     def _speed_up(self, sent: int) -> None:
         pace = self.pace
-        self._window = min(MAX_ROUND, self._window + min(sent, _WIDENING))
+        self._window = min(MAX_ROUND, max(_AFTER_CANARY, self._window + min(sent, _WIDENING)))
         if pace.rate < min(self.limit, 1e6):
             seconds = sent / pace.rate
             pace.rate *= (1 + pace.gain) ** seconds

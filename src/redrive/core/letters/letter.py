@@ -40,7 +40,7 @@ class IndexEntry(NamedTuple):
     delivered_to: str = ""  # As `Letter.delivered_to`.
     # By these two, dispatch chooses among waiting letters without loading them.
     sender_key: str = ""
-    tried: bool = False
+    tried: bool = False  # As `Letter.has_failed`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,8 +124,13 @@ class Letter(NamedTuple):
     def entry(self) -> IndexEntry:
         place = self.since, self.fifo_sequence or self.sent, self.id
         if self.state is State.WAITING and self.hold_scope is not HoldScope.LANE:
-            return IndexEntry(*place, self.size, self.region, "", self.sender_key, bool(self.tried_at))
+            return IndexEntry(*place, self.size, self.region, "", self.sender_key, self.has_failed)
         return IndexEntry(*place, self.size, self.region, self.delivered_to)
+
+    @property
+    def has_failed(self) -> bool:
+        """A send of it has failed. A throttle says nothing of a letter, so it still counts as untried."""
+        return bool(self.failed_sends or self.attempts or self.crashes)
 
     @property
     def sender_key(self) -> str:

@@ -22,11 +22,11 @@ def without_groups(source: LetterSource, pacer: Pacer, room: int, random: Random
         untried = source.untried_sample(room, random)
         newest = next(reversed(source.loaded.values()), None)
         # Behind old poison, the good letters are the new ones. But new poison must not get every turn.
-        if newest and not newest.letter.tried_at and pacer.pace.backoff_step % 2 == 0:
+        if newest and not newest.letter.has_failed and pacer.pace.backoff_step % 2 == 0:
             untried = [newest, *(each for each in untried if each is not newest)]
     else:
         untried = source.untried(room)
-    return Candidates(untried, _longest_untried_first([each for each in source if each.letter.tried_at]))
+    return Candidates(untried, _longest_untried_first([each for each in source if each.letter.has_failed]))
 
 
 def in_groups(

@@ -206,7 +206,7 @@ def _round_results(
     target_failures = []
     for change, failure in failed:
         assert change.before
-        was_tried, cost_an_attempt = change.before.tried_at, change.after.attempts > change.before.attempts
+        was_tried, cost_an_attempt = change.before.has_failed, change.after.attempts > change.before.attempts
         first_tries_failed += not was_tried and failure.cause is not Cause.THROTTLED
         if not (change.stays_loaded or failure.cause.is_temporary):
             rejected += 1

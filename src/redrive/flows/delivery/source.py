@@ -120,4 +120,4 @@ class LetterSource(ABC):
         self.load_more(wanted)
 
     def _loaded_untried(self) -> list[LoadedLetter]:
-        return [each for each in self.loaded.values() if not each.letter.tried_at]
+        return [each for each in self.loaded.values() if not each.letter.has_failed]

@@ -83,7 +83,7 @@ class Backlog(LetterSource):
         newest = list(islice(self._entries(newest_first=True), 1)) if self._may_have_untried else []
         self._load(self.take_what_fits(filter(self._is_unloaded, [*newest, *entries]), wanted + 1))
         sample = [self.loaded[each.id] for each in entries if each.id in self.loaded]
-        return [each for each in sample if not each.letter.tried_at] or self._loaded_untried()
+        return [each for each in sample if not each.letter.has_failed] or self._loaded_untried()
 
     def unload_sample(self) -> None:
         self._unload(self)
@@ -143,7 +143,7 @@ class Backlog(LetterSource):
     def _unload_repeats(self) -> None:
         """Keep those whose turn comes first. The next pass over the index finds the others again."""
         repeats = sorted(
-            (each for each in self if each.letter.tried_at), key=lambda each: each.letter.tried_at
+            (each for each in self if each.letter.has_failed), key=lambda each: each.letter.tried_at
         )
         self._unload(repeats[max(1, len(repeats) // 2) :])
 

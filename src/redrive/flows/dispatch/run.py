@@ -23,6 +23,7 @@ from redrive.flows.ports import LedgerBusy, Services, TargetClient
 TargetClientFactory = Callable[[str, str], TargetClient]  # For a DLQ and one of its targets.
 
 _INDEX_LAG_WAITS = (0.1, 0.3, 1.0, 2.0)
+_FRESH_COUNTERS = 0.5
 
 
 class RoundNotRecorded(Exception):
@@ -40,17 +41,16 @@ def dispatch(services: Services, lane_id: str, target_clients: TargetClientFacto
 def _work_lane(
     services: Services, lane_id: str, target_clients: TargetClientFactory, deadline: float
 ) -> None:
-    ledger, previous = services.ledger, None
-    # Twice or more, since work that came just before the lease was released had its nudge turned away.
+    ledger = services.ledger
+    # Again and again, since work that came just before the lease was released had its nudge turned away.
     while True:
         record = next(iter(ledger.read(Lane, lane_id)), None) or Lane(lane_id)
         if record.lease_until > services.clock.now():
             return
-        incidents, lane_jobs = ledger.incidents(lane_id), ledger.read(LaneJob, lane_id)
+        incidents = ledger.incidents(lane_id)
         has_waiting = any(each.counts[State.WAITING] for each in incidents)
-        if not (lane_jobs or has_waiting or record.awaits_returns(services.clock.now())):
-            return
-        if previous and not previous.missed_work(incidents, lane_jobs):
+        lane_jobs = [] if has_waiting else ledger.read(LaneJob, lane_id)
+        if not (has_waiting or lane_jobs or record.awaits_returns(services.clock.now())):
             return
         first = (incidents or lane_jobs)[0]
         target_client = target_clients(first.queue, first.target)
@@ -59,9 +59,10 @@ def _work_lane(
             run.work(incidents)
         except LeaseLost:
             return
-        if run.is_out_of_time:
+        if run.is_out_of_time or not run.missed_work(
+            ledger.incidents(lane_id), ledger.read(LaneJob, lane_id)
+        ):
             return
-        previous = run
 
 
 class LaneRun:
@@ -74,6 +75,7 @@ class LaneRun:
         self._jobs: dict[str, JobWork] = {}  # Those that are being worked on, by id.
         self._runnable_job_ids: set[str] = set()  # Those, and any that wait for them.
         self._controls_read_at = -math.inf
+        self._fresh_until = -math.inf  # The first step need not read the counters again before then.
 
     @property
     def is_out_of_time(self) -> bool:
@@ -81,7 +83,7 @@ class LaneRun:
         return self._now() >= self._lane.last_start
 
     def work(self, incidents: list[Incident]) -> None:
-        self._lane.incidents = incidents
+        self._lane.incidents, self._fresh_until = incidents, self._now() + _FRESH_COUNTERS
         self._take_lease()
         try:
             due = self._work_until_idle()
@@ -128,6 +130,7 @@ class LaneRun:
         lane.lease.take()
         if last_run_died:
             self._record_crash(self._now())
+            self._fresh_until = -math.inf
 
     def _record_crash(self, now: float) -> None:
         """Note on each letter that the last run was sending that it may have been delivered."""
@@ -154,7 +157,9 @@ class LaneRun:
     def _step(self) -> float:
         """Do a piece of work if there is one. Returns when there may be another."""
         if turns.next_in_turn(self._works, self._now()):
-            self._lane.incidents = self._services.ledger.incidents(self._lane.record.id)
+            if self._now() >= self._fresh_until:
+                self._lane.incidents = self._services.ledger.incidents(self._lane.record.id)
+            self._fresh_until = -math.inf
             if self._now() >= self._controls_read_at + turns.LOOK_AGAIN_WITHIN:
                 self._read_pauses_and_jobs()
                 returns.check(self._lane)

@@ -7,7 +7,7 @@ recalled: made visible, received again, and put back in their place in their FIF
 
 import heapq
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -15,7 +15,6 @@ from operator import itemgetter
 from typing import NamedTuple, Protocol
 
 from redrive.core.delivery.request import Refused, Unsendable
-from redrive.core.letters.change import Change
 from redrive.core.letters.enums import State
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.letter import Letter
@@ -109,13 +108,6 @@ class ReceivedLetters(LetterSource):
             self._learn_groups(new)
         self._load(len(new))
         return bool(new)
-
-    def apply(self, changes: Iterable[Change]) -> None:
-        super().apply(changes := list(changes))
-        for change in changes:
-            # A throttle says nothing of a letter, so it should not have to take turns with poison.
-            if (each := self.loaded.get(change.after.id)) and not each.letter.failed_sends:
-                each.letter = each.letter._replace(tried_at=0)
 
     def note_refusal(self, refusal: Failure) -> None:
         self.refusal = refusal

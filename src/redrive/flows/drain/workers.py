@@ -33,11 +33,15 @@ class Order(NamedTuple):
     credentials: Any
 
 
+class Release(NamedTuple):
+    """From the main process: it knows which letters have failed, so it may now be given their messages."""
+
+
 class Report(NamedTuple):
     """From a worker."""
 
     delivered: int = 0  # So far.
-    failed: Mapping[str, str] | None = None  # `Drain.failed_here`. It waits for a stop before releasing them.
+    failed: Mapping[str, str] | None = None  # `Drain.failed_here`. It keeps them hidden until a Release.
     undeleted: Sequence[str] = ()  # The ids of messages that it delivered, and could not delete.
     fault: str = ""
 
@@ -105,7 +109,9 @@ class Workers:
         self._drain.in_flight.delete_when_received(report.undeleted)
         if report.failed is not None:
             self._drain.failed_elsewhere |= report.failed
-            _send(worker, None)
+            worker.is_stopping = True
+            with suppress(OSError):
+                worker.pipe.send(Release())
 
 
 def _send(worker: Worker, order: Order | None) -> None:
@@ -117,19 +123,19 @@ def _send(worker: Worker, order: Order | None) -> None:
 
 def work(drain: Drain, pipe: Pipe, use_credentials: Callable[[Any], None]) -> None:
     """A worker's side. However the main process ends, even by SIGKILL, the pipe closes and this stops."""
-    told_to_stop = False
+    told_to_stop = may_release = False
 
     def read_order() -> None:
-        nonlocal told_to_stop
+        nonlocal told_to_stop, may_release
         try:
-            order: Order | None = pipe.recv()
+            order: Order | Release | None = pipe.recv()
         except (EOFError, OSError):
-            order = None
-        if order:
+            order = Release()
+        if isinstance(order, Order):
             drain.healthy_targets = order.healthy_targets
             use_credentials(order.credentials)
         else:
-            told_to_stop = True
+            told_to_stop, may_release = True, isinstance(order, Release)
             drain.stop.set()
 
     def report(**news: Any) -> None:
@@ -148,7 +154,7 @@ def work(drain: Drain, pipe: Pipe, use_credentials: Callable[[Any], None]) -> No
         drain.run([], on_progress)
     finally:
         report(failed=drain.failed_here)
-        while not told_to_stop:
+        while not may_release:
             read_order()
         drain.in_flight.close()
         report(undeleted=list(drain.in_flight.undeleted))
