@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from redrive.aws.ledger import orphans
+from redrive.aws.ledger import orphans, payloads
 from redrive.core.jobs.records import LaneJob
 from redrive.core.letters.change import Change
 from tests.cli.test_jobs import DAY, act
@@ -54,6 +54,13 @@ def on_call(account, operation, number, action):
     account.intercept = intercept
 
 
+def list_versions_as_s3_does(s3, KeyMarker="", **request):
+    """If the marker's own key has been deleted, moto skips the key after it."""
+    everything = s3.list_object_versions(Bucket=request["Bucket"]).get("Versions", [])
+    passed = [each["Key"] for each in everything if each["Key"] <= KeyMarker]
+    return s3.list_object_versions(**request, **({"KeyMarker": max(passed)} if passed else {}))
+
+
 def test_erase_finds_text_that_is_only_in_an_error(account):
     account.triage(parked("No such user: bob@example.com"), parked())
     assert act(account, "erase", "--contains", "bob@example.com")["outcomes"] == {"erased": 1}
@@ -72,6 +79,7 @@ def test_a_redelivery_after_an_erasure_is_removed_by_the_next_sweep(account):
 
 def test_the_daily_listing_removes_orphans_and_nothing_else(account, monkeypatch):
     monkeypatch.setattr(orphans, "_PER_SWEEP", 2)
+    monkeypatch.setattr(payloads, "_list_versions", list_versions_as_s3_does)
     erased = parked(large=True)
     account.triage(erased)
     act(account, "erase", "--all")
