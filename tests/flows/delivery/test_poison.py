@@ -101,6 +101,14 @@ def test_a_run_of_refused_payloads_holds_no_other():
     assert simulation.totals() == {"delivered": 700, "held": 300}
 
 
+@pytest.mark.parametrize("share", [0.3, 0.6])
+def test_refused_payloads_hold_no_other_when_letters_go_one_at_a_time(share):
+    simulation, target, bodies = scene(600, settings="rate = 1")
+    target.poison = dict.fromkeys(Random(0).sample(bodies[1:], int(600 * share)), "AccessDenied")
+    simulation.run(900)
+    assert sorted(target.accepted) == sorted(set(bodies) - set(target.poison))
+
+
 def test_a_target_that_refuses_every_letter_gets_only_a_few():
     simulation, target, _ = scene(1000)
     target.failing = "AccessDenied"
@@ -128,9 +136,9 @@ def test_retries_that_stop_on_their_canaries_try_other_letters_each_time():
     assert len({call.body for call in target.calls}) == 7  # Each begins with the oldest.
 
 
-def by_tenant(tenants):
+def by_tenant(tenants, settings=""):
     """A FIFO queue whose group is the tenant, with a letter for each of these, oldest first."""
-    simulation = Simulation()
+    simulation = Simulation(toml=f'[[target]]\nmatch = "{FIFO}"\n{settings}')
     simulation.listed[-1]["SqsParameters"]["MessageGroupId"] = "$.detail.tenant"
     bodies = [event({"tenant": each}, at=START - len(tenants) + n) for n, each in enumerate(tenants)]
     simulation.dead_letter([dead_letter(body=body, target=FIFO) for body in bodies], batch=len(bodies))
@@ -155,6 +163,32 @@ def test_a_group_that_was_unloaded_goes_on_in_order(little_memory):
         in_group = [body for body in bodies if f'"tenant":"{tenant}"' in body.replace(" ", "")]
         assert in_group
         assert [body for body in target.accepted if body in in_group] == in_group
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_letter_that_is_loaded_twice_for_one_round_keeps_its_place_in_its_group(little_memory, seed):
+    simulation, target, bodies = by_tenant([tenant for tenant in "abcd" for _ in range(150)])
+    target.poison = dict.fromkeys(Random(seed).sample(bodies, 60), "InternalError")
+    simulation.run(600)
+    assert len(target.accepted) > 100
+    for start in range(0, 600, 150):
+        places = [bodies.index(body) for body in target.accepted if body in bodies[start : start + 150]]
+        assert places == sorted(places)
+
+
+def test_groups_go_on_when_every_one_of_them_has_a_failing_head():
+    simulation, target, bodies = by_tenant([f"tenant-{n}" for n in range(100)] * 6)
+    target.poison = dict.fromkeys(Random(0).sample(bodies, 180), "InternalError")
+    simulation.run(1800)
+    assert sorted(target.accepted) == sorted(set(bodies) - set(target.poison))
+
+
+def test_a_job_gets_past_failing_heads_in_many_groups():
+    simulation, target, bodies = by_tenant([f"tenant-{n}" for n in range(40)] * 15, 'mode = "manual"')
+    target.poison = dict.fromkeys(Random(0).sample(bodies, 30), "InternalError")
+    simulation.run(5)
+    simulation.order(Verb.RETRY, wait=900)
+    assert sorted(target.accepted) == sorted(set(bodies) - set(target.poison))
 
 
 @pytest.mark.parametrize("poison", [[0], [50], [50, 51, 52, 120]])

@@ -70,6 +70,13 @@ def test_a_job_stops_when_failures_mount_but_not_for_a_few():
         assert report.failed == simulation.totals()["parked"] <= 50
 
 
+def test_a_job_that_came_to_every_letter_does_not_say_that_it_stopped():
+    simulation, target, bodies = held(100)
+    target.poison = dict.fromkeys(bodies[2::3], "InternalError")
+    report = simulation.report(simulation.order(Verb.RETRY, wait=120))
+    assert (report.status, report.failed, len(target.accepted)) == ("partial", 33, 67)
+
+
 def test_a_job_gives_up_on_a_target_that_is_down_and_leaves_its_letters_as_they_were():
     simulation, target, _ = held(100)
     target.failing = "InternalError"

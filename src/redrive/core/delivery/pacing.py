@@ -27,7 +27,7 @@ _FIRST_GAIN = 0.02  # Growth a second after a cut: slow near the known limit, th
 _GAIN_GROWTH = 1.3
 _BAD_LUCK = 4  # So many more failures than successes can be chance, in a small round.
 _REJECTIONS_TOLERATED = 100
-_FEWEST_REFUSALS, _MOST_REFUSALS = 5, 30  # In a row, before the target is taken to refuse every letter.
+_REFUSALS, _REFUSALS_AMONG_POISON = 5, 30  # In a row, before the target is taken to refuse every letter.
 _IDLE = 600.0
 _LONGEST_RETRY_AFTER = 3600.0
 
@@ -107,6 +107,7 @@ class Pacer:
         self.lanes = 1  # That are sending to this target now, and so share its rate.
         self.sources = 1  # The jobs and the backlog that are sending from this lane, and share its part.
         self.lane_pace = pace  # Its `recent` has the rounds of all of those.
+        self.was_asked_to_wait = False  # In the last round, by a throttle or by `Retry-After`.
         self._retry, self._random = retry, random
         # However well things went last time, begin with a canary.
         self._window = 2 * _WIDENING if proven else 1
@@ -128,7 +129,11 @@ class Pacer:
     @property
     def is_refused(self) -> bool:
         """The target has refused several different letters, and accepted none since the first."""
-        return self.pace.refusals >= min(_MOST_REFUSALS, max(_FEWEST_REFUSALS, self.pace.pattern.tolerance))
+        pattern = self.pace.pattern
+        if pattern.has_had_failures:
+            # Where refusals are mixed with successes, a short run of them is bound to come by chance.
+            return self.pace.refusals >= max(_REFUSALS_AMONG_POISON, pattern.tolerance)
+        return self.pace.refusals >= _REFUSALS
 
     @property
     def is_limited(self) -> bool:
@@ -180,6 +185,7 @@ class Pacer:
         pace.failing_since = (pace.failing_since or started) if is_failing else 0
         if retry_after := max((failure.retry_after for failure in failures), default=0):
             pace.next_at = max(pace.next_at, now + min(retry_after, _LONGEST_RETRY_AFTER))
+        self.was_asked_to_wait = throttled or retry_after > 0
 
     def close_breaker(self) -> None:
         self.pace.backoff_step, self.pace.immediate_retries_used = 0, 0

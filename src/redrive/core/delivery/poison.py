@@ -12,6 +12,7 @@ _GAPS_TOLERATED = 6  # One run in 400 is longer by chance.
 _MOST_TOLERATED = 150  # What an outage can cost beyond its first round.
 _GAP_FADES_BY = 0.9  # With each letter that is accepted.
 _NOTICEABLE_GAP = 0.2
+_FORGOTTEN_GAP = 0.001  # What one failure has faded to after some 65 successes.
 _REPEATS_FADE_BY = 0.99  # With each repeat, so that the last hundred or so count.
 
 
@@ -28,6 +29,11 @@ class FailurePattern:
     @property
     def has_failures(self) -> bool:
         return self.run > 0 or self.usual_gap >= _NOTICEABLE_GAP
+
+    @property
+    def has_had_failures(self) -> bool:
+        """Not long before the last success."""
+        return self.usual_gap >= _FORGOTTEN_GAP
 
     @property
     def is_chance(self) -> bool:

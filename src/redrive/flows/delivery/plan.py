@@ -65,6 +65,7 @@ class Planner:
     dedupe_lookup: DedupeLookup | None  # None where nothing records what has been delivered.
     now: float
     _prepared: dict[str, PlannedLetter | None] = field(default_factory=dict)  # By letter id.
+    _group_of: dict[str, str] = field(default_factory=dict)  # Likewise.
 
     def choose(self, room: int) -> None:
         """Plan up to `room` letters; at 0, only hold or park. Raises Refused if a route cannot be checked."""
@@ -88,7 +89,8 @@ class Planner:
         plan = self.plan
         for _ in range(_LOADS_PER_PLAN):
             found = self._candidates(room)
-            due = [each for each in self._repeats(found) if each.letter.due <= self.now]
+            repeats = self._repeats(found)
+            due = [each for each in repeats if each.letter.due <= self.now]
             # If one of these fails again, the fault is known to be its own.
             telling = [each for each in due if each.letter.tried_at < plan.pacer.pace.succeeded_at]
             self._take(due if plan.pacer.breaker_open else telling, self._room_for_repeats(room))
@@ -103,7 +105,7 @@ class Planner:
             return
         if not plan.to_send:
             self._take(due, room)
-        backing_off = [each.letter.due for each in found.repeats if each.letter.due > self.now]
+        backing_off = [each.letter.due for each in repeats if each.letter.due > self.now]
         plan.again_at = min([plan.again_at, *backing_off])
         if len(plan.to_send) == 1 and plan.to == self.source.to:
             self._add_probes(found.groups)
@@ -115,13 +117,19 @@ class Planner:
         return candidates.without_groups(source, pacer, room, random)
 
     def _repeats(self, found: candidates.Candidates) -> Sequence[LoadedLetter]:
-        """If failing FIFO heads took turns as the canary, none would reach its probe for a long time."""
+        """Those that may be tried again, the best first.
+
+        If failing FIFO heads took turns as the canary, none would reach its probe for hours. So one head gets
+        every turn at first, and every other turn once the failures have lasted as long as an outage.
+        """
         step = self.plan.pacer.pace.backoff_step
-        if not step or not (self._was_well or step <= self.policy.target_config.retry.max_attempts):
+        heads = [group[0] for group in found.groups if len(group) > 1 and group[0].blocks_its_group]
+        if not (step and heads):
             return found.repeats
-        heads = (group[0].letter for group in found.groups if len(group) > 1)
-        to_go = {head.id: self._failures_before_probe(head) for head in heads}
-        return sorted(found.repeats, key=lambda each: to_go.get(each.letter.id, math.inf))
+        nearest = min(heads, key=lambda head: self._failures_before_probe(head.letter))
+        if self._was_well or step <= self.policy.target_config.retry.max_attempts or step % 2:
+            return [nearest]
+        return found.repeats
 
     @property
     def _was_well(self) -> bool:
@@ -131,7 +139,7 @@ class Planner:
         """Zero if the letters after it are tried should it fail once more."""
         failures, limit = head.failed_sends + 1, self.policy.target_config.retry.max_attempts
         if self.source.by_operator:
-            limit = min(limit, _FAILURES_BEFORE_PROBE_IN_A_JOB)
+            return max(0, min(limit, _FAILURES_BEFORE_PROBE_IN_A_JOB) - failures)
         return limit - failures if failures <= limit else -failures % _PROBE_EVERY
 
     def _learn_group(self, loaded: LoadedLetter) -> bool:
@@ -193,9 +201,12 @@ class Planner:
 
     def _prepare(self, loaded: LoadedLetter) -> PlannedLetter | None:
         """The letter with its request; None if it is not to be sent in this round."""
-        if loaded.letter.id not in self._prepared:
-            self._prepared[loaded.letter.id] = self._check_and_build(loaded)
-        return self._prepared[loaded.letter.id]
+        letter_id = loaded.letter.id
+        if letter_id not in self._prepared:
+            self._prepared[letter_id] = self._check_and_build(loaded)
+        # Each time, since it may have been unloaded and loaded again while this plan was made.
+        loaded.group = self._group_of.get(letter_id, loaded.group)
+        return self._prepared[letter_id]
 
     def _check_and_build(self, loaded: LoadedLetter) -> PlannedLetter | None:
         letter, parsed, source, policy, now = loaded.letter, loaded.parsed, self.source, self.policy, self.now
@@ -212,7 +223,7 @@ class Planner:
             self._decide(letter, policy.hold(letter, refusal.failure, now))
             return None
 
-        self.plan.own_max_age, loaded.group = request.own_max_age, request.group
+        self.plan.own_max_age, self._group_of[letter.id] = request.own_max_age, request.group
         source.has_groups |= bool(request.group)
         withheld = None if source.by_operator else policy.before_automatic_send(letter, parsed, request, now)
         if withheld is None and (seen := source.refusal_for(letter)):

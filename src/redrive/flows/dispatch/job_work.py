@@ -41,10 +41,10 @@ class JobWork(Work):
         if step.paused:
             self._queue.paused.add(handler.job.id)
             self.has_left = True
+        if handler.is_finished:  # Whatever would have stopped it, no letter is left unsent.
+            return self._end(Ending(JobStatus.DONE))
         if step.stop_reason:
             return self._end(Ending(JobStatus.STOPPED, step.stop_reason))
-        if handler.is_finished:
-            return self._end(Ending(JobStatus.DONE))
         if not handler.save_progress():
             raise LeaseLost
         return step.again_at

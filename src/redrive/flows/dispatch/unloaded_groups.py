@@ -36,17 +36,18 @@ class UnloadedGroups:
     def cut_blocked(self, groups: Groups, most_letters: int, most_bytes: int) -> list[LoadedLetter]:
         """The letters to unload, so that blocked groups take no more room than this."""
         blocked = [group for group in groups if group[0].group and group[0].blocks_its_group]
+        longest_untried_first = sorted(blocked, key=lambda group: group[0].letter.tried_at)
+        # The head that was tried last stays too, or it would never get as far as its probe.
+        kept_first = longest_untried_first[-1:] + longest_untried_first[:-1]
         to_unload: list[LoadedLetter] = []
-        for group in sorted(blocked, key=lambda group: group[0].letter.tried_at):
+        for group in kept_first:
             kept = group[: 1 + MOST_PROBES] if most_letters > 0 and most_bytes > 0 else []
             most_letters -= len(kept)
             most_bytes -= sum(each.letter.size for each in kept)
             if rest := group[len(kept) :]:
                 gap = self._gaps.setdefault(group[0].group or "", _Gap(rest[0].letter.entry, not kept))
-                gap.first, gap.includes_head = (
-                    min(gap.first, rest[0].letter.entry),
-                    gap.includes_head or not kept,
-                )
+                gap.first = min(gap.first, rest[0].letter.entry)
+                gap.includes_head |= not kept
                 to_unload += self._add_to(gap, rest)
         return to_unload
 
@@ -58,11 +59,13 @@ class UnloadedGroups:
         for each in loaded:
             heads.setdefault(each.group, each)
         blocked = {name for name, head in heads.items() if head.blocks_its_group}
-        reopened = [
-            name
-            for name, gap in self._gaps.items()
-            if not (blocked if gap.includes_head else name in blocked)
-        ]
+
+        def may_reopen(name: str, gap: _Gap) -> bool:
+            if gap.includes_head:
+                return not blocked  # It was unloaded whole, to make room for other blocked groups.
+            return name not in blocked
+
+        reopened = [name for name, gap in self._gaps.items() if may_reopen(name, gap)]
         for name in reopened:
             self.letter_ids -= self._gaps.pop(name).letter_ids
         return bool(reopened)
