@@ -47,7 +47,7 @@ def overlook_the_dlq(build):
 
 
 def fail_since_the_epoch(note):
-    return lambda self: (note(self), setattr(self, "_failing_since", 1))
+    return lambda self, source: (note(self, source), setattr(self, "_failing_since", 1))
 
 
 def never_ahead(from_reply):
@@ -95,4 +95,4 @@ def test_it_fails_if_a_refused_extension_is_ignored(monkeypatch):
     world.put(100)
     world.refuses_extensions = True
     with pytest.raises(AssertionError, match="no longer hidden"):
-        world.drain(rate=1, pending=Pending(max_letters=40))
+        world.drain(rate=0.2)

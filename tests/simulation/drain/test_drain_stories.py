@@ -21,10 +21,8 @@ def delivered_once(world, bodies):
 
 
 @pytest.mark.parametrize("arrangement", ["mixed", "first", "last", "around"])
-@pytest.mark.parametrize(
-    ("share", "give_up_after"), [(0.4, 600), (0.6, 600), pytest.param(0.9, 7200, marks=pytest.mark.slow)]
-)
-def test_good_letters_get_past_more_poison_than_memory_holds(share, give_up_after, arrangement):
+@pytest.mark.parametrize("share", [0.4, 0.6, pytest.param(0.9, marks=pytest.mark.slow)])
+def test_good_letters_get_past_more_poison_than_memory_holds(share, arrangement):
     world, good = World(), []
     bad = round(3000 * share)
     is_poison = [True] * bad + [False] * (3000 - bad)
@@ -34,7 +32,7 @@ def test_good_letters_get_past_more_poison_than_memory_holds(share, give_up_afte
     for each in is_poison[turn:] + is_poison[:turn]:
         bodies = world.put(poison=each and "InternalError")
         good += [] if each else bodies
-    run = world.drain(give_up_after=give_up_after)
+    run = world.drain()
     assert delivered_once(world, good)
     assert (run.counts.delivered, run.counts.failed.total(), world.queue.hidden) == (len(good), bad, 0)
     assert run.most_pending <= Pending().max_letters + 10
@@ -68,12 +66,42 @@ def test_a_target_that_is_down_holds_up_no_other_and_is_left_alone():
     run = world.drain()
     assert delivered_once(world, others)
     assert world.targets[SIBLING].calls[-1].at - run.began < 20
-    assert len(world.targets[QUEUE].calls) <= 20
+    assert len(world.targets[QUEUE].calls) <= 60
     tried = len({call.body for call in world.targets[QUEUE].calls})
     assert reasons(run.counts.failed) == {
         "the target failed for 10m (InternalError)": tried,
         "not tried, since the target failed for 10m (InternalError)": 3000 - tried,
     }
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_it_finds_one_good_letter_in_ten_before_it_gives_up(seed):
+    world = World(seed)
+    world.put(135, poison="InternalError")
+    good = world.put(15)
+    world.put(1, poison="InternalError")
+    world.drain()
+    assert any(world.accepted[body] for body in good)
+
+
+def test_a_target_that_only_throttles_gets_no_more_canaries_at_the_end():
+    world = World()
+    world.put(200)
+    world.targets[QUEUE].failing = "RequestThrottled"
+    world.drain()
+    assert len(world.targets[QUEUE].calls) <= 20
+
+
+@pytest.mark.parametrize("slow_target", [QUEUE, FIFO])
+def test_a_slow_target_holds_up_no_other_and_keeps_its_own_pace(slow_target):
+    world = World()
+    slow = world.put(3000, target=slow_target, group="a")
+    others = world.put(100, target=SIBLING)
+    world.targets[slow_target].capacity = 20
+    run = world.drain()
+    assert delivered_once(world, slow + others)
+    assert world.targets[SIBLING].calls[-1].at - run.began < 20
+    assert world.now - run.began < 1.5 * 3000 / 20
 
 
 def test_a_target_that_recovers_at_the_last_moment_gets_every_letter():

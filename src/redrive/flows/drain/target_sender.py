@@ -18,6 +18,9 @@ from redrive.flows.ports import Clock, TargetClient
 _LONGEST_WAIT = 1.0
 _STEPS_BEFORE_DEFERRING = 3  # Of backoff. A shorter failure is not worth receiving letters twice for.
 _PATIENCE_WITH_POISON = 60.0
+_SLOW_RATE = 100.0  # Letters a second. At this, a full memory keeps other targets waiting for ten seconds.
+_LAST_CANARIES = 40  # With the 15 or so before them, they very seldom miss one good letter in ten.
+_TIME_FOR_LAST_CANARIES = 0.1  # Of `give_up_after`.
 
 
 class SenderOwner(Deferrals, Protocol):
@@ -120,21 +123,28 @@ class TargetSender:
         if not pacer.breaker_open:
             self._failing_since = self._failed_at = 0
         elif pacer.pace.backoff_step > steps:
-            self._note_failure()
+            self._note_failure(source)
         return 0 if changes else round_plan.again_at - self._clock.now()
 
-    def _note_failure(self) -> None:
-        pace, self._failed_at = self._pacer.pace, self._clock.now()
-        self._failing_since = self._failing_since or self._failed_at
+    def _note_failure(self, source: ReceivedLetters) -> None:
+        pace, now, limit = self._pacer.pace, self._clock.now(), self._owner.give_up_after
+        self._failed_at, self._failing_since = now, self._failing_since or now
+        gives_up_at = self._failing_since + limit
         # One last canary, since the target may have recovered during a long backoff.
-        pace.next_at = min(pace.next_at, self._failing_since + self._owner.give_up_after)
+        pace.next_at = min(pace.next_at, gives_up_at)
+        has_untried = any(not letter.failed_sends for letter in source.all_letters())
+        if has_untried and not self._pacer.was_asked_to_wait:
+            # The few canaries that backoff allows can all be poison, so more go before it gives up.
+            span = limit * _TIME_FOR_LAST_CANARIES
+            pace.next_at = min(pace.next_at, max(gives_up_at - span, now + span / _LAST_CANARIES))
 
     def _defer_and_recall(self, source: ReceivedLetters) -> None:
         owner, now = self._owner, self._clock.now()
         all_are_stuck = self._pacer.pace.backoff_step >= _STEPS_BEFORE_DEFERRING
         # Canaries come from memory, which must not lean towards the last letters to be received.
         if owner.is_crowded or (all_are_stuck and source.has_deferred):
-            source.defer_stuck(owner.share, all_are_stuck=all_are_stuck)
+            is_slow = min(self._pacer.limit, self._pacer.pace.rate) < _SLOW_RATE
+            source.defer_stuck(owner.share, all_are_stuck=all_are_stuck or is_slow)
         if source.has_deferred and owner.has_received_all:
             source.forget_recalled_before(now - WAIT_FOR_UNSEEN)
             source.recall(owner.share, now)
