@@ -105,6 +105,7 @@ class Simulation:
         self.on_alert = lambda dues, alert: None
         self.request_ids = (f"request-{n}" for n in itertools.count())
         self._clients = _Clients(self)
+        self._calls_waited_for = 0
         scheduler.spawn(self._every_minute, self.random.uniform(0, 60))
 
     @property
@@ -167,6 +168,7 @@ class Simulation:
         """One call to a target. Returns each entry's error."""
         scheduler, target = self.scheduler, self.targets[address]
         scheduler.travel(0)
+        self._calls_waited_for += waits
         lost, errors = scheduler.happens("lost_reply"), []
         for body, token in zip(bodies, tokens, strict=True):
             error = "InternalError" if scheduler.happens("refused_entry") else target.answer(body, self.now)
@@ -241,8 +243,9 @@ class Simulation:
 
     def _parallel_map(self, call, inputs, while_waiting=None):
         self.scheduler.sleep(0.02)
+        before = self._calls_waited_for
         results = [call(each) for each in inputs]
-        ends_at = self.now + self.targets[FUNCTION].runs_for
+        ends_at = self.now + (self.targets[FUNCTION].runs_for if self._calls_waited_for > before else 0)
         while while_waiting and self.now < ends_at:
             self.scheduler.sleep(min(5, ends_at - self.now))
             while_waiting()

@@ -4,7 +4,7 @@ from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.selectors import Selectors
 from tests.simulation.scheduler import START
 from tests.simulation.world import Simulation
-from tests.support.messages import QUEUE, SIBLING, dead_letter, event
+from tests.support.messages import FUNCTION, QUEUE, SIBLING, dead_letter, event
 from tests.support.scenes import busiest_second, scene
 
 PARKED = Selectors(states=("parked",))
@@ -93,3 +93,29 @@ def test_a_retry_that_is_accepted_ends_the_backlogs_wait():
     target.failing = ""
     simulation.order(Verb.RETRY, Selectors(limit=1), wait=10)
     assert simulation.totals() == {"delivered": 100}
+
+
+def beside_a_slow_function(handler_failures):
+    simulation = Simulation()
+    target = simulation.targets[FUNCTION]
+    target.function, target.runs_for = {"Timeout": 300}, 250
+    for _ in range(handler_failures):
+        simulation.fail_in_handler(event(at=simulation.now))
+    simulation.run(60)
+    return simulation, target, simulation.order(Verb.RETRY)
+
+
+def test_waiting_letters_get_as_much_time_as_a_job_that_waits_for_a_slow_function():
+    simulation, target, _ = beside_a_slow_function(200)
+    bodies = [event(at=simulation.now) for _ in range(500)]
+    simulation.dead_letter([dead_letter(body=body, target=FUNCTION) for body in bodies])
+    simulation.run(400)
+    assert set(bodies) <= set(target.accepted)
+
+
+def test_a_trickle_of_waiting_letters_does_not_take_a_slow_job_back_to_its_canary():
+    simulation, _, job = beside_a_slow_function(150)
+    for _ in range(60):
+        simulation.dead_letter([dead_letter(body=event(at=simulation.now), target=FUNCTION)])
+        simulation.run(60)
+    assert simulation.report(job).status == "done"

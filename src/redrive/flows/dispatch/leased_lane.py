@@ -46,6 +46,7 @@ class LeasedLane:
         self.lease = Lease(services, record, self.config.retry.round_time)
         self.last_start = deadline - self.config.retry.round_time  # Of a round that ends before the function.
         self._deadline = deadline
+        self._last_run_died = bool(record.lease_owner)
         self._last_try_at = deadline - 2 * THROTTLED_CALL_TIME
         self._most_recordable = MAX_ROUND
         self.has_unrecorded_round = False
@@ -66,10 +67,7 @@ class LeasedLane:
 
     def pacer_for(self, target: str, state: PacerState) -> Pacer:
         config = self.services.config.for_target(target)
-        # One round of a slow function can fill a run. Starting with a canary, each run would send one letter.
-        last_round_was_slow = state.succeeded_at - self.record.sending_at > _SLOW_ROUND
-        has_just_succeeded = self.services.clock.now() - state.succeeded_at < _BETWEEN_RUNS
-        proven = bool(self.record.sending_at) and last_round_was_slow and has_just_succeeded
+        proven = not self._last_run_died and _has_just_had_slow_round(state, self.services.clock.now())
         return Pacer(state, config.retry, config.rate, self.services.random, proven=proven)
 
     def pause_of(self, target: str) -> Pause | None:
@@ -155,3 +153,12 @@ class LeasedLane:
         self._most_recordable = max(_SMALLEST_ROUND, int(letters_a_second * _RECORDING_AIM))
         announce(self.services, made, self.incidents)
         return made
+
+
+def _has_just_had_slow_round(state: PacerState, now: float) -> bool:
+    """One round of a slow function can fill a run. Starting with a canary, each run would send one letter."""
+    if not (state.recent and state.recent[-1].accepted):
+        return False
+    ended_at = state.recent[-1].ended_at
+    overran_by = ended_at - state.next_at  # The rate would have let the next round start at `next_at`.
+    return overran_by > _SLOW_ROUND and now - ended_at < overran_by + _BETWEEN_RUNS
