@@ -104,6 +104,25 @@ def test_a_slow_target_holds_up_no_other_and_keeps_its_own_pace(slow_target):
     assert world.now - run.began < 1.5 * 3000 / 20
 
 
+def test_a_slow_target_gets_every_letter_of_more_than_can_be_hidden():
+    world = World(most_hidden=1500)
+    bodies = world.put(3000)
+    assert world.drain(rate=50).counts.is_complete
+    assert delivered_once(world, bodies)
+
+
+def test_letters_are_not_deferred_for_longer_than_they_could_be_hidden():
+    world, hidden = World(), []
+    world.put(3000)
+
+    def look_and_stop(run):
+        world.machine.at(60, lambda: hidden.append(world.queue.hidden))
+        world.machine.at(61, lambda: setattr(world.targets[QUEUE], "failing", "AccessDenied"))
+
+    world.drain(rate=0.1, meanwhile=look_and_stop)
+    assert 0 < hidden[0] <= Pending().max_letters + 10
+
+
 def test_a_target_that_recovers_at_the_last_moment_gets_every_letter():
     world = World()
     bodies = world.put(2000)

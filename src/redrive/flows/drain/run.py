@@ -4,6 +4,7 @@ a message is deleted only after its target has accepted it, or after it is safel
 import math
 import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from redrive.core.letters.enums import State
@@ -135,6 +136,10 @@ class Drain:
     @property
     def is_crowded(self) -> bool:
         return self._pending.is_crowded
+
+    @cached_property
+    def queue_size(self) -> int:
+        return self.in_flight.dlq.counts().total
 
     @property
     def share(self) -> int:

@@ -19,6 +19,7 @@ _LONGEST_WAIT = 1.0
 _STEPS_BEFORE_DEFERRING = 3  # Of backoff. A shorter failure is not worth receiving letters twice for.
 _PATIENCE_WITH_POISON = 60.0
 _SLOW_RATE = 100.0  # Letters a second. At this, a full memory keeps other targets waiting for ten seconds.
+_LONGEST_DEFERRAL = 6 * 3600.0  # SQS hides a message for at most twice this.
 _LAST_CANARIES = 40  # With the 15 or so before them, they very seldom miss one good letter in ten.
 _TIME_FOR_LAST_CANARIES = 0.1  # Of `give_up_after`.
 
@@ -43,6 +44,10 @@ class SenderOwner(Deferrals, Protocol):
     @property
     def is_crowded(self) -> bool:
         """So many letters are pending that few more can be received."""
+
+    @property
+    def queue_size(self) -> int:
+        """The messages that the DLQ had when this was first asked."""
 
     @property
     def share(self) -> int:
@@ -143,11 +148,14 @@ class TargetSender:
         all_are_stuck = self._pacer.pace.backoff_step >= _STEPS_BEFORE_DEFERRING
         # Canaries come from memory, which must not lean towards the last letters to be received.
         if owner.is_crowded or (all_are_stuck and source.has_deferred):
-            is_slow = min(self._pacer.limit, self._pacer.pace.rate) < _SLOW_RATE
-            source.defer_stuck(owner.share, all_are_stuck=all_are_stuck or is_slow)
+            source.defer_stuck(owner.share, all_are_stuck=all_are_stuck or self._should_let_others_pass())
         if source.has_deferred and owner.has_received_all:
             source.forget_recalled_before(now - WAIT_FOR_UNSEEN)
             source.recall(owner.share, now)
+
+    def _should_let_others_pass(self) -> bool:
+        rate = min(self._pacer.limit, self._pacer.pace.rate)
+        return rate < _SLOW_RATE and self._owner.queue_size / rate < _LONGEST_DEFERRAL
 
     def _reason_to_give_up(self, runner: RoundRunner, source: ReceivedLetters) -> str:
         """Why the letters that it has are not to be tried again, if they are not."""
