@@ -1,12 +1,18 @@
 """The three functions: CPU and calls for each letter, memory, cold start and cost."""
 
+import io
 import sys
+import sysconfig
+import tempfile
+import zipfile
 
 from benchmarks import bed
 from benchmarks.letters import KB
+from redrive.cdk.deployment import bundle
 
 UNLIMITED = '[[target]]\nmatch = "*"\nrate = "unlimited"'
 BATCH = 500
+BARE = "bare boto3 and Powertools"
 
 # Letters, bytes, lanes, target, and the batch that triage gets.
 USUAL = (10_000, KB, 1, "sqs", BATCH)
@@ -64,18 +70,23 @@ def rows():
 def cold_starts():
     clients = "[{}(service) for service in ('dynamodb', 'lambda')]"
     bare = "import boto3; from aws_lambda_powertools import Logger, Metrics; Logger(); Metrics(); "
-    with bed.ledger() as environment:
-
-        def cpu(code):
-            return min(bed.run([sys.executable, "-c", code], environment).cpu for _ in range(9))
-
-        base = cpu(bare + clients.format("boto3.client"))
-        yield "bare boto3 and Powertools", f"{base * 1000:.0f} ms", "1"
+    # Bare has the installed packages and their bytecode. The functions have their bundle alone, and as on
+    # Lambda can write no bytecode. Neither pays for `site`.
+    commands = {BARE: (bare + clients.format("boto3.client"), sysconfig.get_path("purelib"))}
+    with bed.ledger() as environment, tempfile.TemporaryDirectory() as task:
+        zipfile.ZipFile(io.BytesIO(bundle.build(b""))).extractall(task)
         for duty in ("triage", "dispatch", "sweep"):
-            ours = cpu(
-                f"import lambdas.{duty}, lambdas.runtime; " + clients.format("lambdas.runtime.clients()")
-            )
-            yield duty, f"{ours * 1000:.0f} ms", f"{ours / base:.2f}"
+            imports = f"import lambdas.{duty}, lambdas.runtime; "
+            commands[duty] = imports + clients.format("lambdas.runtime.clients()"), task
+        # In turns, so that a busy moment weighs on each alike.
+        times = {name: [] for name in commands}
+        for _ in range(9):
+            for name, (code, folder) in commands.items():
+                times[name].append(
+                    bed.run([sys.executable, "-S", "-B", "-c", code], environment, cwd=folder).cpu
+                )
+    for name, each in times.items():
+        yield name, f"{min(each) * 1000:.0f} ms", f"{min(each) / min(times[BARE]):.2f}"
 
 
 def idle():

@@ -164,6 +164,8 @@ class Deployed:
         if type == "AWS::Lambda::Alias":
             name = self.value(stack, properties["FunctionName"])
             return arn("lambda", f"function:{name}:{properties['Name']}")
+        if type == "AWS::StepFunctions::StateMachineAlias":
+            return arn("states", f"stateMachine:aliased:{properties['Name']}")
         key, longest, service, prefix = _TYPES.get(type, (None, 64, type.split("::")[1].lower(), ""))
         # A generated name is as long as it can be, so that the sizes measured are the worst case.
         name = self.value(stack, properties.get(key)) or re.sub(r"\W", "", f"{stack}{id}").ljust(longest, "X")

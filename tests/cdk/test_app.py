@@ -32,6 +32,11 @@ SUPPRESSIONS = [
     (r"IAM5\[Resource::\*\]", "Sweep/Role", "GetMetricData takes no resource."),
     (r"IAM5\[.*redrive-default--\*\]", "Triage/Role", "One statement covers the DLQs of every stack."),
     (r"IAM5\[.*:key/\*\]", "Triage/Role", "Any DLQ may have a key; kms:ViaService limits this to SQS."),
+    (
+        r"IAM5\[.*:key/\*\]",
+        "Sweep/Role|Policies/operator|/Delivery/Policy",
+        "Any bus may have a key; kms:ViaService limits this to EventBridge.",
+    ),
     (r"IAM5\[.*:key/\*\]", "/Failures", "The DLQ's key, which kms:ViaService limits to SQS."),
     (
         r"IAM5\[.*/(letters|orders)/\*\]",

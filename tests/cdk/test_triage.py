@@ -1,3 +1,5 @@
+import zipfile
+
 import aws_cdk as cdk
 import pytest
 from aws_cdk import aws_kms as kms
@@ -126,7 +128,8 @@ def test_the_file_names_the_deployment_its_topic_and_who_is_told(app, stack, tmp
     assert deployed.all("Shop", "AWS::SNS::Topic") == []
     assert deployed.one("Shop", "AWS::SNS::Subscription", Endpoint="a@example.com")["TopicArn"] == topic
     assert ("sns:Publish", topic) in rights_of(deployed, "sweep", "Shop")
-    (bundled,) = tmp_path.glob("cdk.out/asset.*/redrive.toml")
+    (zipped,) = tmp_path.glob("cdk.out/asset.*.zip")
+    bundled = zipfile.Path(zipped, "redrive.toml")
     assert bundled.read_bytes() == config.read_bytes()
 
 

@@ -70,7 +70,12 @@ def test_a_redirect_is_checked_against_the_target_and_the_delivery_role(account)
     status, said = preview(account, "retry", "--yes", "--to", topic)
     assert (status, f"may not send to {topic}" in said) == (2, True)
     assert asked == [
-        {"PolicySourceArn": account.role, "ActionNames": ["sns:Publish"], "ResourceArns": [topic]}
+        {
+            "PolicySourceArn": account.role,
+            "ActionNames": ["sns:Publish"],
+            "ResourceArns": [topic],
+            "ContextEntries": [],
+        }
     ]
 
     account.simulate = lambda _: {"EvalDecision": "implicitDeny", "MissingContextValues": ["aws:SourceVpc"]}

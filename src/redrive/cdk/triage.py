@@ -82,8 +82,8 @@ class TriageBase(Construct):
                 and its FIFO sources another.
             encryption_key: The key of that shared queue. By default, the deployment's key if
                 this app defines one, or else SQS's own encryption.
-            alarms: Whether to alarm when a rule loses events or keeps retrying, and when the
-                dead-letter queue goes unread. By default, yes.
+            alarms: Whether to alarm when the source loses events, when a rule keeps retrying, and when
+                the dead-letter queue goes unread. By default, yes.
         """
         protection = protections.of(
             source, retry_attempts=retry_attempts, max_receive_count=max_receive_count
@@ -98,8 +98,7 @@ class TriageBase(Construct):
         if alarms:
             dlq_alarms = Alarms.of(dlq, self.names, self._alarm_topic_arn(stack))
             dlq_alarms.watch_queue(dlq.queue)
-            if isinstance(protection.resource, events.CfnRule):
-                dlq_alarms.watch_rule(protection.resource)
+            dlq_alarms.watch_source(protection.resource)
         return dlq.queue
 
     @property

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from enum import Enum, unique
 from functools import lru_cache
+from typing import NamedTuple
 
 from redrive.core import arn as arns
 
@@ -11,6 +12,11 @@ from redrive.core import arn as arns
 _UNLIMITED = math.inf  # For a target that only buffers what it gets.
 _MODERATE = 100.0  # For one that runs code for each letter.
 _SLOW = 1.0  # For one that starts a task, a job or a build.
+
+USE_KEY = ("kms:Decrypt", "kms:GenerateDataKey")
+# Step Functions authorizes a version or an alias by its state machine's ARN, with the rest in this key.
+STATE_MACHINE_QUALIFIER = "states:StateMachineQualifier"
+STATE_MACHINE_ARN_PARTS = 7
 
 NEEDS_STACK = "API destinations need the deployed stack, which reaches them through their connection"
 
@@ -39,6 +45,8 @@ class TargetSpec:
     # The CDK property that gives it a KMS key, which a caller then needs too; or, always assume a key.
     key_property: str = ""
     assume_key: bool = False
+    # What the caller then needs on the key, by way of the target's service.
+    key_actions: tuple[str, ...] = USE_KEY
 
     # Why a `[[rule]]` cannot have it as a target.
     unfit_for_rule: str = ""
@@ -117,6 +125,8 @@ class TargetType(Enum):
         eventbridge_actions=("logs:PutLogEvents",),
         delivery_actions=("logs:CreateLogStream", "logs:PutLogEvents"),
         rate=_UNLIMITED,
+        key_property="kmsKeyId",
+        key_actions=(*USE_KEY, "kms:Encrypt", "kms:ReEncryptFrom", "kms:ReEncryptTo", "kms:DescribeKey"),
         unfit_for_rule="EventBridge writes to a log group under no role",
     )
     API_GATEWAY = TargetSpec(
@@ -202,6 +212,27 @@ DELIVERABLE_TYPES = tuple(each for each in TargetType if each is not TargetType.
 def target_type_of(target: str) -> TargetType:
     arn = arns.parse(target)
     return target_type_for(arn.service, arn.resource) if arn else TargetType.OTHER
+
+
+class IamResource(NamedTuple):
+    """What IAM checks a call to a target against."""
+
+    arn: str
+    qualifier: str = ""  # The value of STATE_MACHINE_QUALIFIER, if the call has one.
+
+
+def iam_resource_of(target: str) -> IamResource:
+    match target_type_of(target):
+        case TargetType.LOGS:
+            return IamResource(f"{target.removesuffix(':*')}:log-stream:*")
+        case TargetType.STATES:
+            return split_state_machine(target)
+    return IamResource(target)
+
+
+def split_state_machine(arn: str) -> IamResource:
+    parts = arn.split(":", STATE_MACHINE_ARN_PARTS)
+    return IamResource(":".join(parts[:STATE_MACHINE_ARN_PARTS]), *parts[STATE_MACHINE_ARN_PARTS:])
 
 
 def target_type_for(service: str, resource: str) -> TargetType:

@@ -18,7 +18,7 @@ from redrive.core.letters.enums import Cause, Origin, State
 from redrive.core.letters.reasons import AGE_LIMITS, AWAITING_AN_OPERATOR, Reason, Undeliverable
 from redrive.core.letters.signatures import Denial, HttpProblem, KnownFailure, RouteCheck, Signature
 from redrive.core.origins import ParsedLetter
-from redrive.core.target_types import TargetType, target_type_of
+from redrive.core.target_types import TargetType, iam_resource_of, target_type_of
 from redrive.presentation import policy_statements
 from redrive.presentation.policy_statements import ASSUME_ROLE, EVENTBRIDGE, Statement
 
@@ -242,7 +242,7 @@ def _missing_statement(incident: Incident, denial: Denial, resource: str) -> tup
         if not by_service:
             return place, policy_statements.for_principal(_principal_arn(incident, who), action, resource)
     else:
-        place, resource = f"the policy of {who}", resource or incident.target
+        place, resource = f"the policy of {who}", resource or iam_resource_of(incident.target).arn
     if by_service:
         return place, _for_sender(incident, who, action, resource)
     return place, policy_statements.for_role(action, resource)

@@ -7,11 +7,14 @@ from pathlib import Path
 import aws_cdk as cdk
 import pytest
 from aws_cdk import aws_events as events
+from aws_cdk import aws_events_targets as targets
 from aws_cdk import aws_kms as kms
+from aws_cdk import aws_scheduler as scheduler
+from aws_cdk import aws_sns as sns
 from aws_cdk import aws_sqs as sqs
 
 from redrive.cdk import Triage
-from tests.cdk.deployed import HERE, REGION, Deployed, arn, grants, rule
+from tests.cdk.deployed import HERE, REGION, Deployed, arn, function, grants, rule
 
 ALARM = "AWS::CloudWatch::Alarm"
 OF_RULES = ("InvocationsFailedToBeSentToDlq", "RetryInvocationAttempts")
@@ -95,6 +98,68 @@ def test_the_dlqs_alarm_lets_one_batch_fail_and_goes_off_before_sqs_stops_counti
     alarm = deployed.one("Shop", ALARM, MetricName="ApproximateAgeOfOldestMessage")
 
     assert hidden_for < alarm["Threshold"] < 2 * hidden_for - alarm["Period"]
+
+
+def test_functions_schedules_and_subscriptions_have_an_alarm_for_lost_failures(app, stack, triage):
+    def schedule(id, **more):
+        target = {"arn": arn("sqs", "jobs"), "roleArn": arn("iam", "role/scheduler")}
+        times = {"schedule_expression": "rate(1 day)", "flexible_time_window": {"mode": "OFF"}}
+        return scheduler.CfnSchedule(stack, id, target=target, **times, **more)
+
+    def subscription(id, topic):
+        return sns.CfnSubscription(stack, id, topic_arn=topic, protocol="sqs", endpoint=arn("sqs", id))
+
+    news = sns.Topic(stack, "News", topic_name="news").topic_arn
+    own_dlq = function(stack, "own-dlq", dead_letter_queue_enabled=True)
+    for source in (
+        protected := function(stack, "protected"),
+        protected.add_alias("live"),
+        rule(stack, "Orders", *map(targets.LambdaFunction, (function(stack, "targeted"), own_dlq))),
+        *(schedule("Nightly"), schedule("Hourly"), schedule("Grouped", group_name="billing")),
+        *(subscription("a", news), subscription("b", news), subscription("c", arn("sns", "imported"))),
+    ):
+        triage.protect(source)
+    triage.protect(rule(stack, "Quiet", targets.LambdaFunction(function(stack, "quiet"))), alarms=False)
+
+    alarms = Deployed(app).all("Shop", ALARM)
+
+    assert sorted(
+        (each["Namespace"], each["MetricName"], *dimensions(each).items())
+        for each in alarms
+        if "--events-lost-" in each["AlarmName"] and each["Namespace"] != "AWS/Events"
+    ) == [
+        ("AWS/Lambda", "DestinationDeliveryFailures", ("FunctionName", "protected")),
+        ("AWS/Lambda", "DestinationDeliveryFailures", ("FunctionName", "targeted")),
+        ("AWS/SNS", "NumberOfNotificationsFailedToRedriveToDlq", ("TopicName", "imported")),
+        ("AWS/SNS", "NumberOfNotificationsFailedToRedriveToDlq", ("TopicName", "news")),
+        ("AWS/Scheduler", "InvocationsFailedToBeSentToDeadLetterCount", ("ScheduleGroup", "billing")),
+        ("AWS/Scheduler", "InvocationsFailedToBeSentToDeadLetterCount", ("ScheduleGroup", "default")),
+    ]
+
+
+def test_an_adopted_function_or_subscription_has_one_too(app, stack, tmp_path):
+    sections = f"""
+        [[queue]]
+        arn = "{arn("sqs", "one")}"
+        function = "{arn("lambda", "function:charge:live")}"
+        [[queue]]
+        arn = "{arn("sqs", "two")}"
+        subscription = "{arn("sns", "news:7f3c")}"
+    """
+    configured(stack, tmp_path, sections)
+
+    deployed = Deployed(app)
+
+    for metric in ("DestinationDeliveryFailures", "DeadLetterErrors"):
+        assert watched(deployed, metric) == [{"FunctionName": "charge"}]
+    assert watched(deployed, "NumberOfNotificationsFailedToRedriveToDlq") == [{"TopicName": "news"}]
+
+
+def test_a_nudge_that_waits_is_dropped_by_the_next_sweep(deployed):
+    nudged = deployed.all("Redrive", "AWS::Lambda::EventInvokeConfig")
+    (target,) = deployed.one("Redrive", "AWS::Events::Rule", ScheduleExpression="rate(1 minute)")["Targets"]
+
+    assert [each["MaximumEventAgeInSeconds"] for each in (*nudged, target["RetryPolicy"])] == [60, 60, 60]
 
 
 def test_alarms_can_be_left_out(app, stack, triage):

@@ -13,6 +13,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kinesis as kinesis
 from aws_cdk import aws_kinesisfirehose as firehose
 from aws_cdk import aws_kms as kms
+from aws_cdk import aws_logs as logs
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sns as sns
 from aws_cdk import aws_sqs as sqs
@@ -22,6 +23,7 @@ from redrive.cdk import Triage
 from redrive.core.errors import InputError
 from tests.cdk.deployed import REGION, Deployed, arn, grants, listed, rule
 
+QUALIFIER = "states:StateMachineQualifier"
 Target = events.CfnRule.TargetProperty
 
 
@@ -106,7 +108,7 @@ def test_targets_that_the_app_defines_are_known_by_their_resources(app, stack, t
         ("events:PutEvents", arn("events", "event-bus/central")),
         ("events:DescribeEventBus", arn("events", "event-bus/central")),
     }
-    assert key_services(deployed) == {f"kinesis.{REGION}.amazonaws.com"}
+    assert key_services(deployed) == {f"{each}.{REGION}.amazonaws.com" for each in ("kinesis", "events")}
 
 
 @pytest.mark.parametrize(
@@ -119,16 +121,64 @@ def test_a_key_is_granted_in_the_targets_own_region_and_partition(app, partition
 
     deployed = Deployed(app, partition)
 
-    assert key_services(deployed) == {f"sns.{away}.amazonaws.com"}
+    assert key_services(deployed) == {f"sns.{away}.amazonaws.com", f"events.{home}.amazonaws.com"}
     assert ("kms:Decrypt", f"arn:{partition}:kms:{away}:*:key/*") in grants(deployed.delivery_policy("Shop"))
     assert "arn:aws:" not in json.dumps(deployed.templates["Shop"])
 
 
-def test_a_rule_on_an_encrypted_bus_can_be_read(app, stack, triage):
-    bus = events.EventBus(stack, "Bus", event_bus_name="shop", kms_key=kms.Key(stack, "Key"))
-    triage.protect(rule(stack, "Orders", event_bus=bus))
+@pytest.mark.parametrize(
+    "bus",
+    [
+        lambda stack: events.EventBus(stack, "Bus", kms_key=kms.Key(stack, "Key")),
+        lambda stack: events.EventBus.from_event_bus_name(stack, "Bus", "shop"),
+        lambda stack: None,
+    ],
+    ids=["defined", "imported", "default"],
+)
+def test_a_rule_can_be_read_whatever_key_its_bus_has(app, stack, triage, bus):
+    triage.protect(rule(stack, "Orders", event_bus=bus(stack)))
 
     assert key_services(Deployed(app)) == {f"events.{REGION}.amazonaws.com"}
+
+
+@pytest.mark.parametrize("key", ["none", "defined", "unknown"])
+def test_a_log_group_that_may_have_a_key_is_granted_it(app, stack, triage, key):
+    group = logs.LogGroup(stack, "Audit", encryption_key=kms.Key(stack, "Key") if key == "defined" else None)
+    protect_raw(triage, stack, arn("logs", "log-group:audit") if key == "unknown" else group.log_group_arn)
+
+    assert (f"logs.{REGION}.amazonaws.com" in key_services(Deployed(app))) == (key != "none")
+
+
+def test_a_version_or_alias_is_granted_by_its_state_machine_and_its_qualifier(app, stack, triage):
+    machine = sfn.CfnStateMachine(stack, "Ship", state_machine_name="ship", role_arn=arn("iam", "role/ship"))
+    alias = sfn.CfnStateMachineAlias(stack, "Alias", name="blue")
+    given = cdk.CfnParameter(stack, "Given", default=arn("states", "stateMachine:given:7"))
+    reference = cdk.CfnDynamicReference(cdk.CfnDynamicReferenceService.SSM, "machine")
+    addresses = [
+        arn("states", "stateMachine:plain:3"),
+        f"{machine.attr_arn}:live",
+        alias.attr_arn,
+        given.value_as_string,
+        reference.to_string(),
+    ]
+    orders = rule(stack, "Orders")
+    orders.node.default_child.targets = [Target(id=f"T{n}", arn=each) for n, each in enumerate(addresses)]
+    triage.protect(orders)
+
+    found = {
+        (on, *each.get("Condition", {}).get("ForAnyValue:StringEquals", {}).get(QUALIFIER, ()))
+        for each in Deployed(app).delivery_policy("Shop")["Statement"]
+        if each["Action"] == "states:StartExecution"
+        for on in listed(each["Resource"])
+    }
+
+    assert found == {
+        (arn("states", "stateMachine:plain"), "3"),
+        (arn("states", "stateMachine:ship"), "live"),
+        (arn("states", "stateMachine:aliased"), "blue"),
+        (arn("states", "stateMachine:given"),),
+        ("{{resolve:ssm:machine}}",),
+    }
 
 
 @pytest.mark.parametrize("pulls_an_image", [False, True])
@@ -292,7 +342,10 @@ def test_an_imported_connection_may_have_a_key(app, stack, triage):
     assert {
         ("secretsmanager:GetSecretValue", arn("secretsmanager", "secret:events!connection/shared/*")),
         ("kms:Decrypt", arn("kms", "key/*", account="*")),
-    } <= grants(relay_policy(Deployed(app)))
+    } <= grants(relay_policy(deployed := Deployed(app)))
+    assert key_services(deployed) == {
+        f"{each}.{REGION}.amazonaws.com" for each in ("events", "secretsmanager")
+    }
 
 
 def test_an_imported_destination_gets_no_relay_and_a_warning(app, stack, triage):

@@ -73,6 +73,15 @@ def test_an_operator_adds_only_the_means_to_give_orders_and_to_drill(deployed):
     }
 
 
+def test_whoever_lists_a_rules_targets_may_use_its_buss_key_through_eventbridge_alone(deployed):
+    sweep = deployed.role_policy("Redrive", f"redrive-prod-sweep-{REGION}")
+
+    for document in (sweep, policy(deployed, "operator")):
+        (found,) = (each for each in document["Statement"] if each["Resource"] == arn("kms", "key/*", "*"))
+        assert found["Action"] == "kms:Decrypt"
+        assert found["Condition"] == {"StringEquals": {"kms:ViaService": [f"events.{REGION}.amazonaws.com"]}}
+
+
 def test_an_operator_can_delete_a_pause_but_not_a_job(deployed):
     condition = statement(policy(deployed, "operator"), "dynamodb:DeleteItem")["Condition"]
 
@@ -88,10 +97,10 @@ def test_an_operator_can_delete_a_pause_but_not_a_job(deployed):
     ],
 )
 def test_the_key_can_be_used_only_through_the_ledgers_services(deployed, name, actions, services):
-    found = statement(policy(deployed, name), "kms:Decrypt")
+    key = deployed.one("Redrive", "AWS::SNS::Topic")["KmsMasterKeyId"]
+    (found,) = (each for each in policy(deployed, name)["Statement"] if each["Resource"] == key)
 
     assert listed(found["Action"]) == actions
-    assert found["Resource"] == deployed.one("Redrive", "AWS::SNS::Topic")["KmsMasterKeyId"]
     assert found["Condition"] == {
         "StringEquals": {"kms:ViaService": [f"{each}.{REGION}.amazonaws.com" for each in services]}
     }

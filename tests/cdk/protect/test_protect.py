@@ -120,6 +120,7 @@ def test_the_delivery_role_reaches_only_protected_rules_and_their_targets(app, s
     assert grants(deployed.delivery_policy("Shop")) == {
         ("events:DescribeRule", arn("events", "rule/orders")),
         ("events:ListTargetsByRule", arn("events", "rule/orders")),
+        ("kms:Decrypt", arn("kms", "key/*", account="*")),
         ("sqs:SendMessage", arn("sqs", "orders")),
         ("sqs:GetQueueAttributes", arn("sqs", "orders")),
         ("lambda:InvokeFunction", arn("lambda", "function:charge")),
@@ -155,7 +156,11 @@ def test_targets_in_other_stacks_with_the_same_logical_id_keep_their_own_types(a
 
     deployed = Deployed(app)
 
-    assert {each for each in grants(deployed.delivery_policy("Shop")) if "events:" not in each[0]} == {
+    assert {
+        each
+        for each in grants(deployed.delivery_policy("Shop"))
+        if not each[0].startswith(("events:", "kms:"))
+    } == {
         ("sqs:SendMessage", arn("sqs", "far")),
         ("sqs:GetQueueAttributes", arn("sqs", "far")),
         ("lambda:InvokeFunction", arn("lambda", "function:charge")),

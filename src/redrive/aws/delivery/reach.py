@@ -8,7 +8,7 @@ from redrive.core import arn as arns
 from redrive.core.delivery.reach import Reach
 from redrive.core.delivery.request import Refused, Unsendable
 from redrive.core.letters.enums import Cause
-from redrive.core.target_types import TargetType, target_type_of
+from redrive.core.target_types import STATE_MACHINE_QUALIFIER, TargetType, iam_resource_of, target_type_of
 
 # Every send to these begins with the same look-up, so whoever may not make it cannot send.
 _LOOKED_UP_BEFORE_SENDING = (TargetType.BUS, TargetType.API_DESTINATION)
@@ -72,12 +72,15 @@ def _simulate(clients: Clients, role: str, target: str) -> str | None:
     target_type = target_type_of(target)
     if target_type in (TargetType.ECS, TargetType.API_DESTINATION):
         return None  # The permission is on a task definition or the relay, and not on the target.
-    resource = target
-    if target_type is TargetType.LOGS:
-        resource = f"{target.removesuffix(':*')}:log-stream:redrive"
+    resource, qualifier = iam_resource_of(target)
+    key = {"ContextKeyName": STATE_MACHINE_QUALIFIER, "ContextKeyType": "stringList"}
+    context = [key | {"ContextKeyValues": [qualifier]}] if qualifier else []
     try:
         (result,) = clients("iam").simulate_principal_policy(
-            PolicySourceArn=role, ActionNames=[target_type.spec.delivery_actions[0]], ResourceArns=[resource]
+            PolicySourceArn=role,
+            ActionNames=[target_type.spec.delivery_actions[0]],
+            ResourceArns=[resource],
+            ContextEntries=context,
         )["EvaluationResults"]
     except AWS_ERRORS:
         return None

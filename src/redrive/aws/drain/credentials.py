@@ -33,7 +33,7 @@ class _Provider(CredentialProvider):
 
     def __init__(self, credentials: Credentials) -> None:
         super().__init__()
-        self._credentials = credentials
+        self._shared = credentials
 
     def load(self) -> Credentials:
-        return self._credentials
+        return self._shared

@@ -4,7 +4,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from aws_cdk import Duration, RemovalPolicy, Stack
+from aws_cdk import Annotations, Duration, RemovalPolicy, Stack
 from aws_cdk import aws_events as events
 from aws_cdk import aws_events_targets as targets
 from aws_cdk import aws_iam as iam
@@ -23,6 +23,9 @@ from redrive.core.deployment.limits import DISPATCH_TIMEOUT, TRIAGE_TIMEOUT
 from redrive.core.deployment.names import FunctionName, Names
 
 _ONE_CORE = 1769  # Megabytes. A lane is one process, so its speed ends there.
+# The least that Lambda allows. By then the next sweep has asked again, and under the default of six
+# hours a throttled function would come back to every nudge that it had missed.
+_NUDGE_AGE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -32,16 +35,15 @@ class _FunctionSettings:
     description: str
     seconds: int
     megabytes: int
-    async_retries: int | None
+    is_nudged: bool  # Invoked asynchronously.
 
 
-# The next sweep takes up whatever a failed run left, so Lambda's own retries would only add to it.
 _SETTINGS: dict[FunctionName, _FunctionSettings] = {
-    "triage": _FunctionSettings("Classifies dead letters and stores them", TRIAGE_TIMEOUT, 1024, None),
+    "triage": _FunctionSettings("Classifies dead letters and stores them", TRIAGE_TIMEOUT, 1024, False),
     "dispatch": _FunctionSettings(
-        "Delivers one lane's letters to its target", DISPATCH_TIMEOUT, _ONE_CORE, 0
+        "Delivers one lane's letters to its target", DISPATCH_TIMEOUT, _ONE_CORE, True
     ),
-    "sweep": _FunctionSettings("Starts dispatch for lanes with due work, and sends alerts", 60, 512, 0),
+    "sweep": _FunctionSettings("Starts dispatch for lanes with due work, and sends alerts", 60, 512, True),
 }
 
 
@@ -66,13 +68,20 @@ class Functions(Construct):
         self._key = key
         self.roles: dict[FunctionName, iam.Role] = {}
 
-        # CDK copies the folder into the cloud assembly as it binds the code to the first function.
+        # CDK copies the zip into the cloud assembly as it binds the code to the first function.
         with tempfile.TemporaryDirectory(prefix="redrive-bundle-") as folder:
-            bundle.stage(Path(folder), config)
-            code = lambda_.Code.from_asset(folder)
+            zipped = Path(folder, "functions.zip")
+            zipped.write_bytes(bundle.build(config))
+            code = lambda_.Code.from_asset(str(zipped))
             self.triage = self._function("triage", code)
             self.dispatch = self._function("dispatch", code)
             self.sweep = self._function("sweep", code)
+        if not bundle.has_bytecode():
+            Annotations.of(self).add_warning_v2(
+                "redrive:bytecode",
+                "Lambda has no current runtime for this Python, so the functions get no bytecode, and their "
+                "cold starts will be slow. Synthesize with CPython {}.{}.".format(*bundle.python()),
+            )
 
         self.sweep.add_environment("REDRIVE_TOPIC_ARN", topic.topic_arn)
         # The DLQs of other stacks may each have a key of their own. One statement covers them all,
@@ -80,11 +89,13 @@ class Functions(Construct):
         self.triage.add_to_role_policy(
             function_roles.use_key_through(Stack.of(self), "sqs", actions=("kms:Decrypt",))
         )
+        self.sweep.add_to_role_policy(function_roles.read_encrypted_rules(Stack.of(self)))
+        age = Duration.seconds(_NUDGE_AGE_SECONDS)
         events.Rule(
             self,
             "EveryMinute",
             schedule=events.Schedule.rate(Duration.minutes(1)),
-            targets=[targets.LambdaFunction(self.sweep, retry_attempts=0)],
+            targets=[targets.LambdaFunction(self.sweep, retry_attempts=0, max_event_age=age)],
         )
 
     def _function(self, function: FunctionName, code: lambda_.Code) -> lambda_.Function:
@@ -107,13 +118,15 @@ class Functions(Construct):
             "Function",
             function_name=name,
             description=settings.description,
-            runtime=lambda_.Runtime("python{}.{}".format(*bundle.PYTHON), lambda_.RuntimeFamily.PYTHON),
+            runtime=lambda_.Runtime("python{}.{}".format(*bundle.python()), lambda_.RuntimeFamily.PYTHON),
             architecture=lambda_.Architecture.ARM_64,
             code=code,
             handler=f"lambdas.{function}.handler",
             timeout=Duration.seconds(settings.seconds),
             memory_size=settings.megabytes,
-            retry_attempts=settings.async_retries,
+            # The next sweep takes up whatever a failed run left, so Lambda's retries would only add to it.
+            retry_attempts=0 if settings.is_nudged else None,
+            max_event_age=Duration.seconds(_NUDGE_AGE_SECONDS) if settings.is_nudged else None,
             role=role,
             log_group=log_group,
             environment={

@@ -1,14 +1,15 @@
 """Alarms for what triage cannot see: events that never reach it, and its own failure."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, cast
 
-from aws_cdk import Annotations, Fn, Stack, Token
+from aws_cdk import Annotations, CfnResource, Fn, Stack, Token
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
+from aws_cdk import aws_scheduler as scheduler
 from aws_cdk import aws_sns as sns
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
@@ -17,6 +18,7 @@ from redrive.aws.events import rule_metrics
 from redrive.cdk import tokens
 from redrive.cdk.protect import dlq_queue
 from redrive.core import arn as arns
+from redrive.core.config.queue import QueueSection
 from redrive.core.deployment import metrics
 from redrive.core.deployment.names import METRIC_NAMESPACE, FunctionName, Names
 
@@ -48,6 +50,37 @@ _LOST = _AlarmType(
     "queue, so Redrive never saw them. Check that the queue exists and that its policy and key admit the "
     "rule. Then replay that time from an archive.",
     seconds=60,
+)
+_LOST_BY_DESTINATION = replace(
+    _LOST,
+    namespace="AWS/Lambda",
+    metric="DestinationDeliveryFailures",
+    meaning="Events are being lost. Lambda could not write a record of the function {subject} to its "
+    "destination, so if the function failed, Redrive never saw the event. Check that the queue exists, that "
+    "the function's role may send to it and use its key, and that the record fits in a message.",
+)
+_LOST_BY_FUNCTION_DLQ = replace(
+    _LOST_BY_DESTINATION,
+    metric="DeadLetterErrors",
+    meaning="Events are being lost. The function {subject} failed on them, and Lambda could not write them "
+    "to its dead-letter queue, so Redrive never saw them. Check that the queue exists, and that the "
+    "function's role may send to it and use its key.",
+)
+_LOST_BY_SCHEDULE = replace(
+    _LOST,
+    namespace="AWS/Scheduler",
+    metric="InvocationsFailedToBeSentToDeadLetterCount",
+    meaning="Invocations are being lost. A schedule in the group {subject} could not deliver them, nor write "
+    "them to its dead-letter queue, so Redrive never saw them. Check that the queue exists, and that "
+    "Scheduler can assume the schedule's role, which must be allowed to send to the queue and use its key.",
+)
+_LOST_BY_SUBSCRIPTION = replace(
+    _LOST,
+    namespace="AWS/SNS",
+    metric="NumberOfNotificationsFailedToRedriveToDlq",
+    meaning="Messages are being lost. A subscription to the topic {subject} could not deliver them, nor "
+    "write them to its dead-letter queue, so Redrive never saw them. Check that the queue exists and that "
+    "its policy and key admit the topic.",
 )
 _RETRYING = _AlarmType(
     "retrying",
@@ -103,15 +136,22 @@ _SILENT = _AlarmType(
 
 
 class Alarms(Construct):
-    """The CloudWatch alarms of the deployment itself, or of one DLQ and its rules."""
+    """The CloudWatch alarms of the deployment itself, or of one DLQ and its sources."""
 
     def __init__(self, scope: Construct, names: Names, topic_arn: str) -> None:
         super().__init__(scope, _ID)
         self._names, self._topic_arn, self._stack = names, topic_arn, Stack.of(self)
+        self._sources: set[str] = set()
 
     @classmethod
     def of(cls, scope: Construct, names: Names, topic_arn: str) -> Self:
         return cast(Self, scope.node.try_find_child(_ID)) or cls(scope, names, topic_arn)
+
+    @classmethod
+    def watching(cls, dlq: Construct, source: Construct) -> Self | None:
+        """A DLQ's alarms, unless this source of it is to have none."""
+        alarms = dlq.node.try_find_child(_ID)
+        return alarms if isinstance(alarms, cls) and source.node.path in alarms._sources else None
 
     def watch_functions(self) -> list[cloudwatch.CfnAlarm]:
         sweep, triage = self._names.function("sweep"), self._names.function("triage")
@@ -130,15 +170,54 @@ class Alarms(Construct):
             name = queue.queue_name
             self._add(_UNREAD, key, name, {"QueueName": name}, self._tail("triage"))
 
-    def watch_rule(self, rule: events.CfnRule) -> None:
+    def watch_source(self, source: CfnResource) -> None:
+        """A function is watched later, once it is known to send its failures to this DLQ."""
+        self._sources.add(source.node.path)
+        if isinstance(source, events.CfnRule):
+            self._watch_defined_rule(source)
+        elif isinstance(source, scheduler.CfnSchedule):
+            group = source.group_name or "default"
+            command = self._aws(f"scheduler list-schedules --group-name {group}")
+            self._add(
+                _LOST_BY_SCHEDULE, f"group {_key(group, source)}", group, {"ScheduleGroup": group}, command
+            )
+        elif isinstance(source, sns.CfnSubscription):
+            self._watch_topic(_key(source.topic_arn, source), source.topic_arn)
+
+    def watch_failures(self, key: str, function_name: str, *, by_destination: bool = True) -> None:
+        """One alarm covers all of a function's versions and aliases."""
+        alarm_type = _LOST_BY_DESTINATION if by_destination else _LOST_BY_FUNCTION_DLQ
+        verb = "list-function-event-invoke-configs" if by_destination else "get-function-configuration"
+        command = self._aws(f"lambda {verb} --function-name {function_name}")
+        dimensions = {"FunctionName": function_name}
+        self._add(alarm_type, f"{alarm_type.metric} {key}", function_name, dimensions, command)
+
+    def watch_adopted(self, section: QueueSection) -> None:
+        for rule in filter(self._has_metrics_here, section.rules):
+            self._watch_rule(rule, *arns.bus_and_rule(rule))
+        if section.function and self._has_metrics_here(section.function):
+            name = arns.of(section.function).name.partition(":")[0]
+            # The settings do not say in which of the two ways it writes to the queue.
+            for by_destination in (True, False):
+                self.watch_failures(name, name, by_destination=by_destination)
+        if section.subscription:
+            topic = section.subscription.rpartition(":")[0]
+            self._watch_topic(topic, topic)
+
+    def _has_metrics_here(self, arn: str) -> bool:
+        return tokens.is_opaque(arn) or not tokens.differ(arn.split(":")[4], self._stack.account)
+
+    def _watch_topic(self, key: str, arn: str) -> None:
+        if self._has_metrics_here(arn):
+            name = Fn.select(5, Fn.split(":", arn)) if tokens.is_opaque(arn) else arn.split(":")[5]
+            command = self._aws(f"sns list-subscriptions-by-topic --topic-arn {arn}")
+            self._add(_LOST_BY_SUBSCRIPTION, f"topic {key}", name, {"TopicName": name}, command)
+
+    def _watch_defined_rule(self, rule: events.CfnRule) -> None:
         # Not the rule's Ref, which on a custom bus is `bus|name`.
         name = rule.name if rule.name and not Token.is_unresolved(rule.name) else rule.attr_rule_name
         for number, bus in enumerate(_buses_of(rule)):
             self._watch_rule(f"{rule.node.path}#{number}", bus, name)
-
-    def watch_adopted_rule(self, arn: str) -> None:
-        if not tokens.differ(arns.of(arn).account, self._stack.account):
-            self._watch_rule(arn, *arns.bus_and_rule(arn))
 
     def _watch_rule(self, key: str, bus: str, name: str) -> None:
         command = self._aws(f"events list-targets-by-rule --event-bus-name {bus} --rule {name}")
@@ -201,6 +280,12 @@ def allow_alarms_to_publish(topic: sns.Topic, key: kms.IKey | None, names: Names
             f"The key {key.node.path} is imported, so this app cannot change its policy. Its owner must add "
             f"this statement, or no alarm reaches the topic: {tokens.readable(tokens.compact(use_key))}",
         )
+
+
+def _key(shared: str, source: CfnResource) -> str:
+    """The same for sources that are known to have the same group or topic, so that they share an alarm."""
+    is_known = tokens.is_static(shared) or tokens.defined(shared)
+    return tokens.readable(shared) if is_known else source.node.path
 
 
 def _buses_of(rule: events.CfnRule) -> list[str]:

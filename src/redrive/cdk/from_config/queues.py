@@ -67,8 +67,7 @@ class AdoptedQueues(Construct):
             )
             if section.alarms:
                 alarms.watch_queue(queue, key=section.arn)
-                for rule in section.rules:
-                    alarms.watch_adopted_rule(rule)
+                alarms.watch_adopted(section)
         self._ask_other_accounts(sections)
         self._ask_for_trust(sections)
 
@@ -83,9 +82,6 @@ class AdoptedQueues(Construct):
         role = DeliveryRole(scope, "Delivery", names=self._names, queue=queue)
         for rule in section.rules:
             role.allow_rule(rule)
-        if section.rules:
-            # Their buses may have keys, with which EventBridge decrypts a rule as whoever reads it.
-            role.allow(grants.to_use_keys(grants.DECRYPT, "events", section.region))
         if section.subscription:
             role.allow(Permission(grants.READ_SUBSCRIPTION, section.subscription.rpartition(":")[0]))
         for target in filter(None, (*section.targets, section.function, *self._fallbacks)):

@@ -8,7 +8,7 @@ from aws_cdk import aws_iam as iam
 from constructs import Construct
 
 from redrive.cdk import tokens
-from redrive.cdk.iam import function_roles, grants
+from redrive.cdk.iam import grants
 from redrive.cdk.iam.builder import PolicyBuilder
 from redrive.cdk.iam.grants import Permission
 from redrive.cdk.protect import dlq_queue, sources
@@ -58,12 +58,12 @@ class ConfiguredRule(Construct):
 def _to_invoke(target: str) -> Iterator[Permission]:
     target_type = target_type_of(target)
     spec = target_type.spec
-    yield Permission(spec.eventbridge_actions, target)
+    yield from grants.to_call(target_type, spec.eventbridge_actions, target)
     if target_type is TargetType.API_DESTINATION:
         # EventBridge authorizes the call on the ARN without its final id.
         yield Permission(spec.eventbridge_actions, "/".join(target.split("/")[:2]))
     if grants.needs_key(target_type, target):
-        yield grants.to_use_keys(function_roles.USE_KEY, spec.service, arns.of(target).region)
+        yield grants.to_use_keys(spec.key_actions, spec.service, arns.of(target).region)
 
 
 def _target(id: str, target: RuleTarget, role: iam.IRole) -> events.CfnRule.TargetProperty:

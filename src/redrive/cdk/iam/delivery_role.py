@@ -60,6 +60,8 @@ class DeliveryRole(Construct):
     def allow_rule(self, arn: str, *, unseen: int = 0) -> None:
         """`unseen` is how many characters the ARN may have beyond what its tokens suggest."""
         self.allow(Permission(grants.READ_RULE, arn))
+        # A bus's key also encrypts its rules. Any bus can be given one outside this app, the default too.
+        self.allow(grants.to_use_keys(grants.DECRYPT, "events", Stack.of(self).region))
         self._unseen += unseen
 
     def allow_target(self, arn: str, definition: str = "") -> None:

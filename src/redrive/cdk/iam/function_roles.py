@@ -7,6 +7,7 @@ from aws_cdk import Stack
 from aws_cdk import aws_iam as iam
 
 from redrive.aws.ledger import orphans
+from redrive.core import target_types
 from redrive.core.deployment.names import FunctionName, Names
 
 
@@ -36,7 +37,7 @@ class OwnResource(Enum):
 CONSUME = ("sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes")
 # The second is for a preview, which asks whether a redirect is within the role.
 USE_DELIVERY_ROLE = ("sts:AssumeRole", "iam:SimulatePrincipalPolicy")
-USE_KEY = ("kms:Decrypt", "kms:GenerateDataKey")
+USE_KEY = target_types.USE_KEY
 
 # No function has a permission on a target. Dispatch borrows those from the delivery role of one DLQ.
 FUNCTIONS: dict[FunctionName, dict[OwnResource, tuple[str, ...]]] = {
@@ -145,6 +146,11 @@ def demand_tls(service: str, *arns: str) -> iam.PolicyStatement:
         resources=list(arns),
         conditions={"Bool": {"aws:SecureTransport": "false"}},
     )
+
+
+def read_encrypted_rules(stack: Stack) -> iam.PolicyStatement:
+    """A bus's key also encrypts its rules, which EventBridge decrypts as whoever reads them."""
+    return use_key_through(stack, "events", actions=("kms:Decrypt",))
 
 
 def use_key_through(

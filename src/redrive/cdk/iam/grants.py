@@ -4,12 +4,19 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from aws_cdk import Aws
+from aws_cdk import Aws, CfnDynamicReference, Fn, SecretValue, Tokenization
 
 from redrive.cdk import tokens
-from redrive.cdk.iam.function_roles import USE_KEY
 from redrive.cdk.protect.sources import field
-from redrive.core.target_types import DELIVERABLE_TYPES, TargetType, target_type_for
+from redrive.core.target_types import (
+    DELIVERABLE_TYPES,
+    STATE_MACHINE_ARN_PARTS,
+    STATE_MACHINE_QUALIFIER,
+    IamResource,
+    TargetType,
+    split_state_machine,
+    target_type_for,
+)
 
 READ_RULE = ("events:DescribeRule", "events:ListTargetsByRule")
 READ_SCHEDULE = ("scheduler:GetSchedule",)
@@ -53,9 +60,9 @@ def to_deliver(arn: str, definition: str = "") -> Iterator[Permission]:
     """`definition` is that of the ECS task or Batch job, without which neither may be started."""
     # The actions of the other types grant nothing on an ARN of unknown type.
     for target_type in target_types_of(arn):
-        yield from _to_call(target_type, arn, definition)
+        yield from to_call(target_type, target_type.spec.delivery_actions, arn, definition)
         if needs_key(target_type, arn):
-            yield to_use_keys(USE_KEY, target_type.spec.service, tokens.region(arn))
+            yield to_use_keys(target_type.spec.key_actions, target_type.spec.service, tokens.region(arn))
 
 
 def needs_key(target_type: TargetType, arn: str) -> bool:
@@ -66,11 +73,16 @@ def needs_key(target_type: TargetType, arn: str) -> bool:
     return spec.assume_key
 
 
-def _to_call(target_type: TargetType, arn: str, definition: str) -> Iterator[Permission]:
-    """The type's actions, on the target itself unless its service checks them on other resources."""
-    actions = target_type.spec.delivery_actions
+def to_call(
+    target_type: TargetType, actions: Actions, arn: str, definition: str = ""
+) -> Iterator[Permission]:
+    """The actions, on the target itself unless its service checks them on other resources."""
     if target_type is TargetType.LOGS:
         yield Permission(actions, _log_streams_of(arn))
+    elif target_type is TargetType.STATES:
+        machine, qualifier = _state_machine_of(arn)
+        only_that = Condition("ForAnyValue:StringEquals", STATE_MACHINE_QUALIFIER, (qualifier,))
+        yield Permission(actions, machine, only_that if qualifier else None)
     elif target_type is TargetType.ECS:
         yield from _to_run_task(actions, arn, definition)
     elif target_type is TargetType.BATCH:
@@ -82,6 +94,22 @@ def _to_call(target_type: TargetType, arn: str, definition: str) -> Iterator[Per
 def _log_streams_of(group: str) -> str:
     # CloudFormation's form of the ARN already ends in :*, and EventBridge's does not.
     return group if tokens.referent(group) else f"{group.removesuffix(':*')}:*"
+
+
+def _state_machine_of(arn: str) -> IamResource:
+    """The state machine of which this may be a version or an alias, with the qualifier if that is known."""
+    if not tokens.is_opaque(arn):
+        return split_state_machine(arn)
+    token, _, qualifier = arn.partition(":")
+    resource = tokens.defined(token)
+    if qualifier or (resource and resource.cfn_resource_type == "AWS::StepFunctions::StateMachine"):
+        return IamResource(token, qualifier)
+    if isinstance(Tokenization.reverse_string(arn).first_token, CfnDynamicReference | SecretValue):
+        return IamResource(arn)  # CloudFormation would split the reference, and not its value.
+    # An import may be the ARN of anything, and selecting a part that it lacks would fail the deployment.
+    parts = Fn.split(":", arn if resource else arn + ":" * STATE_MACHINE_ARN_PARTS)
+    machine = Fn.join(":", [Fn.select(n, parts) for n in range(STATE_MACHINE_ARN_PARTS)])
+    return IamResource(machine, Fn.select(STATE_MACHINE_ARN_PARTS, parts) if resource else "")
 
 
 def _to_run_task(actions: Actions, cluster: str, definition: str) -> Iterator[Permission]:

@@ -67,7 +67,7 @@ class PeoplePolicies(Construct):
         resume.add_condition(
             "ForAllValues:StringEquals", {"dynamodb:LeadingKeys": [RECORD_TYPES[Pause].partition]}
         )
-        self.operator.add_statements(resume)
+        self.operator.add_statements(resume, function_roles.read_encrypted_rules(Stack.of(self)))
 
     def _policy(
         self, name: str, granted: _Permissions, key_actions: tuple[str, ...], *key_services: str

@@ -10,6 +10,7 @@ from aws_cdk import aws_sqs as sqs
 from constructs import Construct, IConstruct
 
 from redrive.cdk import tokens
+from redrive.cdk.deployment.monitoring import Alarms
 from redrive.cdk.protect import dlq_queue
 from redrive.cdk.protect.sources import field
 
@@ -58,6 +59,8 @@ class Destinations:
             )
         elif invocable:
             self._connect(invocable, Construct(scope, f"Failures{dlq_queue.digest(invocable.path)}"), queue)
+            if alarms := Alarms.watching(scope, source):
+                alarms.watch_failures(invocable.function.node.path, invocable.function.function_name)
 
     def _reason_to_skip(self, invocable: _Invocable, scope: Construct, queue: sqs.IQueue) -> str | None:
         function, stack = invocable.function, Stack.of(scope)

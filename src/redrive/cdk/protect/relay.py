@@ -89,8 +89,13 @@ class Relay(Construct):
             Permission(("events:RetrieveConnectionCredentials",), connection),
             Permission(_READ_SECRET, secrets),
         )
+        keys = []
         if grants.may_have(connection, "kmsKeyIdentifier"):
             self.policy.add(grants.to_use_keys(grants.DECRYPT, "secretsmanager", stack.region))
+            # Describing a connection decrypts it as the caller, who still may not read its secret.
+            keys = [
+                grants.to_use_keys(grants.DECRYPT, via, stack.region) for via in ("events", "secretsmanager")
+            ]
         # An endpoint's * stands for a path parameter, and means the same to IAM.
         self._endpoints += [endpoint, endpoint.partition("?")[0]]
 
@@ -98,7 +103,7 @@ class Relay(Construct):
         described = (f"api-destination/{tokens.name_in(destination)}", f"connection/{name}")
         arns = [stack.format_arn(service="events", resource=path) for path in described]
         reads = [Permission(grants.READ_DESTINATION, arn + id) for arn in arns for id in ("", "/*")]
-        return [*reads, Permission(grants.RUN_RELAY, self.arn)]
+        return [*reads, *keys, Permission(grants.RUN_RELAY, self.arn)]
 
     def write(self) -> None:
         """Write the role's policy, once every destination is known."""

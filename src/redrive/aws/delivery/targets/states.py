@@ -9,7 +9,7 @@ from redrive.aws.delivery.targets.base import KIB, RequestBody, RequestInput, Re
 from redrive.aws.errors import code_of
 from redrive.core.delivery.request import Accepted
 from redrive.core.origins.scheduler_request import SchedulerRequest, Unwrapped
-from redrive.core.target_types import TargetType
+from redrive.core.target_types import TargetType, split_state_machine
 
 if TYPE_CHECKING:
     from types_boto3_stepfunctions import SFNClient
@@ -42,8 +42,16 @@ class StepFunctionsTarget(Target):
         return [Accepted(f"as execution {body['name']}")]
 
     def exists(self, caller_account: str) -> bool | None:
+        arn = str(self.arn)
+        qualifier = split_state_machine(arn).qualifier
+        if qualifier and not qualifier.isdigit():
+            return self.probe(
+                caller_account, lambda: self.client.describe_state_machine_alias(stateMachineAliasArn=arn)
+            )
+        # Its definition may be encrypted, and would take the key.
         return self.probe(
-            caller_account, lambda: self.client.describe_state_machine(stateMachineArn=str(self.arn))
+            caller_account,
+            lambda: self.client.describe_state_machine(stateMachineArn=arn, includedData="METADATA_ONLY"),
         )
 
     @staticmethod

@@ -3,11 +3,9 @@
 from typing import ClassVar
 
 import jsii
-from aws_cdk import Stack
 from aws_cdk import aws_events as events
 from constructs import IValidation
 
-from redrive.cdk import tokens
 from redrive.cdk.iam import grants
 from redrive.cdk.protect import sources
 from redrive.cdk.protect.destinations import Destinations
@@ -33,9 +31,6 @@ class RuleProtection(Protection[events.CfnRule]):
         self.resource.node.add_validation(self)
 
     def finish(self, dlq: Dlq, destinations: Destinations) -> None:
-        # A bus's key also encrypts its rules, which EventBridge decrypts as whoever reads them.
-        if field(tokens.defined(self.resource.event_bus_name or ""), "kmsKeyIdentifier"):
-            dlq.delivery_role.allow(grants.to_use_keys(grants.DECRYPT, "events", Stack.of(dlq).region))
         for target in sources.targets_of(self.resource):
             self._cover(target, dlq, destinations)
             self._targets_covered += 1
