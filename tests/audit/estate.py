@@ -220,6 +220,10 @@ def _healthy_targets(e):
 
 def _faulty_dlqs(e):
     e.expect("no-dlq", e.rule("bare", dlq="", RetryPolicy=None))
+    fifo = e.expect("target-deduplication", e.queue("no-ids.fifo", FifoQueue="true"))
+    hashing = e.queue("hashing.fifo", FifoQueue="true", ContentBasedDeduplication="true")
+    for id, queue in (("no-ids", fifo), ("hashing", hashing)):
+        e.target("exact", id, queue, dlq=arn("sqs", "exact-dlq"), SqsParameters={"MessageGroupId": "g"})
     e.target("bare", "second", e.topic("also", allow("sns:Publish")), dlq="")
     e.expect("no-dlq", e.rule("bare-default", dlq="", bus="default"))
     e.expect("no-dlq", e.rule("switched-off", dlq="", state="DISABLED"), "warning")

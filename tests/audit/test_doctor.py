@@ -10,6 +10,7 @@ import time_machine
 
 from redrive.audit import client as audit_client
 from redrive.audit.findings import CHECKS
+from redrive.core.config import load
 from redrive.core.deployment import drills
 from tests.audit.estate import DAY, OTHER, allow, arn, only, policy, rule_arn
 
@@ -49,6 +50,61 @@ def test_a_refused_call_is_one_doubt_and_never_an_accusation(estate, terminal):
         [finding] = terminal.records("doctor")
         assert (finding["check"], finding["severity"]) == ("unreadable", "cannot tell")
         assert f":{operation} to the caller" in finding["fix"]
+
+
+def test_a_refusal_to_list_rules_also_names_the_buss_key(estate, terminal):
+    terminal.denied = {"ListRules"}
+    assert "kms:Decrypt" in terminal.records("doctor")[0]["fix"]
+
+
+def test_a_functions_failure_queue_must_exist_and_be_read(estate, terminal):
+    def by_destination(name, queue):
+        function = estate.function(name, rule_arn(name))
+        failures = {"OnFailure": {"Destination": queue}}
+        estate.functions.put_function_event_invoke_config(FunctionName=name, DestinationConfig=failures)
+        estate.rule(name, function)
+
+    by_destination("read", estate.read_queue("read", []))
+    by_destination("told", estate.topic("failures"))
+    by_destination("gone", arn("sqs", "gone"))
+    for name in ("one", "two"):
+        by_destination(name, shared := estate.queue("shared", []))
+    own = estate.queue("own", [])
+    estate.rule("own", charge := estate.function("own", rule_arn("own"), DeadLetterConfig={"TargetArn": own}))
+    dlq_of_own = {"DeadLetterConfig": {"TargetArn": own}}  # moto forgets it.
+    terminal.replies["GetFunctionConfiguration"] = lambda call, request: (
+        call(request) | (dlq_of_own if request["FunctionName"] == "own" else {})
+    )
+
+    assert terminal.findings() == [
+        ("dlq-missing", "error", arn("sqs", "gone")),
+        ("dlq-unread", "warning", own),
+        ("dlq-unread", "warning", shared),
+    ]
+    fixes = "\n".join(each["code"] for each in terminal.records("doctor") if each["check"] == "dlq-unread")
+    assert [(each.arn, each.function, len(each.targets)) for each in load.parse(fixes.encode()).queue] == [
+        (own, charge, 0),
+        (shared, None, 2),
+    ]
+
+
+def test_a_version_or_alias_is_judged_by_its_state_machine(estate, terminal):
+    machine = arn("states", "stateMachine:ship")
+
+    def role(name, on, *qualifiers):
+        only_these = {"ForAnyValue:StringEquals": {"states:StateMachineQualifier": qualifiers}}
+        start = {"Effect": "Allow", "Action": "states:StartExecution", "Resource": on}
+        found = estate.role(name, start | ({"Condition": only_these} if qualifiers else {}))
+        estate.rule(name, f"{machine}:live", RoleArn=found)
+        return found
+
+    terminal.replies["DescribeStateMachineAlias"] = lambda *_: {}
+    role("whole", machine)
+    role("this-alias", machine, "live")
+    refused = [role("by-alias-arn", f"{machine}:live"), role("other-alias", machine, "test")]
+
+    assert terminal.findings() == [("target-role", "error", each) for each in refused]
+    assert {json.loads(each["code"])["Resource"] for each in terminal.records("doctor")} == {machine}
 
 
 def test_it_fails_when_it_could_see_no_rule(estate, terminal):

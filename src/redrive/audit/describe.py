@@ -49,6 +49,7 @@ def _queue(calls: Calls, queue: str) -> ScannedQueue:
     return ScannedQueue(
         (found.get("Policy", ""),),
         _key_arn(found, arn),
+        _needs_deduplication_id(arn, found),
         url=url,
         retention=int(found["MessageRetentionPeriod"]),
         visibility=int(found["VisibilityTimeout"]),
@@ -60,7 +61,11 @@ def _queue(calls: Calls, queue: str) -> ScannedQueue:
 def _topic(calls: Calls, topic: str) -> Resource:
     arn = arns.of(topic)
     found = calls.one("sns:GetTopicAttributes", arn.region, TopicArn=topic)["Attributes"]
-    return Resource((found.get("Policy", ""),), _key_arn(found, arn))
+    return Resource((found.get("Policy", ""),), _key_arn(found, arn), _needs_deduplication_id(arn, found))
+
+
+def _needs_deduplication_id(arn: arns.Arn, attributes: dict[str, str]) -> bool:
+    return arn.resource.endswith(".fifo") and attributes.get("ContentBasedDeduplication") != "true"
 
 
 def _function(calls: Calls, function: str) -> ScannedFunction:
@@ -76,7 +81,7 @@ def _function(calls: Calls, function: str) -> ScannedFunction:
     }
     return ScannedFunction(
         (calls.optional("lambda:GetPolicy", **which).get("Policy", ""),),
-        has_dlq=bool(exact_json.text_at(settings, "DeadLetterConfig", "TargetArn")),
+        dlq=exact_json.text_at(settings, "DeadLetterConfig", "TargetArn"),
         destinations=destinations if asynchronous else None,
     )
 

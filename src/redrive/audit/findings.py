@@ -46,6 +46,9 @@ CHECKS = {
         "SQS deletes them when their retention ends.",
     ),
     "target-missing": Check(Severity.ERROR, "The target is gone", _DELIVERIES),
+    "target-deduplication": Check(
+        Severity.ERROR, "A FIFO target needs content-based deduplication", _DELIVERIES
+    ),
     "target-policy": Check(Severity.ERROR, "The target's policy must admit the rule", _DELIVERIES),
     "target-role": Check(Severity.ERROR, "The rule's role must reach the target", _DELIVERIES),
     "alerts-unheard": Check(

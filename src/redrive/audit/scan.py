@@ -20,14 +20,19 @@ def scan(clients: Clients, alert_topics: Iterable[str] = ()) -> Snapshot:
 
     dlqs = [dlq for dlq in snapshot.dlqs if not snapshot.unfit(dlq)]
     targets = [target.arn for target in snapshot.targets if snapshot.owns(target.arn)]
-    resources = calls.each(describe.resource, dlqs + targets, probe=True)
+    written_to = dlqs + targets
+    resources = calls.each(describe.resource, written_to, probe=True)
+    # Only the functions, now that they are read, say where their failures go.
+    failure_queues = replace(snapshot, resources=resources).failure_queues
+    resources |= calls.each(describe.resource, failure_queues.keys() - targets, probe=True)
+    dlqs += failure_queues
     ours = [dlq for dlq in dlqs if dlq in resources and snapshot.owns(dlq)]
     deployed = calls.each(_alert_topics, [snapshot.region]).get(snapshot.region, [])
     topics = tuple(sorted({*alert_topics, *deployed}))
     return replace(
         snapshot,
         resources=resources,
-        keys=calls.each(describe.key, (each.key for each in resources.values())),
+        keys=calls.each(describe.key, (resources[arn].key for arn in written_to if arn in resources)),
         roles=calls.each(describe.role, (each.role for each in snapshot.targets if snapshot.owns(each.role))),
         readers=_readers(calls, dlqs),
         traffic=calls.each(describe.traffic, ours),

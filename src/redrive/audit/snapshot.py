@@ -48,6 +48,7 @@ class Resource:
 
     policies: tuple[str, ...] = ()
     key: str = ""  # An ARN, perhaps an alias's.
+    needs_deduplication_id: bool = False  # It is FIFO, and makes none from the content.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,8 +66,12 @@ class ScannedQueue(Resource):
 class ScannedFunction(Resource):
     """A Lambda function, alias or version that is a target."""
 
-    has_dlq: bool
+    dlq: str
     destinations: Mapping[str, str] | None  # By OnFailure and OnSuccess. None: never configured.
+
+    @property
+    def failures_go_to(self) -> list[str]:
+        return [arn for arn in (self.dlq, (self.destinations or {}).get("OnFailure")) if arn]
 
 
 @dataclass(frozen=True)
@@ -143,6 +148,23 @@ class Snapshot:
         """The DLQs that could work, and were read."""
         found = {dlq: self.resources.get(dlq) for dlq in self.dlqs if not self.unfit(dlq)}
         return {dlq: queue for dlq, queue in found.items() if isinstance(queue, ScannedQueue)}
+
+    @cached_property
+    def failure_queues(self) -> dict[str, list[str]]:
+        """Each queue that takes the failures of functions and is no rule's DLQ, with those functions."""
+        functions: dict[str, list[str]] = {}
+        for arn, function in sorted(self.resources.items()):
+            if isinstance(function, ScannedFunction):
+                for queue in dict.fromkeys(function.failures_go_to):
+                    if _QUEUE.fullmatch(queue) and queue not in self.dlqs:
+                        functions.setdefault(queue, []).append(arn)
+        return functions
+
+    @cached_property
+    def queues_with_letters(self) -> dict[str, ScannedQueue]:
+        """The DLQs and the failure queues that were read."""
+        found = {arn: self.resources.get(arn) for arn in self.failure_queues}
+        return self.queues | {arn: queue for arn, queue in found.items() if isinstance(queue, ScannedQueue)}
 
     @property
     def gaps_hiding_every_rule(self) -> list[Gap]:

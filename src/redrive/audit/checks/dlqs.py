@@ -1,5 +1,6 @@
 """DLQs that receive nothing, or do not keep what they receive."""
 
+import json
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
@@ -56,7 +57,7 @@ def _without_bus(sender: str) -> str:
 
 
 def settings(snapshot: Snapshot) -> Iterator[Finding]:
-    for dlq, queue in snapshot.queues.items():
+    for dlq, queue in snapshot.queues_with_letters.items():
         if queue.retention < limits.RETENTION:
             fix = Fix("Keep them for 14 days:", _keep_longer(snapshot, queue))
             yield Finding("dlq-retention", dlq, f"It keeps letters for {units.span(queue.retention)}.", fix)
@@ -71,7 +72,7 @@ def _keep_longer(snapshot: Snapshot, queue: ScannedQueue) -> str:
 
 
 def expiring(snapshot: Snapshot) -> Iterator[Finding]:
-    for dlq, queue in snapshot.queues.items():
+    for dlq, queue in snapshot.queues_with_letters.items():
         late = queue.retention - min(_NOTICE, queue.retention / 2)
         if not queue.messages or not (traffic := snapshot.traffic.get(dlq)):
             continue
@@ -87,14 +88,36 @@ def expiring(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def unread(snapshot: Snapshot) -> Iterator[Finding]:
-    fix = Fix(
-        "Adopt it, and deploy. This writes the [[queue]] lines:", f"redrive init --region {snapshot.region}"
-    )
-    for dlq, queue in snapshot.queues.items():
+    for dlq, queue in snapshot.queues_with_letters.items():
         if snapshot.readers.get(dlq):
             continue
+        functions = tuple(snapshot.failure_queues.get(dlq, ()))
+        fix = _adopt(snapshot, dlq, functions)
         if not snapshot.owns(dlq):
             problem = "It is another account's, whose readers cannot be seen from here."
             yield Finding("dlq-unread", dlq, problem, fix, lowered=Severity.CANNOT_TELL)
         elif dlq in snapshot.readers and dlq in snapshot.traffic and not snapshot.traffic[dlq].polled:
-            yield Finding("dlq-unread", dlq, f"It holds {units.count(queue.messages)}.", fix)
+            whose = f"It takes the failures of {listing(functions)}. " if functions else ""
+            yield Finding(
+                "dlq-unread", dlq, f"{whose}It holds {units.count(queue.messages)}.", fix, functions
+            )
+
+
+def _adopt(snapshot: Snapshot, dlq: str, functions: tuple[str, ...]) -> Fix:
+    if not functions:
+        command = f"redrive init --region {snapshot.region}"
+        return Fix("Adopt it, and deploy. This writes the [[queue]] lines:", command)
+    # What Lambda writes to a function's own DLQ does not name the function, and a queue has one owner.
+    if len(functions) == 1:
+        senders = f"function = {json.dumps(functions[0])}"
+    else:
+        senders = f"targets = {json.dumps(functions)}"
+    return Fix("Add this to redrive.toml, and deploy:", f"[[queue]]\narn = {json.dumps(dlq)}\n{senders}")
+
+
+def missing_failure_queues(snapshot: Snapshot) -> Iterator[Finding]:
+    fix = Fix("Put it back, or give the function another on-failure destination.")
+    for queue, functions in snapshot.failure_queues.items():
+        if queue in snapshot.missing:
+            problem = f"It takes the failures of {listing(functions)}."
+            yield Finding("dlq-missing", queue, problem, fix, tuple(functions))

@@ -5,6 +5,10 @@ from collections.abc import Iterable, Iterator
 from redrive.audit.findings import Finding, Fix, listing
 from redrive.audit.snapshot import Gap, Snapshot, grouped
 
+# A bus's key also encrypts its rules, which EventBridge decrypts as whoever reads them.
+_DECRYPTING = ("events:ListRules", "events:ListTargetsByRule")
+_ALSO_THE_KEY = " On a bus with a customer managed key, also allow kms:Decrypt on that key."
+
 
 def unchecked_targets(snapshot: Snapshot) -> Iterator[Finding]:
     accounted = {*snapshot.resources, *snapshot.missing, *(gap.resource for gap in snapshot.gaps)}
@@ -25,6 +29,7 @@ def findings_for(gaps: Iterable[Gap]) -> Iterator[Finding]:
     alike = grouped(gaps, lambda gap: (gap.action, gap.code, gap.denied))
     for (action, code, denied), found in alike.items():
         resources = tuple(gap.resource for gap in found)
-        fix = Fix(f"Allow {action} to the caller, and run this again." if denied else "Run this again.")
+        key = _ALSO_THE_KEY if action in _DECRYPTING else ""
+        fix = Fix(f"Allow {action} to the caller, and run this again.{key}" if denied else "Run this again.")
         problem = f"{action} failed with {code} for {listing(resources)}."
         yield Finding("unreadable", resources[0], problem, fix, resources, problem_names_resource=True)

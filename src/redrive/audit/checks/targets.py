@@ -7,9 +7,9 @@ from functools import partial
 from redrive.audit import fixes
 from redrive.audit.findings import Finding, Fix, label, listing
 from redrive.audit.iam import access, policies
-from redrive.audit.snapshot import Resource, ScannedFunction, ScannedTarget, Snapshot, grouped
+from redrive.audit.snapshot import Resource, ScannedFunction, ScannedQueue, ScannedTarget, Snapshot, grouped
 from redrive.core import arn as arns
-from redrive.core.target_types import TargetType
+from redrive.core.target_types import TargetType, iam_resource_of
 from redrive.presentation import policy_statements
 from redrive.presentation.policy_statements import EVENTBRIDGE
 
@@ -36,6 +36,21 @@ def missing(snapshot: Snapshot) -> Iterator[Finding]:
         yield Finding("target-missing", arn, f"It is a target of {listing(rules)}.", fix, tuple(rules))
 
 
+def deduplication(snapshot: Snapshot) -> Iterator[Finding]:
+    for arn, rules in _rules_by_target(list(snapshot.targets)).items():
+        resource = snapshot.resources.get(arn)
+        if resource is None or not resource.needs_deduplication_id:
+            continue
+        if isinstance(resource, ScannedQueue):
+            command = fixes.set_attributes(snapshot, resource, ContentBasedDeduplication="true")
+        else:
+            setting = {"attribute_name": "ContentBasedDeduplication", "attribute_value": "true"}
+            command = fixes.aws(snapshot, "sns set-topic-attributes", topic_arn=arn, **setting)
+        problem = f"It is a target of {listing(rules)}, and EventBridge sends no deduplication id."
+        fix = Fix("Turn it on. Equal bodies within five minutes then count as one:", command)
+        yield Finding("target-deduplication", arn, problem, fix, tuple(rules))
+
+
 def policy(snapshot: Snapshot) -> Iterator[Finding]:
     direct = [each for each in snapshot.targets if not each.role and each.arn in snapshot.resources]
     for arn, targets in grouped(direct, lambda each: each.arn).items():
@@ -53,10 +68,7 @@ def policy(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _resource(target: ScannedTarget) -> str:
-    """What IAM checks EventBridge's call against."""
-    if target.target_type is TargetType.LOGS:
-        return f"{target.arn.removesuffix(':*')}:log-stream:*"
-    return target.arn
+    return iam_resource_of(target.arn).arn
 
 
 def _fix_resource_policy(snapshot: Snapshot, target: ScannedTarget, rules: list[str]) -> Fix:
@@ -115,8 +127,9 @@ def role_permissions(snapshot: Snapshot) -> Iterator[Finding]:
     for (role, arn), targets in grouped(with_role, lambda each: (each.role, each.arn)).items():
         resource_policies = snapshot.resources.get(arn, Resource()).policies
         actions = _actions(targets[0])
+        resource, qualifier = iam_resource_of(arn)
         found = [
-            access.through_role(snapshot.roles[role], resource_policies, each, _resource(targets[0]))
+            access.through_role(snapshot.roles[role], resource_policies, each, resource, qualifier=qualifier)
             for each in actions
         ]
         best = next((each for each in found if each.admits is True), found[0])
@@ -134,11 +147,7 @@ def _fix_role_policy(target: ScannedTarget, rules: list[str]) -> Fix:
 def destinations(snapshot: Snapshot) -> Iterator[Finding]:
     for arn, rules in _rules_by_target(list(snapshot.targets)).items():
         function = snapshot.resources.get(arn)
-        if (
-            not isinstance(function, ScannedFunction)
-            or function.has_dlq
-            or "OnFailure" in (function.destinations or ())
-        ):
+        if not isinstance(function, ScannedFunction) or function.failures_go_to:
             continue
         dlq = next(
             (each.dlq for each in snapshot.targets if each.arn == arn and each.dlq in snapshot.queues), ""

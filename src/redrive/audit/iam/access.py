@@ -9,6 +9,7 @@ from redrive.audit.iam import policies
 from redrive.audit.iam.policies import Doubt, IamRequest, Ruling
 from redrive.audit.snapshot import Role, grouped
 from redrive.core import arn as arns
+from redrive.core.target_types import STATE_MACHINE_QUALIFIER
 from redrive.presentation.policy_statements import EVENTBRIDGE
 
 _OVER_TLS = {"aws:securetransport": "true"}
@@ -41,15 +42,21 @@ def as_service(sender: str, action: str, resource: str, via: str = "") -> IamReq
 
 
 def through_role(
-    role: Role, resource_policies: tuple[str, ...], action: str, resource: str, via: str = ""
+    role: Role,
+    resource_policies: tuple[str, ...],
+    action: str,
+    resource: str,
+    via: str = "",
+    qualifier: str = "",
 ) -> Ruling:
-    """The resource must be in the role's own account."""
+    """The resource must be in the role's own account. `qualifier` is a state machine's version or alias."""
     arn = arns.of(role.arn)
     context = {
         **_OVER_TLS,
         "aws:principalarn": role.arn,
         "aws:principalaccount": arn.account,
         "aws:principalisawsservice": "false",
+        STATE_MACHINE_QUALIFIER.lower(): qualifier or None,
         **_through(via, arns.of(resource).region),
     }
     by_name = IamRequest((role.arn,), action, resource, context)
