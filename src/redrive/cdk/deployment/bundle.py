@@ -16,7 +16,7 @@ from io import BytesIO
 from pathlib import Path, PurePosixPath
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
-import botocore.session
+from botocore.loaders import Loader
 
 from redrive.aws.delivery.targets import TARGET_CLASSES
 
@@ -131,9 +131,10 @@ def _botocore_data() -> Iterator[tuple[PurePosixPath, bytes]]:
 
 def _endpoints() -> bytes:
     """Those of SERVICES alone. Parsing every service's would be a tenth of a cold start."""
-    session = botocore.session.Session()
-    used = {session.get_service_model(service).endpoint_prefix for service in SERVICES}
-    endpoints = session.get_data("endpoints")
+    # Not a session's loader, which would read the user's profile and any models of their own.
+    loader = Loader([Loader.BUILTIN_DATA_PATH], include_default_search_paths=False)
+    used = {loader.load_service_model(each, "service-2")["metadata"]["endpointPrefix"] for each in SERVICES}
+    endpoints = loader.load_data("endpoints")
     for partition in endpoints["partitions"]:
         partition["services"] = {name: each for name, each in partition["services"].items() if name in used}
     return json.dumps(endpoints, separators=(",", ":")).encode()
