@@ -6,13 +6,14 @@ import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from aws_lambda_powertools import Logger, Metrics
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
+from redrive.aws import dlq_parameters
 from redrive.aws.clients import Clients
 from redrive.aws.ledger.dynamodb import DynamoLedger
 from redrive.aws.ledger.payloads import Payloads
@@ -87,4 +88,5 @@ def services() -> Services:
         describe_selection,
         region=region(),
         parallel_map=_lane_pool.map,
+        function_of_dlq=partial(dlq_parameters.function_of, clients(), names()),
     )

@@ -4,6 +4,7 @@ import json
 import re
 
 import aws_cdk as cdk
+import cfnlint
 from aws_cdk import aws_events as events
 from aws_cdk import aws_lambda as lambda_
 
@@ -79,12 +80,12 @@ def size(document):
     return len(json.dumps(document, separators=(",", ":")))
 
 
-class Deployed:
-    def __init__(self, app, partition="aws"):
+class Templates:
+    """Some stacks' templates, by the stack's name."""
+
+    def __init__(self, templates, partition="aws"):
         self._pseudo = _PSEUDO | {"AWS::Partition": partition}
-        self.assembly = app.synth()
-        self.artifacts = {artifact.stack_name: artifact for artifact in self.assembly.stacks}
-        self.templates = {name: artifact.template for name, artifact in self.artifacts.items()}
+        self.templates = templates
         self._exports = {
             output["Export"]["Name"]: (name, output["Value"])
             for name, template in self.templates.items()
@@ -106,13 +107,6 @@ class Deployed:
         outputs = self.templates[stack]["Outputs"]
         return {name: self.value(stack, output["Value"]) for name, output in outputs.items()}
 
-    def warnings(self, stack):
-        texts = (str(message.entry.data) for message in self.artifacts[stack].messages)
-        return [text for text in texts if "[ack: redrive:" in text]
-
-    def depends_on(self, stack):
-        return {each.id for each in self.artifacts[stack].dependencies} & set(self.artifacts)
-
     def dlq(self, stack):
         """The ARN of the queue that the stack connects to triage."""
         return self.one(stack, "AWS::Lambda::EventSourceMapping")["EventSourceArn"]
@@ -121,7 +115,8 @@ class Deployed:
         """The statement that lets a service write to the stack's DLQ."""
         policies = self.all(stack, "AWS::SQS::QueuePolicy")
         statements = (each for policy in policies for each in policy["PolicyDocument"]["Statement"])
-        (found,) = (each for each in statements if each.get("Sid") == sid)
+        found, *copies = (each for each in statements if each.get("Sid") == sid)
+        assert copies in ([], [found])  # A reattached queue has its policy twice.
         return found
 
     def role_policy(self, stack, role):
@@ -176,3 +171,22 @@ class Deployed:
         if bus := properties.get("EventBusName"):
             prefix += f"{self.value(stack, bus)}/"
         return f"arn:aws:s3:::{name}" if service == "s3" else arn(service, prefix + name)
+
+
+class Deployed(Templates):
+    def __init__(self, app, partition="aws"):
+        self.assembly = app.synth()
+        self.artifacts = {artifact.stack_name: artifact for artifact in self.assembly.stacks}
+        super().__init__({name: artifact.template for name, artifact in self.artifacts.items()}, partition)
+
+    def warnings(self, stack):
+        texts = (str(message.entry.data) for message in self.artifacts[stack].messages)
+        return [text for text in texts if "[ack: redrive:" in text]
+
+    def depends_on(self, stack):
+        return {each.id for each in self.artifacts[stack].dependencies} & set(self.artifacts)
+
+
+def lint(template):
+    """cfn-lint's findings, but for the redundant DependsOn that CDK writes."""
+    return [str(each) for each in cfnlint.lint(json.dumps(template)) if each.rule.id != "W3005"]

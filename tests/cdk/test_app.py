@@ -45,7 +45,7 @@ SUPPRESSIONS = [
     ),
     (
         r"IAM5\[.*(parameter|role)/redrive/default/\*\]",
-        "Dispatch/Role",
+        "(Triage|Dispatch)/Role",
         "Each DLQ adds a role and a parameter.",
     ),
     (

@@ -7,9 +7,11 @@ from dataclasses import replace
 
 import boto3
 import pytest
+from botocore.exceptions import ClientError
 
 from lambdas import runtime
 from redrive.aws.delivery.targets.lambda_ import LambdaTarget
+from redrive.core import arn as arns
 from redrive.core.jobs.records import Job
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.change import Change
@@ -18,7 +20,9 @@ from redrive.core.letters.message import Attribute
 from redrive.core.letters.selectors import Selectors
 from redrive.flows.jobs import selections
 from redrive.flows.jobs.start import start_job
+from tests.support.account import NAMES
 from tests.support.messages import (
+    DLQ,
     FIFO,
     FUNCTION,
     QUEUE,
@@ -261,3 +265,49 @@ def test_a_redirect_needs_neither_the_old_rule_nor_the_old_target(account, gone)
     account.triage(letter := dead_letter("NO_RESOURCE", **gone))
     retry(account, to=SIBLING)
     assert account.bodies(SIBLING) == [letter.body]
+
+
+THROWN = {"RequestID": "request-1", "ErrorCode": "200", "ErrorMessage": "declined"}
+
+
+def announce_function(function):
+    queue = arns.of(DLQ)
+    ssm, name = boto3.client("ssm"), NAMES.role_parameter(queue.account, queue.resource)
+    announced = json.loads(ssm.get_parameter(Name=name)["Parameter"]["Value"]) | {"function": function}
+    ssm.put_parameter(Name=name, Value=json.dumps(announced), Type="String", Overwrite=True)
+
+
+@pytest.mark.parametrize(("announced", "invoked"), [(":live", ":live"), (":$LATEST",) * 2, ("", ":$LATEST")])
+def test_a_durable_functions_letter_is_known_by_its_dlq_and_sent_qualified(account, announced, invoked):
+    seen = []
+
+    def intercept(name, request, call):
+        if name == "GetFunctionConfiguration" and request["FunctionName"].startswith(FUNCTION):
+            return {"Timeout": 3, "DurableConfig": {}}
+        if name != "Invoke" or not request["FunctionName"].startswith(FUNCTION):
+            return call()
+        seen.append((request["FunctionName"], request["Payload"].decode()))
+        return {"StatusCode": 202, "ResponseMetadata": {"RequestId": "sent-1"}}
+
+    account.intercept = intercept
+    announce_function(FUNCTION + announced)
+    account.triage(message(PAYLOAD, THROWN))
+    assert [each.target for each in account.letters(states=("parked",))] == [FUNCTION + announced]
+    retry(account)
+    assert seen == [(FUNCTION + invoked, PAYLOAD)]
+
+
+def test_a_functions_message_stays_in_its_dlq_while_its_function_cannot_be_looked_up(account):
+    def throttle(name, request, call):
+        if name == "GetParameter":
+            raise ClientError({"Error": {"Code": "ThrottlingException"}}, name)
+        return call()
+
+    account.intercept = throttle
+    assert len(account.triage(message(PAYLOAD, THROWN), dead_letter())) == 1
+    assert account.totals() == {"waiting": 1}
+
+
+def test_a_functions_message_in_a_dlq_with_no_parameter_is_parked(account):
+    assert account.triage(message(PAYLOAD, THROWN, queue=arn("sqs", "unannounced"))) == []
+    assert account.totals() == {"parked": 1}

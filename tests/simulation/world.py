@@ -300,6 +300,7 @@ class _Clients:
         }
 
     def invoke(self, FunctionName, InvocationType, Payload):
+        FunctionName = FunctionName.removesuffix(":$LATEST")
         simulation, payload, waits = self._simulation, Payload.decode(), InvocationType == "RequestResponse"
         request_id = next(simulation.request_ids)
         (error,) = simulation.deliver(FunctionName, [payload], [None], waits)

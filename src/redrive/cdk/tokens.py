@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from aws_cdk import Aws, CfnResource, Fn, Reference, Stack, Token, Tokenization
+from aws_cdk import Aws, CfnResource, Fn, IResolvable, Reference, Stack, Token, Tokenization
 from constructs import IConstruct
 
 _TOKEN = re.compile(r"\$\{Token\[[^\]]+\]\}")
@@ -28,6 +28,7 @@ _LONGEST_ARN = {
     "AWS::ECS::TaskDefinition": 55 + len("task-definition/:1000000") + 255,
 }
 _LONGEST_OTHER = 256
+_SAM_SERVICES = {"AWS::Serverless::Function": "lambda", "AWS::Serverless::StateMachine": "states"}
 
 
 def referent(text: str) -> CfnResource | None:
@@ -43,16 +44,34 @@ def referent(text: str) -> CfnResource | None:
     return None
 
 
+def whole(text: str) -> IResolvable | None:
+    """The token that is all of `text`."""
+    return Tokenization.reverse_complete_string(text) if _TOKEN.fullmatch(text) else None
+
+
+def after_first(text: str) -> str:
+    """What follows the token that `text` starts with."""
+    return _TOKEN.sub("", text, count=1)
+
+
 def refers_to(text: str, construct: IConstruct) -> bool:
     # By path, since jsii may give two Python objects for one construct.
     resource = referent(text)
     return resource is not None and resource.node.path == construct.node.path
 
 
+def is_same(arn: str, other: str) -> bool:
+    """Whether two ARNs are of one resource. Two references to it may have different tokens."""
+    resource = defined(other)
+    return arn == other or (resource is not None and refers_to(arn, resource))
+
+
 def service(arn: str) -> str | None:
     """The service in an ARN, or None where the whole ARN is a parameter or an import."""
     if resource := referent(arn):
         vendor, name, *_ = resource.cfn_resource_type.split("::")
+        if name == "Serverless":
+            return _SAM_SERVICES.get(resource.cfn_resource_type)
         # The outputs of a nested stack or a custom resource can be the ARN of anything.
         return name.lower() if vendor == "AWS" and name not in ("CloudFormation", "SSM") else None
     match = re.match(r"arn:[^:]*:([a-z0-9-]+):", _TOKEN.sub("?", arn))
@@ -69,6 +88,24 @@ def region(arn: str) -> str:
     if resource := defined(arn):
         return Stack.of(resource).region
     return Aws.REGION if is_opaque(arn) else arn.split(":")[3]
+
+
+def account(name_or_arn: str, stack: Stack) -> str:
+    """The account in an ARN. A name is in the stack's own."""
+    if resource := defined(name_or_arn):
+        return Stack.of(resource).account
+    if is_opaque(name_or_arn):
+        # The fifth part is an ARN's account, or else the one that is added here.
+        return Fn.select(4, Fn.split(":", f"{name_or_arn}::::{stack.account}"))
+    parts = name_or_arn.split(":")
+    return parts[4] if len(parts) > 5 else stack.account
+
+
+def stack_name(stack: Stack) -> str:
+    # CloudFormation names a nested stack only as it deploys it.
+    if parent := stack.nested_stack_parent:
+        return f"{stack_name(parent)}{stack.node.path.removeprefix(parent.node.path)}"
+    return stack.stack_name
 
 
 def name_in(arn: str) -> str:
@@ -104,6 +141,11 @@ def widest(text: str) -> str:
         return "x" * _LONGEST_ARN.get(resource.cfn_resource_type if resource else "", _LONGEST_OTHER)
 
     return _TOKEN.sub(stand_in, text)
+
+
+def shortest(text: str) -> str:
+    """`text` without its tokens."""
+    return _TOKEN.sub("", text)
 
 
 def readable(text: str) -> str:

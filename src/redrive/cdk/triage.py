@@ -1,8 +1,9 @@
 """The public construct."""
 
+from functools import partial
 from pathlib import Path
 
-from aws_cdk import Annotations, Stack
+from aws_cdk import Annotations, Aws, CfnCondition, CfnResource, Fn, Stack, Token
 from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
@@ -25,8 +26,9 @@ from redrive.cdk.from_config.regions import RegionalSections
 from redrive.cdk.from_config.rules import ConfiguredRule
 from redrive.cdk.iam import function_roles
 from redrive.cdk.iam.people import PeoplePolicies
-from redrive.cdk.protect import dlq_queue, protections
+from redrive.cdk.protect import dlq_queue, invocables, protections
 from redrive.cdk.protect.dlq import Dlq
+from redrive.cdk.protect.properties import Properties
 from redrive.cdk.protect.registry import Registry
 from redrive.core import arn as arns
 from redrive.core.config.load import parse
@@ -39,11 +41,17 @@ Protectable = (
     events.IRule
     | events.CfnRule
     | events.IEventBus
+    | events.CfnEventBus
     | lambda_.IFunction
+    | lambda_.CfnFunction
+    | lambda_.CfnAlias
+    | lambda_.CfnVersion
     | scheduler.ISchedule
     | scheduler.CfnSchedule
     | sqs.IQueue
+    | sqs.CfnQueue
     | sns.Subscription
+    | sns.CfnSubscription
 )
 
 
@@ -89,17 +97,44 @@ class TriageBase(Construct):
             source, retry_attempts=retry_attempts, max_receive_count=max_receive_count
         )
         stack = Stack.of(protection.resource)
-        dlq = self._dlq_for(stack, dead_letter_queue, encryption_key, fifo=protection.fifo)
+        protection.function_dlq = partial(self._function_dlq, key=encryption_key, alarms=alarms)
+        if durable := invocables.durable_function_of(protection.resource):
+            if dead_letter_queue:
+                raise InputError(
+                    f"{source.node.path} is a durable function, whose messages do not name it, so it needs "
+                    "a queue that nothing else writes to. Leave dead_letter_queue out."
+                )
+            dlq = protection.function_dlq(durable)
+        else:
+            dlq = self._dlq_for(stack, dead_letter_queue, encryption_key, fifo=protection.fifo)
         Registry.of(stack).add(protection, dlq)
         residency.guard(protection.resource, self._settings)
+        protection.alarms = self._equip(dlq, alarms=alarms)
+        return dlq.queue
+
+    def _equip(self, dlq: Dlq, *, alarms: bool) -> Alarms | None:
         # A pattern cannot be matched against ARNs that are still tokens, so every DLQ gets them all.
         for fallback in self._fallbacks:
             dlq.delivery_role.allow_target(fallback)
-        if alarms:
-            dlq_alarms = Alarms.of(dlq, self.names, self._alarm_topic_arn(stack))
-            dlq_alarms.watch_queue(dlq.queue)
-            dlq_alarms.watch_source(protection.resource)
-        return dlq.queue
+        if not alarms:
+            return None
+        dlq_alarms = Alarms.of(dlq, self.names, self._alarm_topic_arn(Stack.of(dlq)))
+        dlq_alarms.watch_queue(dlq.queue)
+        return dlq_alarms
+
+    def _function_dlq(self, function: CfnResource, *, key: kms.IKey | None, alarms: bool) -> Dlq:
+        """A durable function's own DLQ. The function refers to it, so it is in the function's stack."""
+        stack = function.stack
+        label = f"fn_{dlq_queue.digest(f'{dlq_queue.stack_label(stack)}/{function.node.path}')}"
+        dlq = self._named_dlq(stack, label, key)
+        with dlq.delivery_role.only(Properties(function).when):
+            dlq.delivery_role.allow_target(f"{invocables.arn_of(function)}:*")
+        self._equip(dlq, alarms=alarms)
+        return dlq
+
+    def _named_dlq(self, stack: Stack, label: str, key: kms.IKey | None = None) -> Dlq:
+        own = dlq_queue.OwnQueue(key or self._key, self._settings.reattach.queues, label=label)
+        return Registry.of(stack).shared_dlq(stack, self.names, own, self._concurrency)
 
     @property
     def _concurrency(self) -> int:
@@ -177,6 +212,7 @@ class Triage(TriageBase):
         settings = parse(data, str(config))
         if encryption_key:
             dlq_queue.check_key(encryption_key, f"The encryption_key {encryption_key.node.path}")
+            dlq_queue.keep_exported(encryption_key)
         super().__init__(scope, id, Names(settings.name if name is None else name), settings, encryption_key)
         self._settings = residency.resolve(self, settings)
         residency.provide_buckets(self, self.names, self._settings, customer_key=bool(encryption_key))
@@ -221,7 +257,9 @@ class Triage(TriageBase):
         alarms = Alarms(self, self.names, self.alarm_topic.topic_arn).watch_functions()
         self.dashboard = dashboard.create(self, self.names, alarms)
 
-        DrillInfrastructure(self, "Drill", dlq=self._named_dlq(drills.LABEL), operator=self.policies.operator)
+        DrillInfrastructure(
+            self, "Drill", dlq=self._named_dlq(Stack.of(self), drills.LABEL), operator=self.policies.operator
+        )
         self._add_queues_and_rules(RegionalSections(self, settings))
 
     @staticmethod
@@ -266,13 +304,12 @@ class Triage(TriageBase):
         rules = Construct(self, "Rules")
         for section in sections.rules:
             # No stack's label holds an underscore, so this cannot be the name of a stack's DLQ.
-            dlq = self._named_dlq(f"rules_{section.group}" if section.group else "rules")
+            dlq = self._named_dlq(Stack.of(self), f"rules_{section.group}" if section.group else "rules")
             dlq.remedy = 'Give the newest [[rule]] tables a DLQ of their own, with group = "<any name>".'
             self.protect(ConfiguredRule(rules, section).rule, dead_letter_queue=dlq.queue)
 
-    def _named_dlq(self, label: str) -> Dlq:
-        own = dlq_queue.OwnQueue(self._key, self._settings.reattach.queues, label=label)
-        dlq = Registry.of(self).shared_dlq(Stack.of(self), self.names, own, self._concurrency)
+    def _named_dlq(self, stack: Stack, label: str, key: kms.IKey | None = None) -> Dlq:
+        dlq = super()._named_dlq(stack, label, key)
         dlq.depend_on(self.functions.triage)
         return dlq
 
@@ -294,15 +331,26 @@ class Triage(TriageBase):
         else:
             topic = sns.Topic(self, id, display_name="Redrive", master_key=self._key, enforce_ssl=True)
             allow_alarms_to_publish(topic, self._key, self.names)
-        for address in dict.fromkeys(self._settings.alerts.email):
+        addresses = dict.fromkeys(self._settings.alerts.email)
+        region = self._other_region(id, arns.of(arn).region) if arn and addresses else None
+        for address in addresses:
             sns.Subscription(
                 self,
                 f"{id}Email{dlq_queue.digest(address)}",
                 topic=topic,
                 protocol=sns.SubscriptionProtocol.EMAIL,
                 endpoint=address,
+                region=region,
             )
         return topic
+
+    def _other_region(self, id: str, region: str) -> str | None:
+        """A topic's region, unless it is the stack's: adding that would disturb a deployed subscription."""
+        home = Stack.of(self).region
+        if not Token.is_unresolved(home):
+            return None if region == home else region
+        here = CfnCondition(self, f"{id}IsHere", expression=Fn.condition_equals(Aws.REGION, region))
+        return Fn.condition_if(here.logical_id, Aws.NO_VALUE, region).to_string()
 
 
 def _outermost(stack: Stack) -> Stack:

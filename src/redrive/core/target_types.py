@@ -17,6 +17,7 @@ USE_KEY = ("kms:Decrypt", "kms:GenerateDataKey")
 # Step Functions authorizes a version or an alias by its state machine's ARN, with the rest in this key.
 STATE_MACHINE_QUALIFIER = "states:StateMachineQualifier"
 STATE_MACHINE_ARN_PARTS = 7
+LATEST = "$LATEST"  # The qualifier that an unqualified function's ARN stands for.
 
 NEEDS_STACK = "API destinations need the deployed stack, which reaches them through their connection"
 
@@ -75,7 +76,12 @@ class TargetType(Enum):
     LAMBDA = TargetSpec(
         service="lambda",
         resource_prefix="function:",
-        cloudformation_types=("AWS::Lambda::Function", "AWS::Lambda::Alias", "AWS::Lambda::Version"),
+        cloudformation_types=(
+            "AWS::Lambda::Function",
+            "AWS::Lambda::Alias",
+            "AWS::Lambda::Version",
+            "AWS::Serverless::Function",
+        ),
         eventbridge_actions=("lambda:InvokeFunction",),
         delivery_actions=("lambda:InvokeFunction", "lambda:GetFunctionConfiguration"),
         own_policy=True,
@@ -95,6 +101,7 @@ class TargetType(Enum):
             "AWS::StepFunctions::StateMachine",
             "AWS::StepFunctions::StateMachineAlias",
             "AWS::StepFunctions::StateMachineVersion",
+            "AWS::Serverless::StateMachine",
         ),
         eventbridge_actions=("states:StartExecution",),
         delivery_actions=("states:StartExecution",),
@@ -233,6 +240,10 @@ def iam_resource_of(target: str) -> IamResource:
 def split_state_machine(arn: str) -> IamResource:
     parts = arn.split(":", STATE_MACHINE_ARN_PARTS)
     return IamResource(":".join(parts[:STATE_MACHINE_ARN_PARTS]), *parts[STATE_MACHINE_ARN_PARTS:])
+
+
+def is_unqualified(function_arn: str) -> bool:
+    return arns.of(function_arn).resource.count(":") == 1
 
 
 def target_type_for(service: str, resource: str) -> TargetType:

@@ -158,3 +158,4 @@ class Services:
     random: Random = field(default_factory=Random)
     region: str = ""
     parallel_map: Callable[..., Iterable[Any]] = map  # For calls that are independent of each other.
+    function_of_dlq: Callable[[str], str] = lambda queue: ""  # The ARN of the one that it was made for.

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache, partial
 
 from redrive.core.delivery.handover import request_key
 from redrive.core.delivery.lane import Lane
@@ -10,6 +11,7 @@ from redrive.core.incidents.incident import IncidentLimit
 from redrive.core.letters.change import Change
 from redrive.core.letters.enums import State
 from redrive.core.letters.message import Message
+from redrive.core.origins.lambda_ import has_dlq_attributes
 from redrive.core.policy.arrival import arrive
 from redrive.flows.ports import LedgerBusy, Persistence, Services
 from redrive.flows.transitions import announce
@@ -19,8 +21,16 @@ def triage(services: Services, messages: Iterable[Message]) -> list[Message]:
     """Store each message, and return those that must stay in the DLQ."""
     now = services.clock.now()
     lanes: dict[str, dict[str, tuple[Change, Message]]] = defaultdict(dict)
+    function_of = cache(partial(_function_of, services))
+    unattributed: list[Message] = []
     for message in messages:
-        letter, parsed = arrive(message, services.config, now)
+        function = function_of(message.queue) if has_dlq_attributes(message.attributes) else ""
+        if isinstance(function, Exception):
+            # Stored without its function, the letter could never be delivered.
+            services.log("ledger failed", lane="", count=1, error=type(function).__name__)
+            unattributed.append(message)
+            continue
+        letter, parsed = arrive(message, services.config, now, function)
         # By this key, dispatch finds out that a letter which it handed over has failed again.
         keys = (request_key(parsed.request_id),) if parsed.request_id and not parsed.succeeded else ()
         lanes[letter.lane][letter.id] = Change(None, letter, keys), message
@@ -38,7 +48,15 @@ def triage(services: Services, messages: Iterable[Message]) -> list[Message]:
         return []
 
     # One after another, a batch for hundreds of targets could outlast the function.
-    return [message for messages in services.parallel_map(unstored, lanes) for message in messages]
+    return unattributed + [each for messages in services.parallel_map(unstored, lanes) for each in messages]
+
+
+def _function_of(services: Services, queue: str) -> str | Exception:
+    """The function whose DLQ this is, or why that cannot be found out now."""
+    try:
+        return "" if queue in services.config.adopted else services.function_of_dlq(queue)
+    except Exception as error:
+        return error
 
 
 def store(services: Services, lane: str, new: list[Change], until: float) -> None:

@@ -1,10 +1,10 @@
 """Dispatch has no permission on any target. It assumes the delivery role of each letter's DLQ."""
 
-import json
 import time
 
 from redrive.aws.clients import Clients
 from redrive.aws.delivery import reach
+from redrive.aws.dlq_parameters import announced
 from redrive.aws.errors import refusing
 from redrive.core import arn as arns
 from redrive.core.delivery.reach import Reach
@@ -32,16 +32,12 @@ class DeliveryRoles:
     def reach(self, queue: str, target: str) -> Reach:
         """Whether a DLQ's delivery role can reach a target. Raises Refused if it cannot be assumed."""
         with refusing(RouteCheck.ASSUME_ROLE):
-            role = self._announced(arns.of(queue))["role"]
+            role = announced(self._clients, self._names, arns.of(queue))["role"]
         return reach.of_role(self._clients, self.clients(queue, self._clients.timeout), role, target)
-
-    def _announced(self, queue: arns.Arn) -> dict[str, str]:
-        name = self._names.role_parameter(queue.account, queue.resource)
-        return dict(json.loads(self._clients("ssm").get_parameter(Name=name)["Parameter"]["Value"]))
 
     def _assume(self, queue: arns.Arn, timeout: float) -> Clients:
         with refusing(RouteCheck.ASSUME_ROLE):
-            delivery = self._announced(queue)
+            delivery = announced(self._clients, self._names, queue)
             session = self._clients("sts").assume_role(RoleArn=delivery["role"], RoleSessionName="redrive")
         granted = session["Credentials"]
         credentials = {

@@ -16,7 +16,8 @@ from constructs import Construct
 
 from redrive.aws.events import rule_metrics
 from redrive.cdk import tokens
-from redrive.cdk.protect import dlq_queue
+from redrive.cdk.protect import dlq_queue, sources
+from redrive.cdk.protect.properties import Properties
 from redrive.core import arn as arns
 from redrive.core.config.queue import QueueSection
 from redrive.core.deployment import metrics
@@ -141,17 +142,14 @@ class Alarms(Construct):
     def __init__(self, scope: Construct, names: Names, topic_arn: str) -> None:
         super().__init__(scope, _ID)
         self._names, self._topic_arn, self._stack = names, topic_arn, Stack.of(self)
-        self._sources: set[str] = set()
 
     @classmethod
     def of(cls, scope: Construct, names: Names, topic_arn: str) -> Self:
         return cast(Self, scope.node.try_find_child(_ID)) or cls(scope, names, topic_arn)
 
     @classmethod
-    def watching(cls, dlq: Construct, source: Construct) -> Self | None:
-        """A DLQ's alarms, unless this source of it is to have none."""
-        alarms = dlq.node.try_find_child(_ID)
-        return alarms if isinstance(alarms, cls) and source.node.path in alarms._sources else None
+    def find(cls, dlq: Construct) -> Self | None:
+        return cast("Self | None", dlq.node.try_find_child(_ID))
 
     def watch_functions(self) -> list[cloudwatch.CfnAlarm]:
         sweep, triage = self._names.function("sweep"), self._names.function("triage")
@@ -172,25 +170,25 @@ class Alarms(Construct):
 
     def watch_source(self, source: CfnResource) -> None:
         """A function is watched later, once it is known to send its failures to this DLQ."""
-        self._sources.add(source.node.path)
         if isinstance(source, events.CfnRule):
             self._watch_defined_rule(source)
         elif isinstance(source, scheduler.CfnSchedule):
-            group = source.group_name or "default"
+            group = Properties(source).text("GroupName") or "default"
             command = self._aws(f"scheduler list-schedules --group-name {group}")
             self._add(
                 _LOST_BY_SCHEDULE, f"group {_key(group, source)}", group, {"ScheduleGroup": group}, command
             )
         elif isinstance(source, sns.CfnSubscription):
-            self._watch_topic(_key(source.topic_arn, source), source.topic_arn)
+            topic = Properties(source).text("TopicArn")
+            self._watch_topic(_key(topic, source), topic)
 
-    def watch_failures(self, key: str, function_name: str, *, by_destination: bool = True) -> None:
+    def watch_failures(self, key: str, function_name: str, *, by_destination: bool = True) -> CfnResource:
         """One alarm covers all of a function's versions and aliases."""
         alarm_type = _LOST_BY_DESTINATION if by_destination else _LOST_BY_FUNCTION_DLQ
         verb = "list-function-event-invoke-configs" if by_destination else "get-function-configuration"
         command = self._aws(f"lambda {verb} --function-name {function_name}")
         dimensions = {"FunctionName": function_name}
-        self._add(alarm_type, f"{alarm_type.metric} {key}", function_name, dimensions, command)
+        return self._add(alarm_type, f"{alarm_type.metric} {key}", function_name, dimensions, command)
 
     def watch_adopted(self, section: QueueSection) -> None:
         for rule in filter(self._has_metrics_here, section.rules):
@@ -215,7 +213,8 @@ class Alarms(Construct):
 
     def _watch_defined_rule(self, rule: events.CfnRule) -> None:
         # Not the rule's Ref, which on a custom bus is `bus|name`.
-        name = rule.name if rule.name and not Token.is_unresolved(rule.name) else rule.attr_rule_name
+        given = Properties(rule).text("Name")
+        name = given if given and not Token.is_unresolved(given) else rule.attr_rule_name
         for number, bus in enumerate(_buses_of(rule)):
             self._watch_rule(f"{rule.node.path}#{number}", bus, name)
 
@@ -285,14 +284,15 @@ def allow_alarms_to_publish(topic: sns.Topic, key: kms.IKey | None, names: Names
 def _key(shared: str, source: CfnResource) -> str:
     """The same for sources that are known to have the same group or topic, so that they share an alarm."""
     is_known = tokens.is_static(shared) or tokens.defined(shared)
-    return tokens.readable(shared) if is_known else source.node.path
+    # An alarm follows the condition of its source, so one with a condition cannot share.
+    return tokens.readable(shared) if is_known and not Properties(source).when else source.node.path
 
 
 def _buses_of(rule: events.CfnRule) -> list[str]:
     """The names that a rule's bus may prove to have. The rule gives a name or an ARN, maybe as a token."""
-    given = rule.event_bus_name or "default"
-    if isinstance(bus := tokens.referent(given), events.CfnEventBus):
-        return [bus.ref if Token.is_unresolved(bus.name) else bus.name]
+    given = Properties(rule).text("EventBusName") or "default"
+    if isinstance(tokens.referent(given), events.CfnEventBus):
+        return [sources.bus_name(given)]
     name = given.rpartition(_BEFORE_BUS_NAME)[2]
     if not Token.is_unresolved(name):
         return [name]

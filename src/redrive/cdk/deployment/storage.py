@@ -1,13 +1,17 @@
 """The ledger's tables and bucket."""
 
-from aws_cdk import Duration, RemovalPolicy, Stack
+from typing import cast
+
+from aws_cdk import CfnResource, Duration, RemovalPolicy, Stack
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
 from redrive.aws.ledger import schema
+from redrive.cdk import tokens
 from redrive.cdk.iam import function_roles
+from redrive.cdk.protect.logical_ids import LogicalIds
 from redrive.core.config.capacity import NEW_TABLE_WRITE_UNITS
 from redrive.core.deployment.names import Names
 
@@ -60,7 +64,7 @@ class Storage(Construct):
 
 
 def payload_bucket(scope: Construct, name: str, key: kms.IKey | None) -> s3.Bucket:
-    return s3.Bucket(
+    bucket = s3.Bucket(
         scope,
         "Payloads",
         bucket_name=name,
@@ -80,6 +84,8 @@ def payload_bucket(scope: Construct, name: str, key: kms.IKey | None) -> s3.Buck
         ],
         removal_policy=KEEP,
     )
+    _keep_id(bucket.policy, name)
+    return bucket
 
 
 class KeptStorage(Construct):
@@ -102,7 +108,15 @@ def kept_bucket(scope: Construct, name: str) -> s3.IBucket:
     policy.document.add_statements(
         function_roles.demand_tls("s3", bucket.bucket_arn, bucket.arn_for_objects("*"))
     )
+    _keep_id(policy, name)
     return bucket
+
+
+def _keep_id(policy: s3.BucketPolicy | None, bucket: str) -> None:
+    """CloudFormation refuses a second policy, which reattaching a live bucket would otherwise ask for."""
+    assert policy
+    resource = cast(CfnResource, policy.node.default_child)
+    LogicalIds.of(resource).keep(resource, f"policy of the bucket {tokens.readable(bucket)}")
 
 
 def _warm_throughput(write_units: int | None) -> dynamodb.WarmThroughput | None:

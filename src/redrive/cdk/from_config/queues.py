@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from aws_cdk import Annotations, Stack, Token
+from aws_cdk import Annotations, CfnResource, Stack, Token
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct, IDependable
 
@@ -18,7 +18,7 @@ from redrive.cdk.protect import dlq, dlq_policy, dlq_queue
 from redrive.core import arn as arns
 from redrive.core.config.queue import QueueSection
 from redrive.core.deployment.names import Names
-from redrive.core.target_types import TargetType, target_type_of
+from redrive.core.target_types import LATEST, TargetType, is_unqualified, target_type_of
 
 _ONLY_KEPT = "Its letters will be kept, but not delivered: use `redrive retry --to` or `redrive export`."
 
@@ -62,16 +62,17 @@ class AdoptedQueues(Construct):
             # By its ARN, so that the order of the file's sections means nothing.
             part = Construct(self, f"{arns.of(section.arn).name}-{dlq_queue.digest(section.arn)}")
             queue = sqs.Queue.from_queue_arn(part, "Queue", section.arn)
-            dlq.connect(part, names, queue, concurrency).node.add_dependency(
-                *ready, self._add_delivery_role(part, section, queue)
-            )
+            mapping = dlq.connect(part, names, queue, concurrency)
+            parameter = self._add_delivery_role(part, section, queue)
+            mapping.node.add_dependency(*ready, parameter)
+            dlq.keep_ids(queue, names, mapping, parameter)
             if section.alarms:
                 alarms.watch_queue(queue, key=section.arn)
                 alarms.watch_adopted(section)
         self._ask_other_accounts(sections)
         self._ask_for_trust(sections)
 
-    def _add_delivery_role(self, scope: Construct, section: QueueSection, queue: sqs.IQueue) -> IDependable:
+    def _add_delivery_role(self, scope: Construct, section: QueueSection, queue: sqs.IQueue) -> CfnResource:
         """Returns the parameter from which dispatch learns the queue's role."""
         for gap in _gaps(section, self._stack.account):
             Annotations.of(scope).add_warning_v2("redrive:targetRights", f"[[queue]] {section.arn}: {gap}")
@@ -86,6 +87,9 @@ class AdoptedQueues(Construct):
             role.allow(Permission(grants.READ_SUBSCRIPTION, section.subscription.rpartition(":")[0]))
         for target in filter(None, (*section.targets, section.function, *self._fallbacks)):
             role.allow(*grants.to_deliver(target))
+        if section.function and is_unqualified(section.function):
+            # A durable function can be invoked in no other way.
+            role.allow(*grants.to_deliver(f"{section.function}:{LATEST}"))
         role.write(may_spill=True)
         return role.parameter
 

@@ -1,5 +1,8 @@
 """The role under which dispatch delivers one DLQ's letters."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from aws_cdk import Annotations, Stack
 from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
@@ -11,6 +14,7 @@ from redrive.cdk import tokens
 from redrive.cdk.iam import function_roles, grants
 from redrive.cdk.iam.builder import INLINE_LIMIT, PolicyBuilder
 from redrive.cdk.iam.grants import Permission
+from redrive.cdk.protect.conditions import When, guarded
 from redrive.cdk.protect.relay import Relay
 from redrive.core.deployment.names import Names
 from redrive.core.target_types import TargetType
@@ -39,6 +43,7 @@ class DeliveryRole(Construct):
         super().__init__(scope, id)
         self._policy = PolicyBuilder()
         self._unseen = 0
+        self._when: When = ()
         self._relay: Relay | None = None
 
         # A role named as the principal would lose this trust on being recreated.
@@ -53,9 +58,30 @@ class DeliveryRole(Construct):
             ),
         )
         self.parameter = announce(self, names, queue, self.role.role_arn)
+        self._announced = {"role": self.role.role_arn}
+
+    @contextmanager
+    def only(self, when: When) -> Iterator[None]:
+        """What is allowed meanwhile exists only under these CloudFormation conditions."""
+        before, self._when = self._when, when
+        try:
+            yield
+        finally:
+            self._when = before
 
     def allow(self, *permissions: Permission) -> None:
-        self._policy.add(*permissions)
+        for actions, resource, condition in permissions:
+            values = tuple(guarded(value, self._when) for value in condition.values) if condition else ()
+            guarded_condition = condition._replace(values=values) if condition else None
+            self._policy.add(Permission(actions, guarded(resource, self._when), guarded_condition))
+
+    def announce_function(self, arn: str | None) -> None:
+        """Tell triage which function writes to the queue, since a function's DLQ messages do not say."""
+        self._announce("function", arn)
+
+    def _announce(self, key: str, arn: str | None) -> None:
+        self._announced = {name: value for name, value in (self._announced | {key: arn}).items() if value}
+        self.parameter.value = tokens.compact(self._announced)
 
     def allow_rule(self, arn: str, *, unseen: int = 0) -> None:
         """`unseen` is how many characters the ARN may have beyond what its tokens suggest."""
@@ -84,8 +110,8 @@ class DeliveryRole(Construct):
     def allow_destination(self, arn: str, connection: str, endpoint: str) -> None:
         if self._relay is None:
             self._relay = Relay(self, "Relay")
-            self.parameter.value = tokens.compact({"role": self.role.role_arn, "relay": self._relay.arn})
-        self.allow(*self._relay.allow(arn, connection, endpoint))
+            self._announce("relay", self._relay.arn)
+        self.allow(*self._relay.allow(arn, connection, endpoint, self._when))
 
     def write(self, *, may_spill: bool = False) -> None:
         """Write the policies, once every source and target is known.

@@ -46,6 +46,7 @@ FUNCTIONS: dict[FunctionName, dict[OwnResource, tuple[str, ...]]] = {
         OwnResource.LETTERS: ("dynamodb:PutItem",),
         OwnResource.BOOKS_TABLE: ("dynamodb:Query", "dynamodb:UpdateItem"),
         OwnResource.PAYLOADS: ("s3:PutObject",),
+        OwnResource.PARAMETERS: ("ssm:GetParameter",),  # For the function that a DLQ serves.
         OwnResource.DISPATCH: ("lambda:InvokeFunction",),
         OwnResource.SWEEP: ("lambda:InvokeFunction",),
     },

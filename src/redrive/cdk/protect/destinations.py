@@ -1,119 +1,173 @@
-"""On-failure destinations. EventBridge invokes a function asynchronously, so never sees it throw."""
+"""Catches what a handler throws. Its caller invokes it asynchronously, so never sees that."""
 
-from collections.abc import Container
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Container
 
-from aws_cdk import Annotations, Stack, Stage
+from aws_cdk import Annotations, CfnResource, Stack, Stage
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
-from aws_cdk import aws_sqs as sqs
-from constructs import Construct, IConstruct
+from constructs import Construct
 
 from redrive.cdk import tokens
 from redrive.cdk.deployment.monitoring import Alarms
-from redrive.cdk.protect import dlq_queue
-from redrive.cdk.protect.sources import field
+from redrive.cdk.protect import conditions, dlq_queue
+from redrive.cdk.protect.dlq import Dlq
+from redrive.cdk.protect.invocables import ALIAS, Invocable, Invocables, arn_of
+from redrive.cdk.protect.logical_ids import LogicalIds
+from redrive.cdk.protect.properties import Properties
 
-_LATEST = "$LATEST"
+FunctionDlq = Callable[[CfnResource], Dlq]
+"""Gives a durable function's own DLQ, made on first use."""
 
-
-@dataclass(frozen=True)
-class _Invocable:
-    """A function, or one alias or version of it. Lambda keeps a destination for each."""
-
-    function: lambda_.Function
-    qualifier: str
-    path: str
+_DESTINATION = ("DestinationConfig", "OnFailure", "Destination")
+_FUNCTION_DLQ = ("DeadLetterConfig", "TargetArn")
 
 
 class Destinations:
-    """The destinations of one stage's functions, which rules in several of its stacks may target."""
+    """The on-failure destinations of one stage's functions, which sources in several stacks may target."""
 
     def __init__(self, stage: Stage, protected: Container[str]) -> None:
         """`protected` has the paths of the resources that were given to protect()."""
         self._protected = protected
         self._settled: set[str] = set()
-        self._configs = {
-            path: child
-            for child in stage.node.find_all()
-            if isinstance(child, lambda_.CfnEventInvokeConfig) and (path := _configured_by(child))
-        }
+        self._durable: dict[str, list[Invocable]] = defaultdict(list)
+        self._invocables = Invocables(stage)
+        self._ids = LogicalIds.of(stage)
+        # Also for a function that is no longer protected, whose own settings stay deployed.
+        for path, config in self._invocables.configs.items():
+            self._ids.restore(config, _settings_of(path))
 
-    def add(self, arn: str, *, source: Construct, scope: Construct, queue: sqs.IQueue) -> None:
-        """Send the function's failures to the queue, or warn on the source that they will not get there."""
-        resource = tokens.referent(arn)
-        if resource and resource.node.path in self._protected and not tokens.refers_to(arn, source):
-            return  # Its own protect() has chosen a queue.
-        invocable = _invocable(resource)
-        if invocable and invocable.path in self._settled:
+    def add(
+        self, arn: str, *, source: Construct, dlq: Dlq, function_dlq: FunctionDlq, alarms: Alarms | None
+    ) -> None:
+        """Send the function's failures to Redrive, or warn on the source that they will not get there."""
+        invocable = self._invocables.find(arn)
+        if invocable is None:
+            self._warn_of_unknown(arn, source, dlq)
             return
-        if invocable:
-            self._settled.add(invocable.path)
-        reason = self._reason_to_skip(invocable, scope, queue) if invocable else _IMPORTED
-        if reason:
-            Annotations.of(source).add_warning_v2(
-                "redrive:functionDestination",
-                f"The function {invocable.path if invocable else tokens.readable(arn)} {reason}, so "
-                "Redrive will not see the errors that its handler throws. To send them to Redrive, make "
-                f"{queue.node.path} its on-failure destination.",
+        if invocable.is_durable and _is_unqualified(arn, invocable) and not tokens.refers_to(arn, source):
+            _warn(
+                source,
+                f"The function {invocable.path} is durable, and Lambda refuses to invoke it without a "
+                "version or an alias. Target an alias of it.",
             )
-        elif invocable:
-            self._connect(invocable, Construct(scope, f"Failures{dlq_queue.digest(invocable.path)}"), queue)
-            if alarms := Alarms.watching(scope, source):
-                alarms.watch_failures(invocable.function.node.path, invocable.function.function_name)
+        has_own_protect = invocable.resource and invocable.resource.node.path in self._protected
+        if invocable.path in self._settled or (has_own_protect and not tokens.refers_to(arn, source)):
+            return
+        self._settled.add(invocable.path)
+        if reason := self._reason_to_skip(invocable, dlq):
+            _warn_of_unseen_errors(source, invocable.path, reason, dlq, durable=invocable.is_durable)
+        elif invocable.is_durable:
+            own = function_dlq(invocable.function)
+            self._connect_durable(invocable, source, own)
+            _watch(invocable, Alarms.find(own))
+        else:
+            self._connect(invocable, dlq)
+            _watch(invocable, alarms)
 
-    def _reason_to_skip(self, invocable: _Invocable, scope: Construct, queue: sqs.IQueue) -> str | None:
-        function, stack = invocable.function, Stack.of(scope)
-        config = self._configs.get(invocable.path)
+    def _warn_of_unknown(self, arn: str, source: Construct, dlq: Dlq) -> None:
+        resource = tokens.referent(arn)
+        if resource and resource.cfn_resource_type == "AWS::Serverless::Function":
+            reason = "is made by the SAM transform, after synthesis"
+        else:
+            reason = "is imported and may have a destination already"
+        _warn_of_unseen_errors(source, tokens.readable(arn), reason, dlq, durable=False)
+
+    def _reason_to_skip(self, invocable: Invocable, dlq: Dlq) -> str | None:
+        function, stack, account = invocable.function, Stack.of(dlq), invocable.function.stack.account
+        has_own_dlq = Properties(function).get(*_FUNCTION_DLQ) and not self._durable[function.node.path]
         reasons = {
-            "keeps its own dead-letter queue": field(function.node.default_child, "deadLetterConfig"),
-            "keeps its own on-failure destination": config and field(config.destination_config, "onFailure"),
-            "has its asynchronous settings in another stack": config and Stack.of(config) is not stack,
-            "has an imported role, which may not be allowed to send": not isinstance(function.role, iam.Role),
-            "is not in the queue's account": tokens.differ(function.env.account, queue.env.account)
-            or tokens.differ(function.env.account, stack.account),
+            "keeps its own dead-letter queue": has_own_dlq,
+            "has an imported role, which may not be allowed to send": invocable.role is None,
+            "is not in the queue's account": tokens.differ(account, dlq.queue.env.account)
+            or tokens.differ(account, stack.account),
         }
+        if config := None if invocable.is_durable else self._invocables.configs.get(invocable.path):
+            settings = Properties(config)
+            present = settings.text(*_DESTINATION)
+            reasons |= {
+                "keeps its own on-failure destination": present
+                and not tokens.is_same(present, dlq.queue.queue_arn),
+                "has its asynchronous settings in another stack": config.stack is not stack,
+                "has its asynchronous settings under a condition of their own": settings.when
+                not in ((), invocable.when),
+            }
+        if invocable.when and function.stack is not stack and not invocable.is_durable:
+            reasons["is under a condition of another stack"] = True
         return next((reason for reason, applies in reasons.items() if applies), None)
 
-    def _connect(self, invocable: _Invocable, scope: Construct, queue: sqs.IQueue) -> None:
+    def _connect(self, invocable: Invocable, dlq: Dlq) -> None:
         # Both resources go in the source's stack, which is the function's or already depends on it.
-        function, stack = invocable.function, Stack.of(scope)
-        policy = iam.Policy(
-            scope,
-            "Policy",
-            # Functions that share a role may be targeted from different stacks.
-            policy_name=f"redrive-failures-{dlq_queue.digest(invocable.path)}",
-            roles=[function.role] if function.role else None,
-            statements=dlq_queue.sending(queue, stack),
-        )
-        config = self._configs.get(invocable.path) or lambda_.CfnEventInvokeConfig(
-            scope, "Config", function_name=function.function_name, qualifier=invocable.qualifier
-        )
-        config.add_property_override("DestinationConfig.OnFailure.Destination", queue.queue_arn)
+        scope = Construct(dlq, f"Failures{dlq_queue.digest(invocable.path)}")
+        config = self._invocables.configs.get(invocable.path)
+        if config is None:
+            config = lambda_.CfnEventInvokeConfig(
+                scope, "Config", function_name=invocable.function.ref, qualifier=invocable.qualifier
+            )
+            conditions.apply(config, invocable.when)
+            alias = invocable.resource
+            if alias and alias.cfn_resource_type == ALIAS and alias.stack is config.stack:
+                config.node.add_dependency(alias)  # It is named here only by text.
+        self._ids.keep(config, _settings_of(invocable.path))
+        Properties(config).set(_DESTINATION, dlq.queue.queue_arn)
         # Lambda checks the permission as it accepts the destination.
-        config.node.add_dependency(policy)
+        config.node.add_dependency(_let_send(scope, invocable, dlq, Properties(config).when))
+
+    def _connect_durable(self, invocable: Invocable, source: Construct, dlq: Dlq) -> None:
+        """It takes no destination. A DLQ's messages name no function, so the queue is this one's alone."""
+        function = invocable.function
+        invoked = self._durable[function.node.path]
+        invoked.append(invocable)
+        if len(invoked) == 1:
+            properties = Properties(function)
+            properties.set(_FUNCTION_DLQ, dlq.queue.queue_arn)
+            function.node.add_dependency(
+                _let_send(Construct(dlq, "Failures"), invocable, dlq, properties.when)
+            )
+            arn = f"{arn_of(invocable.function)}:{invocable.qualifier}"
+            dlq.delivery_role.announce_function(conditions.guarded(arn, invocable.when))
+            return
+        dlq.delivery_role.announce_function(None)
+        _warn(
+            source,
+            f"The durable function is invoked as both {invoked[0].path} and {invocable.path}, and Lambda's "
+            "messages do not say which failed. They will be kept, but not delivered. Use one alias.",
+        )
 
 
-_IMPORTED = "is imported and may have a destination already"
+def _watch(invocable: Invocable, alarms: Alarms | None) -> None:
+    if alarms:
+        function = invocable.function
+        alarm = alarms.watch_failures(
+            function.node.path, function.ref, by_destination=not invocable.is_durable
+        )
+        conditions.apply(alarm, Properties(function).when)
 
 
-def _invocable(resource: IConstruct | None) -> _Invocable | None:
-    """What a CfnFunction, CfnAlias or CfnVersion stands for, if this app defines the function."""
-    owner = resource.node.scope if resource else None
-    if isinstance(owner, lambda_.Function):
-        return _Invocable(owner, _LATEST, owner.node.path)
-    if isinstance(owner, lambda_.Version) and isinstance(owner.lambda_, lambda_.Function):
-        return _Invocable(owner.lambda_, owner.version, owner.node.path)
-    if isinstance(owner, lambda_.Alias) and isinstance(owner.lambda_, lambda_.Function):
-        return _Invocable(owner.lambda_, owner.alias_name, f"{owner.lambda_.node.path}:{owner.alias_name}")
-    return None
+def _is_unqualified(arn: str, invocable: Invocable) -> bool:
+    return tokens.refers_to(arn, invocable.function) and not tokens.after_first(arn)
 
 
-def _configured_by(config: lambda_.CfnEventInvokeConfig) -> str | None:
-    """The path of the invocable that these settings are for."""
-    # An alias or version holds its own settings, under a qualifier that is only a token.
-    if qualified := _invocable(config.node.scope):
-        return qualified.path
-    if function := _invocable(tokens.referent(config.function_name)):
-        return function.path if config.qualifier == _LATEST else f"{function.path}:{config.qualifier}"
-    return None
+def _let_send(scope: Construct, invocable: Invocable, dlq: Dlq, when: conditions.When) -> iam.CfnPolicy:
+    assert invocable.role
+    # "Policy" and "Resource" are part of deployed logical ids.
+    return dlq.let_send(Construct(scope, "Policy"), "Resource", invocable.role, when)
+
+
+def _settings_of(path: str) -> str:
+    return f"asynchronous settings of {path}"
+
+
+def _warn_of_unseen_errors(source: Construct, function: str, reason: str, dlq: Dlq, *, durable: bool) -> None:
+    remedy = f"make {dlq.queue.node.path} its on-failure destination"
+    if durable:
+        remedy = "give it a dead-letter queue, and list that as a [[queue]] with its `function`"
+    _warn(
+        source,
+        f"The function {function} {reason}, so Redrive will not see the errors that its handler throws. "
+        f"To send them to Redrive, {remedy}.",
+    )
+
+
+def _warn(source: Construct, message: str) -> None:
+    Annotations.of(source).add_warning_v2("redrive:functionDestination", message)

@@ -1,17 +1,19 @@
 """One DLQ with all that belongs to it, built in the stack of the sources that write to it."""
 
 import jsii
-from aws_cdk import Stack
+from aws_cdk import CfnResource, Stack, Token
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct, IValidation
 
+from redrive.cdk import tokens
 from redrive.cdk.iam import function_roles
 from redrive.cdk.iam.builder import INLINE_LIMIT
 from redrive.cdk.iam.delivery_role import DeliveryRole
-from redrive.cdk.protect import dlq_queue
+from redrive.cdk.protect import conditions, dlq_queue
 from redrive.cdk.protect.dlq_policy import DlqPolicy
+from redrive.cdk.protect.logical_ids import LogicalIds
 from redrive.core.deployment.limits import BATCH_WINDOW
 from redrive.core.deployment.names import Names
 
@@ -34,6 +36,20 @@ def connect(
         # An outage must not also take the account's concurrency from the functions that are well.
         scaling_config=lambda_.CfnEventSourceMapping.ScalingConfigProperty(maximum_concurrency=concurrency),
     )
+
+
+def keep_ids(queue: sqs.IQueue, names: Names, mapping: CfnResource, parameter: CfnResource) -> None:
+    """A user's queue may come to be imported, or a [[queue]], and has one mapping and one parameter."""
+    resource = queue.node.default_child
+    name = resource.queue_name if isinstance(resource, sqs.CfnQueue) else queue.queue_name
+    if name and tokens.is_static(name):
+        ids, subject = LogicalIds.of(mapping), f"{tokens.readable(name)} in {names.deployment}"
+        if tokens.differ(queue.env.account, mapping.stack.account) or Token.is_unresolved(
+            mapping.stack.account
+        ):
+            subject += f" from {tokens.readable(queue.env.account)}"
+        ids.keep(mapping, f"mapping of {subject}")
+        ids.keep(parameter, f"parameter of {subject}")
 
 
 @jsii.implements(IValidation)
@@ -59,7 +75,9 @@ class Dlq(Construct):
         self._naming_triage: list[Construct] = [mapping]
         # Dispatch may look for the role as soon as triage has read the first letter.
         mapping.node.add_dependency(self.delivery_role.parameter)
+        self.size_in_triage_role = 0
         if not ours:
+            keep_ids(self.queue, names, mapping, self.delivery_role.parameter)
             consume = self._let_triage_consume(names)
             mapping.node.add_dependency(consume)
             self._naming_triage.append(consume)
@@ -69,6 +87,22 @@ class Dlq(Construct):
         """Wait for the triage function and its role, which this names without referring to them."""
         for resource in self._naming_triage:
             resource.node.add_dependency(triage)
+
+    def let_send(self, scope: Construct, id: str, role: CfnResource, when: conditions.When) -> iam.CfnPolicy:
+        """Let the role of a function or a schedule write to the queue."""
+        stack = Stack.of(self)
+        # A name of its own for each logical id. With a shared one, deleting the old policy after a
+        # move to another queue would delete the new.
+        unique = dlq_queue.digest(f"{dlq_queue.stack_label(stack)}/{scope.node.path}/{id}")
+        policy = iam.CfnPolicy(
+            scope,
+            id,
+            policy_name=f"redrive-failures-{unique}",
+            policy_document=iam.PolicyDocument(statements=dlq_queue.sending(self.queue, stack)),
+            roles=[role.ref],
+        )
+        conditions.apply(policy, when)
+        return policy
 
     def write(self) -> None:
         """Write the policies, once every source and target is known."""
@@ -92,6 +126,8 @@ class Dlq(Construct):
         # Attached by name from this stack: a grant would make triage's stack depend on this one.
         stack = Stack.of(self)
         statement = function_roles.allow(function_roles.CONSUME, self.queue.queue_arn)
+        document = {"Version": "2012-10-17", "Statement": [statement.to_statement_json()]}
+        self.size_in_triage_role = len(tokens.widest(tokens.compact(document)))
         return iam.CfnPolicy(
             self,
             "Consume",

@@ -1,8 +1,8 @@
 """The resource policies that let EventBridge and SNS write to a DLQ."""
 
-from typing import Any
+from typing import Any, cast
 
-from aws_cdk import Annotations, Aws, CfnOutput, Stack, Token
+from aws_cdk import Annotations, Aws, CfnOutput, RemovalPolicy, Stack, Token
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_sqs as sqs
@@ -11,6 +11,7 @@ from constructs import Construct, IDependable
 
 from redrive.cdk import tokens
 from redrive.cdk.iam import function_roles
+from redrive.cdk.protect.conditions import guarded
 from redrive.cdk.protect.sources import SNS, Source
 from redrive.core.deployment.names import FunctionName, Names
 from redrive.core.errors import InputError
@@ -37,7 +38,7 @@ class DlqPolicy(Construct):
         account = queue.env.account
         self._foreign = not Token.is_unresolved(account) and account != Stack.of(self).account
 
-    def admit(self, source: Source) -> None:
+    def check(self, source: Source) -> None:
         elsewhere = isinstance(self._queue, sqs.Queue) and Stack.of(self._queue) is not Stack.of(self)
         if elsewhere and not tokens.is_static(source.arn):
             raise InputError(
@@ -45,6 +46,8 @@ class DlqPolicy(Construct):
                 "another stack and has a generated name, so each stack would wait for the other. "
                 "Give the rule and its bus names, or define the queue in the source's stack."
             )
+
+    def admit(self, source: Source) -> None:
         self._sources.append(source)
 
     def write(self) -> None:
@@ -66,13 +69,23 @@ class DlqPolicy(Construct):
     def _write(self, statements: list[iam.PolicyStatement]) -> IDependable | None:
         """A QueuePolicy replaces the whole policy, so only the queue's own stack may hold one."""
         if self._reattached:
-            policy = sqs.QueuePolicy(self, "Policy", queues=[self._queue])
-            policy.document.add_statements(
-                function_roles.demand_tls("sqs", self._queue.queue_arn), *statements
-            )
-            return policy
+            return self._reattach([function_roles.demand_tls("sqs", self._queue.queue_arn), *statements])
         results = [self._queue.add_to_resource_policy(each) for each in statements]
         return results[-1].policy_dependable if results and results[-1].statement_added else None
+
+    def _reattach(self, statements: list[iam.PolicyStatement]) -> IDependable:
+        """Deleting a QueuePolicy wipes the queue's policy, whichever resource wrote it last.
+
+        So this has the same policy under both logical ids that a deployed stack may hold: that of a
+        queue which it still manages, and that of one which 0.1.0 reattached.
+        """
+        managed = sqs.QueuePolicy(cast(Construct, self._queue), "Policy", queues=[self._queue])
+        reattached = sqs.QueuePolicy(self, "Policy", queues=[self._queue])
+        for policy in (managed, reattached):
+            policy.document.add_statements(*statements)
+        reattached.node.add_dependency(managed)
+        reattached.apply_removal_policy(RemovalPolicy.RETAIN)
+        return reattached
 
     def size(self) -> int:
         """The most bytes that the queue's policy can come to."""
@@ -82,7 +95,8 @@ class DlqPolicy(Construct):
     def _admitted(self) -> dict[str, list[str]]:
         """The sources' ARNs, by the service that writes for them."""
         admitted: dict[str, list[str]] = {}
-        for principal, arn in dict.fromkeys((source.principal, source.arn) for source in self._sources):
+        arns = ((source.principal, guarded(source.arn, source.when)) for source in self._sources)
+        for principal, arn in dict.fromkeys(arns):
             admitted.setdefault(principal, []).append(arn)
         return admitted
 
@@ -121,7 +135,7 @@ class DlqPolicy(Construct):
                 "Principal": {"Service": principal},
                 "Action": list(function_roles.USE_KEY),
                 "Resource": "*",
-                "Condition": {"StringEquals": {"aws:SourceAccount": Stack.of(self).account}},
+                "Condition": {"StringEquals": {"aws:SourceAccount": self._accounts(principal, key)}},
             }
             for principal in self._admitted()
         ]
@@ -135,6 +149,22 @@ class DlqPolicy(Construct):
                 f"The key {key.node.path} is imported, so this app cannot change its policy. Its owner must "
                 f"add these statements, or failed events are lost: {self._printed(statements)}",
             )
+
+    def _accounts(self, principal: str, key: kms.IKey) -> str | list[str]:
+        """A service acts for the owner of the topic or the bus, who need not be the stack's."""
+        own, accounts = Stack.of(self).account, {}
+        for source in (each for each in self._sources if each.principal == principal):
+            if tokens.is_static(source.account) or key.stack is Stack.of(self):
+                accounts[guarded(source.account, source.when, otherwise=own)] = source
+                continue
+            # The key's stack cannot refer to this one, which waits for it.
+            accounts[own] = source
+            Annotations.of(source.construct).add_warning_v2(
+                "redrive:keyPolicy",
+                f"The account of this source's bus or topic is known only after deployment. If it is another "
+                f"than this stack's, let {principal} use {key.node.path} for it, or failed events are lost.",
+            )
+        return list(accounts) if len(accounts) > 1 else next(iter(accounts))
 
     def _printed(self, statements: list[dict[str, Any]]) -> str:
         return printed(Stack.of(self), statements)

@@ -14,7 +14,7 @@ from constructs import Construct
 from redrive.cdk import tokens
 from redrive.cdk.deployment.storage import KEEP
 from redrive.cdk.iam import function_roles
-from redrive.cdk.protect.sources import field
+from redrive.cdk.protect.properties import Properties
 from redrive.core.deployment.limits import RETENTION, TRIAGE_TIMEOUT, VISIBILITY_TIMEOUT
 from redrive.core.deployment.names import Names
 from redrive.core.errors import InputError
@@ -35,6 +35,8 @@ class OwnQueue:
         stack, key = Stack.of(scope), self.key
         name = names.queue_prefix + (self.label or stack_label(stack)) + (".fifo" if self.fifo else "")
         if name in self.kept:
+            if key and key.stack is not stack:
+                keep_exported(key)
             return sqs.Queue.from_queue_attributes(
                 scope,
                 "Queue",
@@ -55,8 +57,15 @@ class OwnQueue:
         )
 
 
+def keep_exported(key: kms.IKey) -> None:
+    """CDK drops an export with its last use, but CloudFormation cannot while a deployed DLQ imports it."""
+    if tokens.defined(key.key_arn) and not key.stack.nested:
+        key.stack.export_value(key.key_arn)
+
+
 def is_fifo(arn: str) -> bool:
-    return arn.endswith(".fifo") or field(tokens.defined(arn), "fifoQueue") is True
+    queue = tokens.defined(arn)
+    return arn.endswith(".fifo") or bool(queue and Properties(queue).get("FifoQueue") in (True, "true"))
 
 
 def sending(queue: sqs.IQueue, stack: Stack) -> list[iam.PolicyStatement]:
@@ -69,7 +78,7 @@ def sending(queue: sqs.IQueue, stack: Stack) -> list[iam.PolicyStatement]:
 
 def stack_label(stack: Stack) -> str:
     """At most 49 characters that tell a stack from every other in its account and region."""
-    name = _stack_name(stack)
+    name = tokens.stack_name(stack)
     slug = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-")
     return f"{slug}-{digest(name)}"
 
@@ -100,10 +109,18 @@ def check(queue: sqs.IQueue, stack: Stack, *, fifo: bool = False) -> None:
     if key := queue.encryption_master_key:
         check_key(key, where)
     if isinstance(resource := queue.node.default_child, sqs.CfnQueue):
-        if (resource.kms_master_key_id or "").endswith(_AWS_MANAGED_KEY):
+        properties = Properties(resource)
+        if properties.when:
+            raise InputError(
+                f"{where} exists only under a condition, and its sources would be left without it. "
+                "Remove the condition, or leave dead_letter_queue out."
+            )
+        if properties.text("KmsMasterKeyId").endswith(_AWS_MANAGED_KEY):
             raise _aws_managed(where)
-        visibility = 30 if resource.visibility_timeout is None else resource.visibility_timeout
-        if 0 <= visibility < TRIAGE_TIMEOUT:  # A number that is a token is negative.
+        given = properties.get("VisibilityTimeout")
+        visibility = 30 if given is None else given
+        # A number that is a token is negative.
+        if isinstance(visibility, int | float) and 0 <= visibility < TRIAGE_TIMEOUT:
             raise InputError(
                 f"{where} hides a message for {visibility} s, and Lambda refuses a queue that hides it "
                 f"for less than triage's {TRIAGE_TIMEOUT} s. "
@@ -115,14 +132,4 @@ def _aws_managed(where: str) -> InputError:
     return InputError(
         f"{where} uses the AWS managed key {_AWS_MANAGED_KEY}, whose policy cannot admit EventBridge. "
         "Use QueueEncryption.SQS_MANAGED or a customer managed key."
-    )
-
-
-def _stack_name(stack: Stack) -> str:
-    # CloudFormation names a nested stack only as it deploys it.
-    parent = stack.nested_stack_parent
-    return (
-        f"{_stack_name(parent)}{stack.node.path.removeprefix(parent.node.path)}"
-        if parent
-        else stack.stack_name
     )

@@ -1,25 +1,30 @@
 """What is protected in one stage, whichever Triage object protected it."""
 
 from collections import defaultdict
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import jsii
-from aws_cdk import AspectPriority, Aspects, IAspect, Stack, Stage
+from aws_cdk import AspectPriority, Aspects, CfnResource, IAspect, Stack, Stage
 from aws_cdk import aws_sqs as sqs
-from constructs import Construct, IConstruct
+from constructs import Construct, IConstruct, IValidation
 
 from redrive.cdk import tokens
-from redrive.cdk.protect import dlq_queue
+from redrive.cdk.iam.builder import INLINE_LIMIT
+from redrive.cdk.protect import conditions, dlq_queue
 from redrive.cdk.protect.destinations import Destinations
 from redrive.cdk.protect.dlq import Dlq
+from redrive.cdk.protect.logical_ids import LogicalIds
+from redrive.cdk.protect.properties import Properties
 from redrive.cdk.protect.protections.base import Protection
 from redrive.core.deployment.names import Names
 from redrive.core.errors import InputError
 
 _ID = "RedriveRegister"
+TRIAGE_OWN_POLICY = 3_000
+"""The most characters that triage's role needs for itself, whatever the settings."""
 
 
-@jsii.implements(IAspect)
+@jsii.implements(IAspect, IValidation)
 class Registry(Construct):
     """The protected sources and DLQs of one stage, and the aspect that finishes each DLQ at synthesis."""
 
@@ -27,17 +32,19 @@ class Registry(Construct):
         super().__init__(stage, _ID)
         self._stage = stage
         self._protected: set[str] = set()
-        self._protections: dict[str, list[Protection[Any]]] = defaultdict(list)
+        self._protections: dict[str, list[Protection]] = defaultdict(list)
         self._by_queue: dict[str, Dlq] = {}
         self._unfinished: dict[str, Dlq] = {}
         self._destinations: Destinations | None = None
+        LogicalIds.of(stage)  # Refuses a damaged file while the user's call is in the traceback.
+        self.node.add_validation(self)
 
     @classmethod
     def of(cls, construct: Construct) -> Self:
         stage = cast(Stage, Stage.of(construct))
         return cast(Self, stage.node.try_find_child(_ID)) or cls(stage)
 
-    def add(self, protection: Protection[Any], dlq: Dlq) -> None:
+    def add(self, protection: Protection, dlq: Dlq) -> None:
         path = protection.resource.node.path
         if path in self._protected:
             raise InputError(
@@ -74,10 +81,32 @@ class Registry(Construct):
 
     def visit(self, node: IConstruct) -> None:
         if dlq := self._unfinished.pop(node.node.path, None):
-            self._destinations = self._destinations or Destinations(self._stage, self._protected)
             for protection in self._protections[dlq.node.path]:
-                protection.finish(dlq, self._destinations)
+                self._finish(protection, dlq)
             dlq.write()
+
+    def validate(self) -> list[str]:
+        sizes: dict[tuple[str, Names], int] = defaultdict(lambda: TRIAGE_OWN_POLICY)
+        for dlq in self._by_queue.values():
+            sizes[Stack.of(dlq).environment, dlq.names] += dlq.size_in_triage_role
+        return [
+            f"With a policy for each dead_letter_queue, those of the role of {names.function('triage')} may "
+            f"reach {size:,} bytes, and AWS allows {INLINE_LIMIT:,}. Leave dead_letter_queue out for some "
+            "sources, or list some queues as [[queue]] in the settings."
+            for (_, names), size in sizes.items()
+            if size > INLINE_LIMIT
+        ]
+
+    def _finish(self, protection: Protection, dlq: Dlq) -> None:
+        self._destinations = self._destinations or Destinations(self._stage, self._protected)
+        when = Properties(protection.resource).when
+        with dlq.delivery_role.only(when):
+            protection.finish(dlq, self._destinations)
+        if alarms := protection.alarms:
+            before = len(alarms.node.children)
+            protection.watch(alarms)
+            for alarm in alarms.node.children[before:]:
+                conditions.apply(cast(CfnResource, alarm), when)
 
     def _add_dlq(self, dlq: Dlq) -> Dlq:
         self._by_queue[_identity(dlq.queue)] = self._unfinished[dlq.node.path] = dlq

@@ -15,6 +15,7 @@ from redrive.cdk import tokens
 from redrive.cdk.iam import grants
 from redrive.cdk.iam.builder import PolicyBuilder
 from redrive.cdk.iam.grants import Condition, Permission
+from redrive.cdk.protect.conditions import When, guarded
 
 _READ_SECRET = ("secretsmanager:GetSecretValue", "secretsmanager:DescribeSecret")
 
@@ -80,14 +81,14 @@ class Relay(Construct):
         )
         self.arn = self._machine.attr_arn
 
-    def allow(self, destination: str, connection: str, endpoint: str) -> list[Permission]:
+    def allow(self, destination: str, connection: str, endpoint: str, when: When = ()) -> list[Permission]:
         """Reach one more destination. Returns what a caller needs in order to send to it."""
         stack, name = Stack.of(self), tokens.name_in(connection)
         # By name, since authorizing a connection again gives it a new secret.
         secrets = stack.format_arn(service="secretsmanager", resource=f"secret:events!connection/{name}/*")
         self.policy.add(
-            Permission(("events:RetrieveConnectionCredentials",), connection),
-            Permission(_READ_SECRET, secrets),
+            Permission(("events:RetrieveConnectionCredentials",), guarded(connection, when)),
+            Permission(_READ_SECRET, guarded(secrets, when)),
         )
         keys = []
         if grants.may_have(connection, "kmsKeyIdentifier"):
@@ -97,7 +98,7 @@ class Relay(Construct):
                 grants.to_use_keys(grants.DECRYPT, via, stack.region) for via in ("events", "secretsmanager")
             ]
         # An endpoint's * stands for a path parameter, and means the same to IAM.
-        self._endpoints += [endpoint, endpoint.partition("?")[0]]
+        self._endpoints += [guarded(each, when) for each in (endpoint, endpoint.partition("?")[0])]
 
         # EventBridge authorizes some calls on the ARN without its final id.
         described = (f"api-destination/{tokens.name_in(destination)}", f"connection/{name}")

@@ -105,12 +105,16 @@ def parse_destination_record(decoded: DecodedMessage) -> ParsedLetter | None:
     )
 
 
+def has_dlq_attributes(attributes: Mapping[str, Attribute]) -> bool:
+    return attributes.keys() >= _DLQ_ATTRIBUTES
+
+
 def parse_dlq_message(decoded: DecodedMessage) -> ParsedLetter | None:
     return parse_dlq_payload(decoded.message.body, decoded.message.attributes, decoded.owner)
 
 
 def parse_dlq_payload(payload: str, attributes: Mapping[str, Attribute], owner: str) -> ParsedLetter | None:
-    if not attributes.keys() >= _DLQ_ATTRIBUTES:
+    if not has_dlq_attributes(attributes):
         return None
     status, text = attributes["ErrorCode"].value, attributes["ErrorMessage"].value
     if status == "200":

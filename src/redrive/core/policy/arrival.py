@@ -15,10 +15,13 @@ from redrive.core.origins import ParsedLetter, wrapped
 from redrive.core.policy import decisions
 
 
-def arrive(message: Message, config: Config, now: float) -> tuple[Letter, ParsedLetter]:
-    """A new letter, in the state that the policy gives it at this time."""
+def arrive(message: Message, config: Config, now: float, function: str = "") -> tuple[Letter, ParsedLetter]:
+    """A new letter, in the state that the policy gives it at this time.
+
+    `function` is the one that the message's DLQ was made for, if any.
+    """
     adopted = config.adopted.get(message.queue)
-    content = LetterContent(message, adopted.owner if adopted else "")
+    content = LetterContent(message, adopted.owner if adopted else function)
     parsed = content.parse()
     if wrapped.may_wrap_a_record(parsed, content.owner) and (record := wrapped.lambda_record_in(message)):
         content, parsed = replace(content, is_wrapped_record=True), record

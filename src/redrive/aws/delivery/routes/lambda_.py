@@ -14,7 +14,7 @@ from redrive.core.deployment.limits import LONGEST_WAIT
 from redrive.core.letters.reasons import Reason
 from redrive.core.letters.signatures import RouteCheck
 from redrive.core.origins import ParsedLetter
-from redrive.core.target_types import TargetType, target_type_of
+from redrive.core.target_types import LATEST, TargetType, is_unqualified, target_type_of
 from redrive.core.util import units
 
 # A function's timeout leaves out its start-up, to which Lambda allows this long.
@@ -31,9 +31,10 @@ def find(clients: Clients, parsed: ParsedLetter, to: str) -> Route:
     if can_wait_for(live):
         return Route(address, {"InvocationType": "RequestResponse"}, wait=wait)
     if "DurableConfig" in live:
-        reason = Reason.DURABLE_FUNCTION.text()
-    else:
-        reason = Reason.SLOW_FUNCTION.text(time=units.span(wait))
+        # Lambda refuses to invoke one by an unqualified ARN.
+        qualifier = {"Qualifier": LATEST} if is_unqualified(address) else {}
+        return Route(address, qualifier, manual_reason=Reason.DURABLE_FUNCTION.text(), outcome_unknown=True)
+    reason = Reason.SLOW_FUNCTION.text(time=units.span(wait))
     return Route(address, manual_reason=reason, outcome_unknown=True)
 
 

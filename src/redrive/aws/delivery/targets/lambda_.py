@@ -25,6 +25,7 @@ class _Invocation(NamedTuple):
     type: str
     payload: bytes
     trace: str
+    qualifier: str  # For a function that needs one, where its ARN has none.
 
 
 class LambdaTarget(Target):
@@ -38,14 +39,15 @@ class LambdaTarget(Target):
     def build_request(self, request_input: RequestInput) -> RequestBody:
         payload = request_input.parsed.payload.encode()
         invocation_type = request_input.parameters.get("InvocationType", "Event")
-        return RequestBody(_Invocation(invocation_type, payload, request_input.parsed.trace), len(payload))
+        qualifier = request_input.parameters.get("Qualifier", "")
+        invocation = _Invocation(invocation_type, payload, request_input.parsed.trace, qualifier)
+        return RequestBody(invocation, len(payload))
 
     def send(self, bodies: Sequence[Any]) -> list[Result]:
-        ((invocation_type, payload, trace),) = bodies
+        ((invocation_type, payload, trace, qualifier),) = bodies
+        function = f"{self.arn}:{qualifier}" if qualifier else str(self.arn)
         with tracing.passing_on(trace):
-            reply = self.client.invoke(
-                FunctionName=str(self.arn), InvocationType=invocation_type, Payload=payload
-            )
+            reply = self.client.invoke(FunctionName=function, InvocationType=invocation_type, Payload=payload)
         if invocation_type == "Event":
             return [Accepted(request_id=reply["ResponseMetadata"].get("RequestId", ""))]
         answer = ""

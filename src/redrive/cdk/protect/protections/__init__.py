@@ -1,7 +1,5 @@
 """What protect() does for each type of source. A new type is one class, and one line here."""
 
-from typing import Any
-
 from aws_cdk import CfnResource
 from constructs import IConstruct
 
@@ -13,7 +11,7 @@ from redrive.cdk.protect.protections.schedule import ScheduleProtection
 from redrive.cdk.protect.protections.subscription import SubscriptionProtection
 from redrive.core.errors import InputError
 
-_PROTECTIONS: dict[str, type[Protection[Any]]] = {
+_PROTECTIONS: dict[str, type[Protection]] = {
     "AWS::Events::Rule": RuleProtection,
     "AWS::Events::EventBus": BusProtection,
     "AWS::Lambda::Function": FunctionProtection,
@@ -25,7 +23,7 @@ _PROTECTIONS: dict[str, type[Protection[Any]]] = {
 }
 
 
-def of(source: IConstruct, **options: int | None) -> Protection[Any]:
+def of(source: IConstruct, **options: int | None) -> Protection:
     resource = source.node.default_child or source
     if not isinstance(resource, CfnResource) or resource.cfn_resource_type not in _PROTECTIONS:
         raise InputError(
@@ -33,5 +31,10 @@ def of(source: IConstruct, **options: int | None) -> Protection[Any]:
             "defines, so it cannot be changed here. Protect it in the app that defines it, with "
             "Triage.from_name()."
         )
+    protection = _PROTECTIONS[resource.cfn_resource_type]
+    if not isinstance(resource, protection.resource_class):
+        raise InputError(
+            f"{source.node.path} is a plain CfnResource. Define it with {protection.resource_class.__name__}."
+        )
     given = {name: value for name, value in options.items() if value is not None}
-    return _PROTECTIONS[resource.cfn_resource_type](resource, given)
+    return protection(resource, given)

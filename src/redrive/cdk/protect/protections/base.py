@@ -2,27 +2,32 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 from aws_cdk import Annotations, CfnResource
 
 from redrive.cdk import tokens
-from redrive.cdk.protect.destinations import Destinations
+from redrive.cdk.deployment.monitoring import Alarms
+from redrive.cdk.protect.destinations import Destinations, FunctionDlq
 from redrive.cdk.protect.dlq import Dlq
+from redrive.cdk.protect.properties import Path, Properties
 from redrive.core.errors import InputError
 
-R = TypeVar("R", bound=CfnResource)
 
-
-class Protection(ABC, Generic[R]):
+class Protection(ABC):
     """Points one source at a DLQ, and lets that DLQ's delivery role take its letters back."""
 
     noun: ClassVar[str]
     service: ClassVar[str]
+    resource_class: ClassVar[type[CfnResource]] = CfnResource
     takes: ClassVar[Mapping[str, range]] = {}
     """The options of protect() that apply, with the values that the service allows."""
 
-    def __init__(self, resource: R, options: Mapping[str, int]) -> None:
+    # What only the deployment can provide.
+    alarms: Alarms | None = None
+    function_dlq: FunctionDlq
+
+    def __init__(self, resource: CfnResource, options: Mapping[str, int]) -> None:
         self.resource, self.options = resource, options
         for name, value in options.items():
             if (allowed := self.takes.get(name)) is None:
@@ -39,15 +44,34 @@ class Protection(ABC, Generic[R]):
 
     def begin(self, dlq: Dlq) -> None:
         """Do what can be refused, while the user's call is still in the traceback."""
+        return
 
     @abstractmethod
     def finish(self, dlq: Dlq, destinations: Destinations) -> None:
         """Do the rest. This waits for synthesis, so that no later change to the source is missed."""
 
-    def point(self, dlq: Dlq, path: str, present: str | None, subject: str = "") -> bool:
+    def watch(self, alarms: Alarms) -> None:
+        """Add the source's own alarms. They get its CloudFormation condition, if it has one."""
+        alarms.watch_source(self.resource)
+
+    def catch_handler_errors(self, arn: str, dlq: Dlq, destinations: Destinations) -> None:
+        destinations.add(
+            arn, source=self.resource, dlq=dlq, function_dlq=self.function_dlq, alarms=self.alarms
+        )
+
+    def require_own_account(self, dlq: Dlq) -> None:
+        if tokens.differ(account := dlq.queue.env.account, self.resource.stack.account):
+            raise InputError(
+                f"The dead-letter queue {dlq.queue.node.path} is in account {account}, and {self.service} "
+                f"writes only to one in the {self.noun}'s own. Use a queue in "
+                f"{self.resource.stack.account}, or leave dead_letter_queue out."
+            )
+
+    def point(self, properties: Properties, dlq: Dlq, path: Path, subject: str = "") -> bool:
         """Set a property to the DLQ's ARN, unless it names another queue. Returns whether it did."""
-        if present is None or present == dlq.queue.queue_arn:
-            self.resource.add_property_override(path, dlq.queue.queue_arn)
+        present = properties.text(*path)
+        if not present or tokens.is_same(present, dlq.queue.queue_arn):
+            properties.set(path, dlq.queue.queue_arn)
             return True
         self.warn(
             "ownDeadLetterQueue",
@@ -55,6 +79,13 @@ class Protection(ABC, Generic[R]):
             "Redrive does not read. Remove it there, or pass it to protect() as dead_letter_queue.",
         )
         return False
+
+    def only_kept(self, reason: str) -> None:
+        self.warn(
+            "targetRights",
+            f"{reason}, so this {self.noun}'s letters for it will be kept, but not delivered. "
+            "Recover them with redrive export.",
+        )
 
     def warn(self, id: str, message: str) -> None:
         Annotations.of(self.resource).add_warning_v2(f"redrive:{id}", message)

@@ -1,67 +1,111 @@
 """A rule, whose every target gets the DLQ, and a bus."""
 
-from typing import ClassVar
+import json
 
 import jsii
+from aws_cdk import Token
 from aws_cdk import aws_events as events
 from constructs import IValidation
 
+from redrive.cdk import tokens
+from redrive.cdk.deployment.monitoring import Alarms
 from redrive.cdk.iam import grants
 from redrive.cdk.protect import sources
 from redrive.cdk.protect.destinations import Destinations
 from redrive.cdk.protect.dlq import Dlq
+from redrive.cdk.protect.properties import Properties
 from redrive.cdk.protect.protections.base import Protection
-from redrive.cdk.protect.sources import field
+from redrive.cdk.protect.protections.targets import TargetsProtection
 from redrive.core.target_types import TargetType
+
+_PATTERN_QUOTA = 2_048
+_NEVER_ON_A_BUS = ("RetryPolicy", "SqsParameters", "KinesisParameters", "HttpParameters")
 
 
 @jsii.implements(IValidation)
-class RuleProtection(Protection[events.CfnRule]):
+class RuleProtection(TargetsProtection):
     """Gives every target of a rule the DLQ."""
 
-    noun, service = "rule", "EventBridge"
-    takes: ClassVar = {"retry_attempts": range(186)}
-
-    _targets_covered = 0
+    noun, service, resource_class = "rule", "EventBridge", events.CfnRule
 
     def begin(self, dlq: Dlq) -> None:
-        source = sources.of_rule(self.resource)
+        dlq.policy.check(sources.of_rule(self.resource))
+        self.resource.node.add_validation(self)
+        self._covered: list[object] = []
+
+    def finish(self, dlq: Dlq, destinations: Destinations) -> None:
+        properties = Properties(self.resource)
+        source = sources.of_rule(self.resource, properties)
         dlq.policy.admit(source)
         dlq.delivery_role.allow_rule(source.arn, unseen=source.unseen)
-        self.resource.node.add_validation(self)
+        self.cover(properties, sources.targets_of(self.resource, properties), dlq, destinations)
+        self._covered = self._outline(properties)
+        self._check_pattern(properties)
+        if namesake := sources.foreign_namesake(self.resource, properties.text("EventBusName")):
+            self.warn(
+                "foreignBus",
+                "The rule gives only its bus's name, so it goes on this account's bus of that name. If you "
+                f"meant {namesake}, set that ARN as rule.node.default_child.event_bus_name.",
+            )
+        self._is_foreign = tokens.differ(source.account, self.resource.stack.account)
+        if self._is_foreign:
+            self.warn(
+                "foreignBus",
+                f"The rule's bus is in account {source.account}, so its metrics are too, and it gets no "
+                "alarms here. Its letters will be held unless the bus's policy lets "
+                f"triage.delivery_role(dlq) call {' and '.join(grants.READ_RULE)}.",
+            )
 
-    def finish(self, dlq: Dlq, destinations: Destinations) -> None:
-        for target in sources.targets_of(self.resource):
-            self._cover(target, dlq, destinations)
-            self._targets_covered += 1
+    def watch(self, alarms: Alarms) -> None:
+        if not self._is_foreign:
+            super().watch(alarms)
 
     def validate(self) -> list[str]:
-        if len(sources.targets_of(self.resource)) <= self._targets_covered:
+        if all(target in self._covered for target in self._outline(Properties(self.resource))):
             return []
         return [
-            f"An aspect gave {self.resource.node.path} a target after Redrive had covered the rule. "
-            "Add the target before synthesis."
+            f"An aspect gave {self.resource.node.path} a target after Redrive had covered the rule, "
+            "or changed one. Add the target before synthesis."
         ]
 
-    def _cover(self, target: sources.DefinedTarget, dlq: Dlq, destinations: Destinations) -> None:
-        # Overrides also reach the targets whose CDK class has no option for a DLQ.
-        path, target_types = f"Targets.{target.position}", grants.target_types_of(target.arn)
-        self.point(dlq, f"{path}.DeadLetterConfig.Arn", target.dead_letter_arn, f"target {target.id}")
-        # EventBridge refuses a retry policy on a bus.
-        if (attempts := self.options.get("retry_attempts")) is not None and target_types != [TargetType.BUS]:
-            self.resource.add_property_override(f"{path}.RetryPolicy.MaximumRetryAttempts", attempts)
-        dlq.delivery_role.allow_target(target.arn, target.definition)
-        if target_types == [TargetType.LAMBDA]:
-            destinations.add(target.arn, source=self.resource, scope=dlq, queue=dlq.queue)
+    def refuses_retry_policy(self, properties: Properties, target: sources.DefinedTarget) -> bool | None:
+        target_types = grants.target_types_of(target.arn)
+        if len(target_types) == 1:
+            return target_types == [TargetType.BUS]
+        may_be_a_bus = bool(target_types) or (
+            tokens.service(target.arn) == "events" and tokens.is_opaque(target.arn.split(":", 5)[-1])
+        )
+        if not may_be_a_bus or target.definition:
+            return False
+        return False if any(properties.get(*target.path, name) for name in _NEVER_ON_A_BUS) else None
+
+    def _outline(self, properties: Properties) -> list[object]:
+        """Enough of each target to show a change that leaves it uncovered."""
+        return [
+            (each.path, tokens.readable(each.arn), bool(properties.get(*each.path, "DeadLetterConfig")))
+            for each in sources.targets_of(self.resource, properties)
+        ]
+
+    def _check_pattern(self, properties: Properties) -> None:
+        pattern = properties.get("EventPattern")
+        if not isinstance(pattern, str):
+            pattern = json.dumps(pattern, separators=(",", ":"), ensure_ascii=False, default=Token.as_string)
+        if (length := len(tokens.shortest(pattern))) > _PATTERN_QUOTA:
+            self.warn(
+                "patternSize",
+                f"The event pattern has {length:,} characters, and EventBridge allows {_PATTERN_QUOTA:,} by "
+                "default. Shorten it, split the rule, or have the account's quota raised before you deploy.",
+            )
 
 
-class BusProtection(Protection[events.CfnEventBus]):
+class BusProtection(Protection):
     """Gives a bus the DLQ, for the events that it cannot decrypt."""
 
-    noun, service = "bus", "EventBridge"
+    noun, service, resource_class = "bus", "EventBridge", events.CfnEventBus
 
     def begin(self, dlq: Dlq) -> None:
-        dlq.policy.admit(sources.of_bus(self.resource))
+        dlq.policy.check(sources.of_bus(self.resource))
 
     def finish(self, dlq: Dlq, destinations: Destinations) -> None:
-        self.point(dlq, "DeadLetterConfig.Arn", field(self.resource.dead_letter_config, "arn"))
+        dlq.policy.admit(sources.of_bus(self.resource))
+        self.point(Properties(self.resource), dlq, ("DeadLetterConfig", "Arn"))

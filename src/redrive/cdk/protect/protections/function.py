@@ -1,19 +1,18 @@
 """A function, alias or version, whoever invokes it asynchronously."""
 
-from aws_cdk import aws_lambda as lambda_
-
+from redrive.cdk.protect import invocables
 from redrive.cdk.protect.destinations import Destinations
 from redrive.cdk.protect.dlq import Dlq
 from redrive.cdk.protect.protections.base import Protection
 
 
-class FunctionProtection(Protection[lambda_.CfnFunction | lambda_.CfnAlias | lambda_.CfnVersion]):
+class FunctionProtection(Protection):
     """Makes the DLQ the on-failure destination of a function, alias or version."""
 
     noun, service = "function", "Lambda"
 
     def finish(self, dlq: Dlq, destinations: Destinations) -> None:
-        resource = self.resource
-        arn = resource.attr_arn if isinstance(resource, lambda_.CfnFunction) else resource.ref
-        destinations.add(arn, source=resource, scope=dlq, queue=dlq.queue)
-        dlq.delivery_role.allow_target(arn)
+        arn = invocables.arn_of(self.resource)
+        self.catch_handler_errors(arn, dlq, destinations)
+        if not invocables.durable_function_of(self.resource):  # Its DLQ was made with that permission.
+            dlq.delivery_role.allow_target(arn)

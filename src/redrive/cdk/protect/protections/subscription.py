@@ -8,47 +8,48 @@ from redrive.cdk.iam import grants
 from redrive.cdk.protect import dlq_queue, sources
 from redrive.cdk.protect.destinations import Destinations
 from redrive.cdk.protect.dlq import Dlq
+from redrive.cdk.protect.properties import Properties
 from redrive.cdk.protect.protections.base import Protection
 from redrive.core.errors import InputError
 
 
-class SubscriptionProtection(Protection[sns.CfnSubscription]):
+class SubscriptionProtection(Protection):
     """Names the DLQ in an SNS subscription's redrive policy."""
 
-    noun, service = "subscription", "SNS"
+    noun, service, resource_class = "subscription", "SNS", sns.CfnSubscription
 
     @property
     def fifo(self) -> bool:
-        return dlq_queue.is_fifo(self.resource.endpoint or "")
+        return dlq_queue.is_fifo(Properties(self.resource).text("Endpoint"))
 
     def begin(self, dlq: Dlq) -> None:
-        topic, home = self.resource.topic_arn, Stack.of(dlq).region
-        if tokens.differ(region := tokens.region(topic), home):
+        self.require_own_account(dlq)
+        topic, home = self._topic(), Stack.of(dlq).region
+        if tokens.differ(region := tokens.region(topic.arn), home):
             raise InputError(
                 f"The topic of {self.resource.node.path} is in {region}, and SNS writes only to a "
                 f"queue there, not in {home}. Define the subscription in a stack in {region}."
             )
-        dlq.policy.admit(sources.Source(self.resource, topic, principal=sources.SNS))
+        dlq.policy.check(topic)
 
     def finish(self, dlq: Dlq, destinations: Destinations) -> None:
-        subscription, endpoint = self.resource, self.resource.endpoint or ""
-        present = sources.field(subscription.redrive_policy, "deadLetterTargetArn")
-        if not self.point(dlq, "RedrivePolicy.deadLetterTargetArn", present):
+        properties, topic = Properties(self.resource), self._topic()
+        endpoint, protocol = properties.text("Endpoint"), properties.text("Protocol")
+        dlq.policy.admit(topic)
+        if not self.point(properties, dlq, ("RedrivePolicy", "deadLetterTargetArn")):
             return
-        if subscription.protocol not in ("sqs", "lambda"):
-            self._only_kept("Redrive delivers only to SQS and Lambda subscribers")
-        elif subscription.raw_message_delivery:
-            self._only_kept("With raw delivery, a letter does not name its subscription")
+        if protocol not in ("sqs", "lambda"):
+            self.only_kept("Redrive delivers only to SQS and Lambda subscribers")
+        elif properties.get("RawMessageDelivery") not in (None, False, "false"):
+            self.only_kept("With raw delivery, a letter does not name its subscriber")
         else:
-            dlq.delivery_role.allow(grants.Permission(grants.READ_SUBSCRIPTION, subscription.topic_arn))
+            dlq.delivery_role.allow(grants.Permission(grants.READ_SUBSCRIPTION, topic.arn))
             dlq.delivery_role.allow_target(endpoint)
-        # SNS, too, invokes a function asynchronously and never sees it throw.
-        if subscription.protocol == "lambda":
-            destinations.add(endpoint, source=subscription, scope=dlq, queue=dlq.queue)
+        if protocol == "lambda":
+            self.catch_handler_errors(endpoint, dlq, destinations)
 
-    def _only_kept(self, reason: str) -> None:
-        self.warn(
-            "targetRights",
-            f"{reason}, so this subscription's letters will be kept, but not delivered. "
-            "Recover them with redrive export.",
-        )
+    def _topic(self) -> sources.Source:
+        properties = Properties(self.resource)
+        arn = properties.text("TopicArn")
+        account = tokens.account(arn, self.resource.stack)
+        return sources.Source(self.resource, arn, account, properties.when, principal=sources.SNS)
