@@ -87,7 +87,8 @@ def region(arn: str) -> str:
     """The region in an ARN. An import is taken to be in the region of the stack that uses it."""
     if resource := defined(arn):
         return Stack.of(resource).region
-    return Aws.REGION if is_opaque(arn) else arn.split(":")[3]
+    parts = arn.split(":")
+    return Aws.REGION if is_opaque(arn) or len(parts) < 4 else parts[3]
 
 
 def account(name_or_arn: str, stack: Stack) -> str:

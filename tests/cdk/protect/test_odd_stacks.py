@@ -389,3 +389,14 @@ def test_email_is_subscribed_in_the_topics_region(app, tmp_path, env):
     elsewhere = Templates(settled(templates, False))
     assert elsewhere.one("Redrive", "AWS::SNS::Subscription", TopicArn=topic)["Region"] == "eu-west-1"
     assert lint(templates["Redrive"]) == []
+
+
+def test_a_dynamic_reference_that_is_written_as_text_is_an_unknown_target(app, stack, triage):
+    orders = rule(stack, "Orders")
+    orders.node.default_child.add_property_override("Targets", [{"Id": "a", "Arn": "{{resolve:ssm:/a/b:1}}"}])
+    triage.protect(orders)
+
+    deployed = Deployed(app)
+
+    assert ("sqs:SendMessage", "{{resolve:ssm:/a/b:1}}") in grants(deployed.delivery_policy("Shop"))
+    assert "unknownTarget" in deployed.warnings("Shop")[0]

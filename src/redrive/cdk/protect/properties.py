@@ -7,11 +7,14 @@ from typing import Any, cast
 import jsii
 from aws_cdk import (
     Aws,
+    CfnDynamicReference,
+    CfnDynamicReferenceService,
     CfnResource,
     Fn,
     IResolveContext,
     ITokenResolver,
     Reference,
+    SecretValue,
     StringConcat,
     Token,
     Tokenization,
@@ -27,6 +30,11 @@ Path = tuple[str | int, ...]
 
 _OVERRIDES = "rawOverrides"
 _ANYTHING = Match.any_value()
+_DYNAMIC_REFERENCE = re.compile(r"\{\{resolve:(ssm|secretsmanager):(.+)\}\}")
+_DYNAMIC_SERVICES = {
+    "ssm": CfnDynamicReferenceService.SSM,
+    "secretsmanager": CfnDynamicReferenceService.SECRETS_MANAGER,
+}
 _NO_VALUE = {"Ref": "AWS::NoValue"}
 _PSEUDO_PARAMETERS = {
     "AWS::Partition": Aws.PARTITION,
@@ -98,7 +106,7 @@ class Properties:
         token = tokens.whole(value) if isinstance(value, str) else value
         if token is None or isinstance(token, dict | list | int | float):
             return value
-        if isinstance(token, Reference):
+        if isinstance(token, Reference | CfnDynamicReference | SecretValue):
             return Token.as_string(token)
         if not Tokenization.is_resolvable(token):
             return value
@@ -129,6 +137,9 @@ class Properties:
 
     def _as_text(self, value: Any) -> str:
         match self._unwrapped(value):
+            case str(text) if found := _DYNAMIC_REFERENCE.fullmatch(text):
+                service = _DYNAMIC_SERVICES[found[1]]
+                return CfnDynamicReference(service, found[2]).to_string()
             case str(text):
                 return text
             case {"Ref": str(name)}:
