@@ -1,4 +1,4 @@
-"""Works one lane or, for a preview, says what a retry would do in it."""
+"""Works one lane. For the CLI, it also says what a retry would do, and which settings are deployed."""
 
 from functools import cache
 from typing import Any
@@ -11,7 +11,7 @@ from redrive.core.jobs.forecast import ForecastRequest
 from redrive.flows.dispatch.run import dispatch
 from redrive.flows.jobs import forecasts
 
-from .runtime import clients, logger, metrics, names, services
+from .runtime import clients, logger, metrics, names, services, settings_file
 
 
 @cache
@@ -27,6 +27,8 @@ def target_client(queue: str, target: str) -> AwsTargetClient:
 @logger.inject_lambda_context(log_event=False)
 @metrics.log_metrics
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any] | None:
+    if "settings" in event:
+        return {"settings": settings_file().decode("utf-8-sig")}
     if "forecast" in event:
         request = ForecastRequest.load(event["forecast"])
         client = target_client(request.queue, request.target)

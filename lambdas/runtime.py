@@ -3,10 +3,11 @@
 import json
 import os
 import threading
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from redrive.core.config.residency import Residency
 from redrive.core.config.validators import build
 from redrive.core.deployment.metrics import metrics_of_event, metrics_of_region
 from redrive.core.deployment.names import METRIC_NAMESPACE, Names
+from redrive.core.incidents.claims import Claims
 from redrive.flows.ports import Services
 from redrive.presentation.commands import describe_selection
 
@@ -32,7 +34,7 @@ warnings.filterwarnings("ignore", "No application metrics")  # A run may well ch
 
 _metrics_lock = threading.Lock()
 # It has more threads than the sweep has duties, since those wait for it in their turn.
-_lane_pool = ThreadPoolExecutor(24)  # Apart from the clients' pool, on which these threads wait.
+_lane_pool = ThreadPoolExecutor(48)  # Apart from the clients' pool, on which these threads wait.
 
 
 def log(event: str, /, **fields: Any) -> None:
@@ -57,10 +59,15 @@ def names() -> Names:
     return Names(os.environ["REDRIVE_DEPLOYMENT"])
 
 
+def settings_file() -> bytes:
+    return Path(
+        os.environ.get("REDRIVE_CONFIG") or Path(__file__).parent.parent / "redrive.toml"
+    ).read_bytes()
+
+
 @cache
 def settings() -> schema.Config:
-    path = Path(os.environ.get("REDRIVE_CONFIG") or Path(__file__).parent.parent / "redrive.toml")
-    own = load.parse(path.read_bytes())
+    own = load.parse(settings_file())
     # The policy in force, which synthesis worked out from the file and the organisation's list.
     in_force = json.loads(os.environ.get("REDRIVE_RESIDENCY", "{}"))
     return replace(own, residency=build(Residency, in_force)) if in_force else own
@@ -78,6 +85,12 @@ def ledger() -> DynamoLedger:
     return DynamoLedger(clients(), names(), payloads, settings().retain, lenient=True)
 
 
+@lru_cache(maxsize=1024)
+def _claims_of(queue: str, minute: int) -> Claims:
+    """Kept for a minute, since Parameter Store takes only 40 reads a second in an account."""
+    return dlq_parameters.claims_of(clients(), names(), queue)
+
+
 @cache
 def services() -> Services:
     return Services(
@@ -88,5 +101,6 @@ def services() -> Services:
         describe_selection,
         region=region(),
         parallel_map=_lane_pool.map,
+        claims_of_dlq=lambda queue: _claims_of(queue, int(time.time()) // 60),
         function_of_dlq=partial(dlq_parameters.function_of, clients(), names()),
     )

@@ -6,10 +6,10 @@ from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from redrive.aws import topic
+from redrive.aws.alerts.publishers import Publishers
 from redrive.aws.events import rule_metrics
 from redrive.core import arn as arns
-from redrive.flows.queries.overview import CHAT_CHANNEL, MAIN_CHANNEL, Overview
+from redrive.flows.queries.overview import Overview
 from redrive.flows.sweep import alerts
 from redrive.flows.sweep.run import sweep
 
@@ -19,16 +19,14 @@ from .runtime import clients, ledger, logger, metrics, names, services
 @logger.inject_lambda_context(log_event=False)
 @metrics.log_metrics
 def handler(event: dict[str, Any], context: LambdaContext) -> None:
-    channels = {MAIN_CHANNEL: partial(topic.publish, clients(), os.environ["REDRIVE_TOPIC_ARN"], names())}
-    if chat := services().config.alerts.chat_topic_arn:
-        channels[CHAT_CHANNEL] = partial(topic.publish, clients(), chat, names(), chat=True)
+    function = arns.of(context.invoked_function_arn)
+    channels = Publishers(clients(), names(), os.environ["REDRIVE_TOPIC_ARN"], function).of(services().config)
     if event.get("only") == "alerts":
         alerts.send_due(services(), Overview.read(services().ledger), channels, early=True)
     else:
-        account = arns.of(context.invoked_function_arn).account
         sweep(
             services(),
             channels,
-            partial(rule_metrics.measure, clients(), account),
+            partial(rule_metrics.measure, clients(), function.account),
             ledger().retention,
         )

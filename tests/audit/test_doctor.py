@@ -5,6 +5,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import boto3
 import jmespath
 import time_machine
 
@@ -164,6 +165,18 @@ def test_a_pending_subscriber_of_the_configured_topic_does_not_count(estate, ter
     pending = {"Subscriptions": [{"SubscriptionArn": "PendingConfirmation"}]}
     terminal.replies["ListSubscriptionsByTopic"] = lambda *_: pending
     assert terminal.findings() == [("alerts-unheard", "error", topic)]
+
+
+def test_a_teams_topic_and_secrets_must_be_there(estate, terminal):
+    secrets, topic = boto3.client("secretsmanager"), estate.topic("payments").replace("payments", "gone")
+    for name in ("there", "deleted"):
+        secrets.create_secret(Name=name, SecretString="value")
+    secrets.delete_secret(SecretId="deleted")
+    Path("redrive.toml").write_text(
+        'alerts = {slack_secret = "there", pagerduty_secret = "deleted"}\n'
+        f'[[team]]\nname = "payments"\nslack_secret = "absent"\ntopic_arn = "{topic}"'
+    )
+    assert terminal.findings() == [("alerts-unheard", "error", each) for each in ("absent", topic, "deleted")]
 
 
 def test_letters_of_unknown_age_are_a_doubt_once_the_queue_is_old_enough(estate, terminal):

@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.support.messages import FUNCTION, QUEUE, dead_letter
 
 PARK_TIMEOUTS = '[[policy]]\nerror_code = "TIMEOUT"\naction = "park"\n'
@@ -41,3 +43,16 @@ def test_a_change_is_tried_on_stored_letters_or_on_a_file(account):
             "2 of 3 decisions would change" in account.redrive("policy", "test", "new.toml", *source).stdout
         )
     assert account.totals() == {"waiting": 3}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "overlap"),
+    [
+        ("shop/payment-*", "*-taken", True),
+        ("shop/orders", "orders", True),
+        ("shop/pay-*", "shop/ship-*", False),
+    ],
+)
+def test_check_says_which_of_two_teams_gets_a_source_that_both_match(account, first, second, overlap):
+    account.configure(f'[[team]]\nname = "a"\nrules = "{first}"\n[[team]]\nname = "b"\nrules = "{second}"')
+    assert ("The first, a, gets" in " ".join(account.redrive("policy", "check").output.split())) == overlap

@@ -10,9 +10,10 @@ import pytest
 from redrive.aws.ledger.dynamodb import DynamoLedger
 from redrive.aws.ledger.payloads import Payloads
 from redrive.core.config.schema import Config
+from redrive.core.incidents.channels import MAIN_CHANNEL
 from redrive.core.incidents.incident import totals
 from redrive.flows.ports import Clock, Services
-from redrive.flows.queries.overview import MAIN_CHANNEL, Overview
+from redrive.flows.queries.overview import Overview
 from redrive.flows.sweep import alerts
 from redrive.flows.triage import triage
 from redrive.local.emulator import running

@@ -105,6 +105,51 @@ def test_local_redrives_a_letter_away_from_the_users_account_and_cleans_up_on_si
     assert account.requests == []
 
 
+def test_on_local_each_team_hears_of_its_own_incident_and_its_end(account: Decoy) -> None:
+    (account.temp.parent / "teams.toml").write_text(
+        '[[team]]\nname = "orders"\nrules = "order-placed"\nemail = "orders@example.com"\n'
+        'pagerduty_secret = "orders/pagerduty"\n'
+        '[[team]]\nname = "shipping"\nrules = "*-shipped"\nslack_secret = "shipping/slack"\n'
+        'topic_arn = "arn:aws:sns:us-east-1:000000000000:shipping"\n'
+    )
+    with started(account, "local", "--json", "--config", "teams.toml") as local:
+        ready = json.loads(local.stdout.readline() or pytest.fail(local.stderr.read()))
+        sqs = isolation.client("sqs", ready["endpoint"])
+        teams = {team: LocalQueue(sqs, url) for team, url in ready["team_alerts_queue_urls"].items()}
+
+        def heard(team: str) -> list[tuple[str, str]]:
+            alerts = [json.loads(body)["MessageAttributes"] for body in teams[team].take(1)]
+            return [(each["news"]["Value"], each["rule"]["Value"].rpartition("/")[2]) for each in alerts]
+
+        def redrive(words: str) -> None:
+            done = run(account, "sh", "-c", f"{ready['shell']}\nredrive {words}")
+            assert done.returncode == 0, done.stderr
+
+        for team, rule in {"orders": "order-placed", "shipping": "order-shipped"}.items():
+            route = next(each for each in ready["routes"] if each["rule_arn"].endswith(rule))
+            values = {"RULE_ARN": route["rule_arn"], "TARGET_ARN": route["target_arn"]}
+            values["ERROR_CODE"] = "NO_PERMISSIONS"
+            attributes = {name: {"DataType": "String", "StringValue": each} for name, each in values.items()}
+            sqs.send_message(QueueUrl=route["dlq_url"], MessageBody=order(1), MessageAttributes=attributes)
+            assert heard(team) == [("open", rule)]
+            redrive(f"retry --team {team} --yes")
+            isolation.client("lambda", ready["endpoint"]).invoke(FunctionName="redrive-default-sweep")
+            assert heard(team) == [("resolved", rule)]
+
+        posted = [json.loads(body) for body in LocalQueue(sqs, ready["vendors_queue_url"]).take(4)]
+        assert sorted((each["team"], each["message"].get("event_action", "slack")) for each in posted) == [
+            ("orders", "resolve"),
+            ("orders", "trigger"),
+            *[("shipping", "slack")] * 2,
+        ]
+        others = [*teams.values(), LocalQueue(sqs, ready["alerts_queue_url"])]
+        assert [body for queue in others for body in queue.drain()] == []
+        redrive("drill --timeout 30s")  # It passes only if all five channels take its alert.
+        local.terminate()
+        assert local.wait(30) == 0
+    assert account.requests == []
+
+
 @pytest.mark.parametrize(
     "number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda each: each.name
 )

@@ -15,6 +15,7 @@ from redrive.aws.delivery.target_client import AwsTargetClient
 from redrive.core.config import load
 from redrive.core.deployment import limits
 from redrive.core.deployment.names import Names
+from redrive.core.incidents.channels import MAIN_CHANNEL
 from redrive.core.incidents.incident import totals
 from redrive.core.jobs.records import Job
 from redrive.core.letters.selectors import Selectors
@@ -22,7 +23,7 @@ from redrive.flows.dispatch.run import dispatch
 from redrive.flows.jobs import reports, selections
 from redrive.flows.jobs.start import start_job
 from redrive.flows.ports import Clock, Services
-from redrive.flows.queries.overview import MAIN_CHANNEL, Overview
+from redrive.flows.queries.overview import Overview
 from redrive.flows.sweep import alerts, lanes, run
 from redrive.flows.triage import triage
 from redrive.presentation import alert_text

@@ -114,7 +114,7 @@ class Account:
 
     def configure(self, toml):
         self._config.write_text(toml)
-        for cached in (runtime.settings, runtime.ledger, runtime.services):
+        for cached in (runtime.settings, runtime.ledger, runtime.services, runtime._claims_of):
             cached.cache_clear()
 
     def create_queue(self, name):

@@ -47,10 +47,10 @@ class Calls:
             failure = failure_of(error)
             raise Failed(action, failure.code, failure.cause) from None
 
-    def optional(self, action: str, /, **request: Any) -> dict[str, Any]:
+    def optional(self, action: str, region: str = "", /, **request: Any) -> dict[str, Any]:
         """For a setting that AWS calls not found until it is made."""
         try:
-            return self.one(action, **request)
+            return self.one(action, region, **request)
         except Failed as failed:
             if failed.cause is not Cause.MISSING:
                 raise

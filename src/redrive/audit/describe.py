@@ -178,3 +178,10 @@ def subscribers(calls: Calls, topic: str) -> int:
     )
     # Until it is confirmed, a subscription has a word in place of its ARN.
     return sum(each["SubscriptionArn"].startswith("arn:") for each in found)
+
+
+def secret_exists(calls: Calls, secret: str) -> bool:
+    """Its value is not read. One that is scheduled for deletion gives none."""
+    region = arn.region if (arn := arns.parse(secret)) else ""
+    described = calls.optional("secretsmanager:DescribeSecret", region, SecretId=secret)
+    return bool(described.get("VersionIdsToStages")) and "DeletedDate" not in described

@@ -25,4 +25,4 @@ def is_rule(targets: Iterable[ScannedTarget]) -> bool:
 
 
 def is_topic(parameter: str) -> bool:
-    return bool(re.fullmatch(rf"{PARAMETERS}{_DEPLOYMENT}/alarm-topic", parameter))
+    return bool(re.fullmatch(rf"{PARAMETERS}{_DEPLOYMENT}(/teams/[a-z0-9-]+)?/alarm-topic", parameter))

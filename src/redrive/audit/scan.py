@@ -1,6 +1,6 @@
 """Takes the snapshot of a region, with calls that only read."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,10 +9,11 @@ from redrive.audit.client import Calls
 from redrive.audit.snapshot import ScannedTarget, Snapshot
 from redrive.aws.clients import Clients
 from redrive.core import arn as arns
+from redrive.core.config.alerts import Channels
 from redrive.core.util import exact_json
 
 
-def scan(clients: Clients, alert_topics: Iterable[str] = ()) -> Snapshot:
+def scan(clients: Clients, channels: Sequence[Channels] = ()) -> Snapshot:
     caller = arns.of(clients("sts").get_caller_identity()["Arn"])
     snapshot = Snapshot(caller.partition, caller.account, clients.session.region_name)
     calls = Calls(clients, snapshot.account, snapshot.region)
@@ -28,7 +29,8 @@ def scan(clients: Clients, alert_topics: Iterable[str] = ()) -> Snapshot:
     dlqs += failure_queues
     ours = [dlq for dlq in dlqs if dlq in resources and snapshot.owns(dlq)]
     deployed = calls.each(_alert_topics, [snapshot.region]).get(snapshot.region, [])
-    topics = tuple(sorted({*alert_topics, *deployed}))
+    topics = tuple(sorted({*deployed, *(topic for each in channels for topic in each.topics)}))
+    secrets = (secret for each in channels for secret in each.secrets)
     return replace(
         snapshot,
         resources=resources,
@@ -38,6 +40,7 @@ def scan(clients: Clients, alert_topics: Iterable[str] = ()) -> Snapshot:
         traffic=calls.each(describe.traffic, ours),
         alert_topics=topics,
         subscribers=calls.each(describe.subscribers, topics),
+        secrets=calls.each(describe.secret_exists, secrets),
         missing=frozenset(calls.missing),
         gaps=tuple(sorted(calls.gaps, key=lambda gap: (gap.action, gap.resource))),
     )

@@ -129,6 +129,7 @@ class Snapshot:
     traffic: Mapping[str, Traffic] = field(default_factory=dict)
     alert_topics: tuple[str, ...] = ()
     subscribers: Mapping[str, int] = field(default_factory=dict)  # Confirmed, of each alert topic.
+    secrets: Mapping[str, bool] = field(default_factory=dict)  # Whether each channel's exists.
     missing: frozenset[str] = frozenset()
     gaps: tuple[Gap, ...] = ()
 

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from aws_cdk import Annotations, Aws, CfnCondition, CfnResource, Fn, Stack, Token
+from aws_cdk import CfnResource, Stack
 from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
@@ -17,20 +17,20 @@ from constructs import Construct
 from redrive import config_file
 from redrive.cdk import tokens
 from redrive.cdk.deployment import dashboard, residency
+from redrive.cdk.deployment.channels import AlertChannels
 from redrive.cdk.deployment.drill import DrillInfrastructure
 from redrive.cdk.deployment.functions import Functions
-from redrive.cdk.deployment.monitoring import Alarms, allow_alarms_to_publish
+from redrive.cdk.deployment.monitoring import Alarms
 from redrive.cdk.deployment.storage import KeptStorage, Storage
 from redrive.cdk.from_config.queues import AdoptedQueues
 from redrive.cdk.from_config.regions import RegionalSections
 from redrive.cdk.from_config.rules import ConfiguredRule
-from redrive.cdk.iam import function_roles
 from redrive.cdk.iam.people import PeoplePolicies
 from redrive.cdk.protect import dlq_queue, invocables, protections
 from redrive.cdk.protect.dlq import Dlq
 from redrive.cdk.protect.properties import Properties
 from redrive.cdk.protect.registry import Registry
-from redrive.core import arn as arns
+from redrive.core.config.alerts import team_name
 from redrive.core.config.load import parse
 from redrive.core.config.schema import Config
 from redrive.core.deployment import drills
@@ -59,10 +59,10 @@ class TriageBase(Construct):
     """A deployment of Redrive, defined in this app or another, to which sources can be connected."""
 
     def __init__(
-        self, scope: Construct, id: str, names: Names, settings: Config, key: kms.IKey | None = None
+        self, scope: Construct, id: str, names: Names, settings: Config | None, key: kms.IKey | None = None
     ) -> None:
         super().__init__(scope, id)
-        self._settings = settings
+        self._has_settings, self._settings = settings is not None, settings or Config()
         self.names = names
         self._key = key
 
@@ -75,6 +75,7 @@ class TriageBase(Construct):
         dead_letter_queue: sqs.IQueue | None = None,
         encryption_key: kms.IKey | None = None,
         alarms: bool = True,
+        team: str | None = None,
     ) -> sqs.IQueue:
         """Send the failures of a rule, bus, function, schedule, queue or subscription to Redrive.
 
@@ -92,11 +93,15 @@ class TriageBase(Construct):
                 this app defines one, or else SQS's own encryption.
             alarms: Whether to alarm when the source loses events, when a rule keeps retrying, and when
                 the dead-letter queue goes unread. By default, yes.
+            team: The name of the `[[team]]` that gets this source's alerts and alarms. By default,
+                the first whose patterns match.
         """
         protection = protections.of(
             source, retry_attempts=retry_attempts, max_receive_count=max_receive_count
         )
         stack = Stack.of(protection.resource)
+        protection.team = "" if team is None else self._known_team(team)
+        protection.owner = protection.team or self._team_by_pattern(protection.arn)
         protection.function_dlq = partial(self._function_dlq, key=encryption_key, alarms=alarms)
         if durable := invocables.durable_function_of(protection.resource):
             if dead_letter_queue:
@@ -112,13 +117,27 @@ class TriageBase(Construct):
         protection.alarms = self._equip(dlq, alarms=alarms)
         return dlq.queue
 
+    def _known_team(self, team: str) -> str:
+        try:
+            name = team_name(team)
+        except ValueError as error:
+            raise InputError(f"team is {team!r}: {error}.") from None
+        if self._has_settings and name not in self._settings.teams:
+            known = ", ".join(self._settings.teams) or "none"
+            raise InputError(f"No [[team]] in the settings is named {name}. Add it there. They have {known}.")
+        return name
+
+    def _team_by_pattern(self, arn: str) -> str:
+        """Empty too where only CloudFormation will know the source's name."""
+        return self._settings.team_of(tokens.readable(arn), "", "") if tokens.is_static(arn) else ""
+
     def _equip(self, dlq: Dlq, *, alarms: bool) -> Alarms | None:
         # A pattern cannot be matched against ARNs that are still tokens, so every DLQ gets them all.
         for fallback in self._fallbacks:
             dlq.delivery_role.allow_target(fallback)
         if not alarms:
             return None
-        dlq_alarms = Alarms.of(dlq, self.names, self._alarm_topic_arn(Stack.of(dlq)))
+        dlq_alarms = Alarms.of(dlq, self.names, partial(self._alarm_topic_arn, Stack.of(dlq)))
         dlq_alarms.watch_queue(dlq.queue)
         return dlq_alarms
 
@@ -155,9 +174,10 @@ class TriageBase(Construct):
             )
         return dlq.delivery_role.role
 
-    def _alarm_topic_arn(self, stack: Stack) -> str:
+    def _alarm_topic_arn(self, stack: Stack, team: str) -> str:
+        name = self.names.team_topic_parameter(team) if team else self.names.topic_parameter
         # An export could never change, and a dynamic reference is not read again by every deployment.
-        return ssm.StringParameter.value_for_string_parameter(stack, self.names.topic_parameter)
+        return ssm.StringParameter.value_for_string_parameter(stack, name)
 
     def _dlq_for(self, stack: Stack, queue: sqs.IQueue | None, key: kms.IKey | None, *, fifo: bool) -> Dlq:
         registry = Registry.of(stack)
@@ -217,7 +237,8 @@ class Triage(TriageBase):
         self._settings = residency.resolve(self, settings)
         residency.provide_buckets(self, self.names, self._settings, customer_key=bool(encryption_key))
 
-        self.topic = self._topic("Alerts", settings.alerts.topic_arn)
+        self._channels = AlertChannels(self, self.names, settings, encryption_key)
+        self.topic, self.alarm_topic = self._channels.topic, self._channels.alarm_topic
         self.storage = (
             KeptStorage(self, "Ledger", names=self.names)
             if settings.reattach.ledger
@@ -239,22 +260,12 @@ class Triage(TriageBase):
             key=encryption_key,
         )
         residency.publish(self, self.names, self._settings, self.functions)
-        if chat := settings.alerts.chat_topic_arn:
-            self.functions.sweep.add_to_role_policy(function_roles.allow(("sns:Publish",), chat))
+        self._channels.grant(self.functions.roles["sweep"])
         self.policies = PeoplePolicies(
             self, "Policies", names=self.names, arns=self.functions.arns(), key=encryption_key
         )
 
-        self.alarm_topic = self._alarm_topic()
-        ssm.CfnParameter(
-            self,
-            "AlarmTopicParameter",
-            name=self.names.topic_parameter,
-            type="String",
-            value=self.alarm_topic.topic_arn,
-            description="Where the alarms of the stacks that Redrive protects go",
-        )
-        alarms = Alarms(self, self.names, self.alarm_topic.topic_arn).watch_functions()
+        alarms = Alarms(self, self.names, self._channels.alarm_topic_of).watch_functions()
         self.dashboard = dashboard.create(self, self.names, alarms)
 
         DrillInfrastructure(
@@ -272,7 +283,7 @@ class Triage(TriageBase):
             config: That deployment's settings file. Needed for its fallbacks, [capacity], [residency]
                 and [reattach].
         """
-        return TriageBase(scope, id, Names(name), read_settings(config))
+        return TriageBase(scope, id, Names(name), None if config is None else read_settings(config))
 
     def _dlq_for(self, stack: Stack, queue: sqs.IQueue | None, key: kms.IKey | None, *, fifo: bool) -> Dlq:
         home = Stack.of(self)
@@ -285,10 +296,10 @@ class Triage(TriageBase):
         dlq.depend_on(self.functions.triage)
         return dlq
 
-    def _alarm_topic_arn(self, stack: Stack) -> str:
+    def _alarm_topic_arn(self, stack: Stack, team: str) -> str:
         # CloudFormation reads a stack's parameters before it has made any of that stack's resources.
         together = _outermost(stack) is _outermost(Stack.of(self))
-        return self.alarm_topic.topic_arn if together else super()._alarm_topic_arn(stack)
+        return self._channels.alarm_topic_of(team) if together else super()._alarm_topic_arn(stack, team)
 
     def _add_queues_and_rules(self, sections: RegionalSections) -> None:
         AdoptedQueues(
@@ -298,8 +309,8 @@ class Triage(TriageBase):
             fallbacks=self._fallbacks,
             names=self.names,
             functions=self.functions,
-            alarm_topic_arn=self.alarm_topic.topic_arn,
-            concurrency=self._concurrency,
+            alarm_topic_of=self._channels.alarm_topic_of,
+            settings=self._settings,
         )
         rules = Construct(self, "Rules")
         for section in sections.rules:
@@ -312,45 +323,6 @@ class Triage(TriageBase):
         dlq = super()._named_dlq(stack, label, key)
         dlq.depend_on(self.functions.triage)
         return dlq
-
-    def _alarm_topic(self) -> sns.ITopic:
-        arn, region = self._settings.alerts.topic_arn, Stack.of(self).region
-        if not (arn and tokens.differ(arns.of(arn).region, region)):
-            return self.topic
-        Annotations.of(self).add_warning_v2(
-            "redrive:alarmTopic",
-            f"An alarm in {region} cannot notify {arn}, so the alarms get a topic of their own. Subscribe "
-            f"to it as well: the SSM parameter {self.names.topic_parameter} has its ARN.",
-        )
-        return self._topic("AlarmTopic", None)
-
-    def _topic(self, id: str, arn: str | None) -> sns.ITopic:
-        topic: sns.ITopic
-        if arn:
-            topic = sns.Topic.from_topic_arn(self, id, arn)
-        else:
-            topic = sns.Topic(self, id, display_name="Redrive", master_key=self._key, enforce_ssl=True)
-            allow_alarms_to_publish(topic, self._key, self.names)
-        addresses = dict.fromkeys(self._settings.alerts.email)
-        region = self._other_region(id, arns.of(arn).region) if arn and addresses else None
-        for address in addresses:
-            sns.Subscription(
-                self,
-                f"{id}Email{dlq_queue.digest(address)}",
-                topic=topic,
-                protocol=sns.SubscriptionProtocol.EMAIL,
-                endpoint=address,
-                region=region,
-            )
-        return topic
-
-    def _other_region(self, id: str, region: str) -> str | None:
-        """A topic's region, unless it is the stack's: adding that would disturb a deployed subscription."""
-        home = Stack.of(self).region
-        if not Token.is_unresolved(home):
-            return None if region == home else region
-        here = CfnCondition(self, f"{id}IsHere", expression=Fn.condition_equals(Aws.REGION, region))
-        return Fn.condition_if(here.logical_id, Aws.NO_VALUE, region).to_string()
 
 
 def _outermost(stack: Stack) -> Stack:

@@ -2,9 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from redrive.aws.clients import Clients
 from redrive.aws.operator.deployment import Deployment
@@ -15,10 +13,6 @@ from redrive.cli.options import Command
 from redrive.core.config.schema import Config
 from redrive.core.deployment.names import Names
 from redrive.core.errors import InputError
-from redrive.core.letters.selectors import Selectors
-from redrive.flows.ports import Ledger
-
-T = TypeVar("T")
 
 
 def connect(profile: str | None, region: str | None, attempts: int = 3) -> Clients:
@@ -46,39 +40,3 @@ def one_deployment(command: Command) -> Command:
             return command(deployment=found, **rest)
 
     return options.location(options.config(connected))
-
-
-def many_deployments(command: Command) -> Command:
-    """The same for a command that only reads, and so may span several profiles and regions."""
-
-    @functools.wraps(command)
-    def connected(
-        profile: tuple[str, ...], region: tuple[str, ...], deployment: str | None, config: Config, **rest: Any
-    ) -> Any:
-        found = [locate(p, r, deployment, config) for p in _each(profile) for r in _each(region)]
-        return command(deployments=found, **rest)
-
-    return options.locations(options.config(connected))
-
-
-def across(
-    deployments: list[Deployment], selectors: Selectors, find: Callable[[Ledger, Selectors], Iterable[T]]
-) -> Iterator[tuple[Deployment, T]]:
-    """What `find` gives in each deployment in turn, within one limit."""
-
-    def everywhere() -> Iterator[tuple[Deployment, T]]:
-        unknown = []
-        for deployment in deployments:
-            try:
-                with explained(deployment):
-                    yield from ((deployment, found) for found in find(deployment.ledger, selectors))
-            except InputError as error:
-                unknown.append(error)  # An incident is in one deployment only.
-        if len(unknown) == len(deployments):
-            raise unknown[0]
-
-    return islice(everywhere(), selectors.limit)
-
-
-def _each(values: tuple[str, ...]) -> list[str | None]:
-    return list(dict.fromkeys(part.strip() for value in values for part in value.split(","))) or [None]

@@ -57,7 +57,7 @@ def watch(deployment: Deployment, job: Job, *, wait: bool, as_json: bool) -> boo
         except KeyboardInterrupt:
             report = reports.follow(deployment.ledger, job)
     if as_json:
-        output.emit(views.of_job(report))
+        output.emit(views.of_job(report) | deployment.where)
     else:
         _print_report(deployment, report)
     if not report.ended:

@@ -11,7 +11,7 @@ import click
 
 from redrive import config_file
 from redrive.cli import output
-from redrive.core.config import load, operator_input, validators
+from redrive.core.config import alerts, load, operator_input, validators
 from redrive.core.config.schema import Config
 from redrive.core.errors import InputError, RedriveError
 from redrive.core.files import json_stream
@@ -99,6 +99,14 @@ _SEVERAL = "May be given several times."
 location = together(profile(), region(), _deployment)
 locations = together(profile(multiple=True, help=_SEVERAL), region(multiple=True, help=_SEVERAL), _deployment)
 
+team = click.option(
+    "--team",
+    "teams",
+    multiple=True,
+    type=Parsed("NAME", lambda text: alerts.team_name(text.lower())),
+    help=f"The owner, or {alerts.NO_TEAM}.",
+)
+
 _selectors = together(
     click.option("--incident", "incidents", multiple=True, type=Parsed("ID", operator_input.incident_prefix)),
     click.option("--state", "states", multiple=True, type=click.Choice(State, case_sensitive=False)),
@@ -109,6 +117,10 @@ _selectors = together(
         multiple=True,
         type=Parsed("NAME", validators.text),
         help="A name, ARN or pattern.",
+    ),
+    team,
+    click.option(
+        "--rule", "rules", multiple=True, type=Parsed("NAME", validators.text), help="A name, ARN or pattern."
     ),
     click.option(
         "--since",

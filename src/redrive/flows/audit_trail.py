@@ -7,7 +7,7 @@ they miss nothing that is being moved.
 from collections.abc import Iterable
 from dataclasses import replace
 
-from redrive.core.jobs.controls import AcceptedControl, Control, Mute, Pause
+from redrive.core.jobs.controls import AcceptedControl, Control, Limit, Mute, Pause
 from redrive.core.jobs.records import AcceptedJob, Job
 from redrive.flows.ports import Ledger, R
 
@@ -57,12 +57,15 @@ def controls(ledger: Ledger, prefix: str = "") -> dict[str, Control]:
     return ordered | {each.id: each.control for each in ledger.read(AcceptedControl, prefix)}
 
 
-def accept_controls(ledger: Ledger, pauses: Iterable[Pause], mutes: Iterable[Mute], now: float) -> None:
-    """Move new controls to the books, and add one for each pause or mute that was written without."""
+def accept_controls(
+    ledger: Ledger, pauses: Iterable[Pause], mutes: Iterable[Mute], limits: Iterable[Limit], now: float
+) -> None:
+    """Move new controls to the books, and add one for each pause, mute or limit that was written without."""
     for control in ledger.read(Control):
         ledger.write(AcceptedControl(control.id, control))  # It fails if there is a copy, which stands.
         ledger.delete(control)
     in_force = [*map(Control.of_pause, pauses), *(Control.of_mute(m, now) for m in mutes if m.until > now)]
+    in_force += [Control.of_limit(each) for each in limits if each.is_in_force(now)]
     for control in in_force:
         if not ledger.read(AcceptedControl, control.id):
             ledger.write(AcceptedControl(control.id, control))

@@ -1,11 +1,11 @@
-"""Pause, resume and mute. Unlike jobs, they take effect by being written, and each leaves a Control."""
+"""Pause, resume, limit and mute. They take effect by being written, and each leaves a Control."""
 
 from collections.abc import Sequence
 
 from redrive.core import arn as arns
 from redrive.core.errors import InputError, RedriveError
 from redrive.core.incidents.incident import Incident
-from redrive.core.jobs.controls import EVERYTHING, Control, ControlVerb, Mute, Pause
+from redrive.core.jobs.controls import EVERYTHING, Control, ControlVerb, Limit, Mute, Pause
 from redrive.core.jobs.records import LaneJob
 from redrive.core.letters.enums import State
 from redrive.core.util.globs import matches_arn
@@ -17,9 +17,8 @@ def targets_named(services: Services, pattern: str | None) -> list[str]:
         return [EVERYTHING]
     if arns.parse(pattern) and "*" not in pattern:
         return [pattern]  # It may have no letters yet.
-    known = {each.target for each in services.ledger.incidents()} | {
-        each.id for each in services.ledger.read(Pause)
-    }
+    known = {each.target for each in services.ledger.incidents()}
+    known |= {each.id for each in (*services.ledger.read(Pause), *services.ledger.read(Limit))}
     if found := sorted(target for target in known - {"", EVERYTHING} if matches_arn((pattern,), target)):
         return found
     raise InputError(f"No target that has had letters matches {pattern!r}. Give its whole ARN.")
@@ -36,6 +35,31 @@ def resume(services: Services, pauses: Sequence[Pause], caller: str, reason: str
         # First, since a pause that is gone leaves nothing from which the sweep could make up for it.
         services.ledger.write(Control.of(ControlVerb.RESUME, each.id, caller, reason, services.clock.now()))
         services.ledger.delete(each)
+    _nudge_lanes_with_work(services)
+
+
+def limit(
+    services: Services, targets: Sequence[str], rate: float, seconds: float | None, caller: str, reason: str
+) -> float:
+    """Returns when it ends, or zero if it lasts until it is lifted."""
+    now = services.clock.now()
+    until = now + seconds if seconds else 0
+    for target in targets:
+        written = _put(
+            services, Limit(target, rate, until, caller, reason, now, expires=until and until + 86400)
+        )
+        services.ledger.write(Control.of_limit(written))
+    return until
+
+
+def lift_limits(services: Services, limits: Sequence[Limit], caller: str, reason: str) -> None:
+    for each in limits:
+        services.ledger.write(Control.of(ControlVerb.UNLIMIT, each.id, caller, reason, services.clock.now()))
+        services.ledger.delete(each)
+    _nudge_lanes_with_work(services)
+
+
+def _nudge_lanes_with_work(services: Services) -> None:
     waiting = {each.lane for each in services.ledger.incidents() if each.counts[State.WAITING]}
     for lane in sorted(waiting | {lane_job.lane for lane_job in services.ledger.read(LaneJob)}):
         services.nudges.dispatch(lane)

@@ -1,11 +1,12 @@
 """Follow one real failure from EventBridge to its target. Every step is observed, never assumed."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from redrive.core.deployment import drills
 from redrive.core.incidents.alert_state import AlertState
+from redrive.core.incidents.channels import MAIN_CHANNEL, Channel, ChannelFailure
 from redrive.core.jobs.records import Job
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.enums import State
@@ -19,7 +20,6 @@ from redrive.flows.jobs.proposal import Proposal
 from redrive.flows.jobs.start import cancel_job
 from redrive.flows.ports import Services
 from redrive.flows.queries import search
-from redrive.flows.queries.overview import CHAT_CHANNEL, MAIN_CHANNEL
 
 T = TypeVar("T")
 
@@ -61,8 +61,16 @@ class _Failed(Exception):
 class Drill:
     """One run of `redrive drill`."""
 
-    def __init__(self, services: Services, resources: DrillResources, caller: str, timeout: float) -> None:
-        """`timeout` is the time that each step may take."""
+    def __init__(
+        self,
+        services: Services,
+        resources: DrillResources,
+        caller: str,
+        timeout: float,
+        channels: Sequence[Channel] = (MAIN_CHANNEL,),
+    ) -> None:
+        """`timeout` is the time that each step may take. The alert must reach each of `channels`."""
+        self._channels = channels
         self._services, self._ledger, self._now = services, services.ledger, services.clock.now
         self._resources, self._caller, self._timeout = resources, caller, timeout
         self._lane = lane_id(resources.dlq, resources.target)
@@ -111,7 +119,8 @@ class Drill:
         yield self._done(f"Letter {letter.id[:12]} is {letter.state} ({letter.cause})", then="alert")
 
         self._await_alert(letter)
-        yield self._done("SNS accepted the alert. Check that it reached your people", then="retry")
+        channels = ", ".join(map(str, self._channels))
+        yield self._done(f"The alert went to {channels}. Check that it reached your people", then="retry")
 
         yield self._done(f"Job {self._retry().id} sent it under the delivery role", then="arrival")
 
@@ -137,18 +146,25 @@ class Drill:
         )
         # Triage nudges only for an incident's first letter, and an interrupted drill may have left one.
         self._services.nudges.alerts()
-        self._await_alert_state(MAIN_CHANNEL, letter.incident, received)
-        if self._services.config.alerts.chat_topic_arn:
-            self._await_alert_state(CHAT_CHANNEL, letter.incident, received)
+        try:
+            self._until(lambda: not self._unalerted(letter.incident, received), "")
+        except _Failed:
+            problems = {each.id: each.problem for each in self._ledger.read(ChannelFailure)}
+            unknown = "check the sweep's log, the topic's key, and for a mute"
+            missed = (
+                f"{each} ({problems.get(each.id, unknown)})"
+                for each in self._unalerted(letter.incident, received)
+            )
+            raise _Failed(
+                f"after {units.span(self._timeout)}, no alert went to {', or to '.join(missed)}"
+            ) from None
 
-    def _await_alert_state(self, channel: str, incident: str, received: int) -> None:
-        self._until(
-            lambda: any(
-                each.received >= received
-                for each in self._ledger.read(AlertState, AlertState.id_of(channel, incident))
-            ),
-            f"no alert went to the {channel} topic. Check the sweep's log, the topic's key, and for a mute",
-        )
+    def _unalerted(self, incident: str, received: int) -> list[Channel]:
+        def was_alerted(channel: Channel) -> bool:
+            states = self._ledger.read(AlertState, AlertState.id_of(channel.id, incident))
+            return any(each.received >= received for each in states)
+
+        return [channel for channel in self._channels if not was_alerted(channel)]
 
     def _retry(self) -> Job:
         # With any letters that an interrupted drill has left, so that the incident ends.

@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeVar
 from redrive.core.config.schema import Config
 from redrive.core.delivery.request import Request, SendResult
 from redrive.core.errors import RedriveError
+from redrive.core.incidents.claims import Claims
 from redrive.core.incidents.incident import Incident
 from redrive.core.letters.change import Change, DedupeRecord
 from redrive.core.letters.enums import State
@@ -159,3 +160,4 @@ class Services:
     region: str = ""
     parallel_map: Callable[..., Iterable[Any]] = map  # For calls that are independent of each other.
     function_of_dlq: Callable[[str], str] = lambda queue: ""  # The ARN of the one that it was made for.
+    claims_of_dlq: Callable[[str], Claims] = lambda queue: Claims()

@@ -7,6 +7,7 @@ from functools import cache, partial
 from redrive.core.delivery.handover import request_key
 from redrive.core.delivery.lane import Lane
 from redrive.core.deployment.limits import STORING_TIME
+from redrive.core.incidents.claims import Claims
 from redrive.core.incidents.incident import IncidentLimit
 from redrive.core.letters.change import Change
 from redrive.core.letters.enums import State
@@ -22,6 +23,7 @@ def triage(services: Services, messages: Iterable[Message]) -> list[Message]:
     now = services.clock.now()
     lanes: dict[str, dict[str, tuple[Change, Message]]] = defaultdict(dict)
     function_of = cache(partial(_function_of, services))
+    claims_of = cache(partial(_claims_of, services))
     unattributed: list[Message] = []
     for message in messages:
         function = function_of(message.queue) if has_dlq_attributes(message.attributes) else ""
@@ -31,6 +33,8 @@ def triage(services: Services, messages: Iterable[Message]) -> list[Message]:
             unattributed.append(message)
             continue
         letter, parsed = arrive(message, services.config, now, function)
+        if (team := claims_of(message.queue).team_of(letter)) in services.config.teams:
+            letter = letter._replace(team=team)
         # By this key, dispatch finds out that a letter which it handed over has failed again.
         keys = (request_key(parsed.request_id),) if parsed.request_id and not parsed.succeeded else ()
         lanes[letter.lane][letter.id] = Change(None, letter, keys), message
@@ -57,6 +61,17 @@ def _function_of(services: Services, queue: str) -> str | Exception:
         return "" if queue in services.config.adopted else services.function_of_dlq(queue)
     except Exception as error:
         return error
+
+
+def _claims_of(services: Services, queue: str) -> Claims:
+    if not services.config.team or queue in services.config.adopted:
+        return Claims()
+    try:
+        return services.claims_of_dlq(queue)
+    except Exception as error:
+        # An alert to the wrong people is better than none, so the letters are stored all the same.
+        services.log("claims unread", queue=queue, error=type(error).__name__)
+        return Claims()
 
 
 def store(services: Services, lane: str, new: list[Change], until: float) -> None:

@@ -1,9 +1,9 @@
 """Deploys the real stacks to an emulator with the real CDK CLI, and finds what they made."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from redrive.core.config import load
 from redrive.core.config import schema as configs
 from redrive.core.deployment.names import Names
 from redrive.core.errors import InputError, RedriveError
+from redrive.local import vendors
 from redrive.local.emulator import Emulator, running
 from redrive.local.isolation import ACCOUNT, REGION, client
 from redrive.local.queues import LocalQueue
@@ -23,6 +24,7 @@ Announce = Callable[[str], None]  # Tells the user what is being done.
 # The emulator starts an interpreter for each concurrent call, and a burst of nudges would start dozens.
 # This leaves one for each of the shop's lanes, and some over. The sweep makes up for a refused nudge.
 DISPATCH_WORKERS = 6
+_ALERTS = "redrive-local-alerts"
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class LocalDeployment:
     targets: tuple[ShopTarget, ...]
     alerts: LocalQueue
     receipts: LocalQueue  # The shop's Lambda target copies here each event that it is invoked with.
+    team_alerts: Mapping[str, LocalQueue] = field(default_factory=dict)  # Of each team with a topic.
+    vendor_alerts: LocalQueue | None = None  # What PagerDuty and Slack would have got.
 
     def queue(self, arn: str) -> LocalQueue:
         return LocalQueue.from_arn(self.emulator.client("sqs"), arn)
@@ -74,14 +78,18 @@ def deployed(config: Path | None, port: int, progress: Announce) -> Iterator[Loc
             f"{config} lists `regions`, and the emulator runs one, {REGION}. Try it without that key."
         )
     names = Names(parsed.name)
-    with running(port) as emulator:
+    with running(port) as emulator, vendors.listening(emulator) as stand_ins:
         progress(f"Synthesizing the stacks for the emulator at {emulator.endpoint}")
-        assembly = prepare(emulator, settings)
+        assembly = prepare(emulator, stand_ins.replace_in(settings))
         _provide_queues_and_buses(emulator, parsed)
         progress("Deploying them with cdk deploy")
-        if chat := parsed.alerts.chat_topic_arn:
-            _provide_topic(emulator, chat)
-        deployment = deploy(emulator, assembly, names)
+        for topic in (arn for section in parsed.channels for arn in section.topics):
+            _provide_topic(emulator, topic)
+        deployment = replace(
+            deploy(emulator, assembly, names),
+            team_alerts=_subscribe_teams(emulator, names, parsed),
+            vendor_alerts=stand_ins.queue,
+        )
         emulator.client("lambda").put_function_concurrency(
             FunctionName=names.function("dispatch"), ReservedConcurrentExecutions=DISPATCH_WORKERS
         )
@@ -134,8 +142,17 @@ def _shop_targets(emulator: Emulator, bus: str) -> Iterator[ShopTarget]:
             yield ShopTarget(rule["Arn"], target["Arn"], dlq.url, transformed="InputTransformer" in target)
 
 
-def _subscribe(emulator: Emulator, topic: str) -> LocalQueue:
-    sqs, name = emulator.client("sqs"), "redrive-local-alerts"
+def _subscribe_teams(emulator: Emulator, names: Names, config: configs.Config) -> dict[str, LocalQueue]:
+    topics = {
+        team.name: team.topic_arn or f"arn:aws:sns:{REGION}:{ACCOUNT}:{names.team_topic(team.name)}"
+        for team in config.team
+        if team.has_topic
+    }
+    return {team: _subscribe(emulator, topic, f"{_ALERTS}-{team}") for team, topic in topics.items()}
+
+
+def _subscribe(emulator: Emulator, topic: str, name: str = _ALERTS) -> LocalQueue:
+    sqs = emulator.client("sqs")
     arn = f"arn:aws:sqs:{REGION}:{ACCOUNT}:{name}"
     allow_topic = {
         "Effect": "Allow",

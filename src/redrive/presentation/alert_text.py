@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from redrive.core import arn as arns
+from redrive.core.config.alerts import NO_TEAM
 from redrive.core.deployment.names import Names
 from redrive.core.incidents.alert_state import AlertCondition, AlertType, DueAlert
+from redrive.core.incidents.channels import Channel, ChannelFailure, FailingChannel
 from redrive.core.incidents.incident import Incident
-from redrive.core.letters.enums import State
+from redrive.core.letters.enums import Severity, State
 from redrive.core.util import units
 from redrive.presentation.commands import command_line
 from redrive.presentation.diagnosis import Diagnosis, diagnose
@@ -31,12 +33,16 @@ class Alert:
     steps: list[tuple[str, str]]  # What each command is for, and the command.
     facts: list[str]
     attributes: dict[str, str | list[str]]
+    severity: Severity
+
+    @property
+    def summary(self) -> str:
+        return f"{self.title} for {self.target}" if self.target else self.title
 
     @property
     def subject(self) -> str:
         """SNS takes under 100 characters, and no control characters."""
-        text = f"[{self.attributes['severity']}] {self.title}{self.target and f' for {self.target}'}"
-        text = re.sub(r"[^ -~]", "?", text)
+        text = re.sub(r"[^ -~]", "?", f"[{self.severity}] {self.summary}")
         return text if len(text) < 100 else f"{text[:96]}..."
 
     @property
@@ -54,16 +60,18 @@ class Alert:
         description = "\n\n".join((*self.paragraphs, "\n".join(self.facts))).translate(_INERT)[:7900]
         content = {
             "textType": "client-markdown",
-            "title": f"[{self.attributes['severity']}] {self.title}",
+            "title": f"[{self.severity}] {self.title}",
             "description": f"```\n{description}\n```",
             "nextSteps": [f"{purpose}: `{command}`" for purpose, command in self.steps],
         }
-        thread = self.attributes["incident"]
+        thread = self.attributes.get("incident")
         metadata = {"summary": self.title, **({"threadId": thread} if isinstance(thread, str) else {})}
         return json.dumps({"version": "1.0", "source": "custom", "content": content, "metadata": metadata})
 
 
-def compose(dues: Sequence[DueAlert], names: Names) -> Alert:
+def compose(dues: Sequence[DueAlert] | FailingChannel, names: Names) -> Alert:
+    if isinstance(dues, FailingChannel):
+        return about_channel(*dues)
     return about(dues[0], names) if len(dues) == 1 else digest(dues, names)
 
 
@@ -96,6 +104,7 @@ def about(due: DueAlert, names: Names) -> Alert:
         "Cause": f"{incident.cause} ({incident.signature})",
         "Target": incident.target,
         "Sender": incident.sender,
+        "Team": due.team,
         "Incident": incident.id,
     }
     update = "" if alert_type is AlertType.OPEN else f"{alert_type}, "
@@ -106,12 +115,15 @@ def about(due: DueAlert, names: Names) -> Alert:
         [(purpose, command_line(names, _region(incident), words)) for purpose, words in steps],
         [f"{label + ':':10}{value}" for label, value in facts.items() if value],
         {
-            "severity": due.severity,
+            "severity": _severities([due]),
+            "team": due.team or NO_TEAM,
+            "rule": incident.sender or "none",
             "cause": incident.cause,
             "target": incident.target or "none",
             "news": alert_type,
             "incident": incident.id,
         },
+        due.severity,
     )
 
 
@@ -130,7 +142,7 @@ def digest(dues: Sequence[DueAlert], names: Names) -> Alert:
     first, letters = dues[0], units.count(sum(each.unfinished for each in incidents))
     diagnosis, region = _diagnosis(first), _region(first.incident)
     paragraphs = [f"There is news of {len(dues):,} incidents, with {letters} unfinished in all."]
-    if first.severity != "info":
+    if first.severity is not Severity.INFO:
         paragraphs.append(
             f"The most urgent began at {units.iso(first.since)}. {diagnosis.reason} {diagnosis.fix}"
         )
@@ -144,17 +156,50 @@ def digest(dues: Sequence[DueAlert], names: Names) -> Alert:
         ],
         rows,
         {
-            "severity": first.severity,
+            "severity": _severities(dues),
+            "team": sorted({due.team or NO_TEAM for due in dues}),
+            "rule": sorted({each.sender or "none" for each in incidents}),
             "cause": sorted({each.cause for each in incidents}),
             "target": sorted({each.target or "none" for each in incidents}),
             "news": sorted({due.type for due in dues}),
             "incident": [each.id for each in incidents],
         },
+        first.severity,
     )
 
 
-def _urgency(due: DueAlert) -> tuple[bool, int, int]:
-    return due.severity == "info", -max(due.conditions, default=0), -due.incident.unfinished
+def about_channel(channel: Channel, failure: ChannelFailure) -> Alert:
+    paragraphs = [
+        f"Since {units.iso(failure.since)}, no alert has reached {channel}: {failure.problem}.",
+        "Redrive tries again each minute, and sends what is due once it works. While none of a team's "
+        "channels works, its incidents come here too.",
+    ]
+    attributes: dict[str, str | list[str]] = {
+        "severity": Severity.CRITICAL,
+        "team": channel.team or NO_TEAM,
+        "rule": "none",
+        "news": "channel failing",
+    }
+    steps = [("Once it is mended, prove it", "redrive drill")]
+    return Alert(
+        "Redrive: alerts are not getting through",
+        str(channel),
+        paragraphs,
+        steps,
+        [],
+        attributes,
+        Severity.CRITICAL,
+    )
+
+
+def _severities(dues: Sequence[DueAlert]) -> str | list[str]:
+    """A filter on any one of a list's values matches it."""
+    found: list[str] = [each for each in Severity if any(each in due.audience for due in dues)]
+    return found[0] if len(found) == 1 else found
+
+
+def _urgency(due: DueAlert) -> tuple[int, int, int]:
+    return list(Severity).index(due.severity), -max(due.conditions, default=0), -due.incident.unfinished
 
 
 def _state(due: DueAlert) -> State:

@@ -36,6 +36,8 @@ def describe_selection(selectors: Selectors, ids: Sequence[str] = ()) -> str:
         ("--state", selectors.states),
         ("--cause", selectors.causes),
         ("--target", selectors.targets),
+        ("--team", selectors.teams),
+        ("--rule", selectors.rules),
     ):
         words += (f"{flag} {shlex.quote(value)}" for value in values)
     for flag, moment in (("--since", selectors.since), ("--until", selectors.until)):

@@ -35,6 +35,7 @@ def of_incident(overview: Overview, incident: Incident, now: float) -> dict[str,
         "reason": incident.reason,
         "origin": incident.origin,
         "sender": incident.sender or None,
+        "teams": incident.owners,
         "queue": incident.queue,
         "since": units.iso(activity.open_since(incident)),
         "first_seen": units.iso(incident.first_at),
@@ -68,6 +69,7 @@ def of_letter(letter: Letter) -> dict[str, Any]:
         "target": letter.target or None,
         "delivered_to": letter.delivered_to or None,
         "sender": letter.sender or None,
+        "team": letter.team or None,
         "queue": letter.queue,
         "time": units.iso(letter.since),
         "reason": letter.reason,
@@ -132,10 +134,12 @@ def of_control(control: Control) -> dict[str, Any]:
         "verb": control.verb,
         "status": JobStatus.DONE,
         "selection": control.subject,
+        "rate": control.rate or None,
         "until": units.iso(control.until) if control.until else None,
     }
 
 
 def control_subject(control: Control) -> str:
     subject = "every target" if control.subject == EVERYTHING else control.subject
+    subject += f" to {control.rate:g} a second" if control.rate else ""
     return f"{subject} until {units.iso(control.until)}" if control.until else subject

@@ -55,6 +55,11 @@ SETTINGS = f"""
 match = "{SIBLING}"
 dedupe_key = "id"
 auto_release = true
+
+[[team]]
+name = "shop"
+targets = "{SIBLING}"
+slack_secret = "shop/slack"
 """
 
 
@@ -81,7 +86,9 @@ def protect_one_of_everything(stack, deployment):
 def granted(tmp_path_factory):
     """Each role's policy, as JSON."""
     folder = tmp_path_factory.mktemp("app")
-    (config := folder / "redrive.toml").write_text(f'[alerts]\ntopic_arn = "{cfn.arn("sns", "alerts")}"')
+    (config := folder / "redrive.toml").write_text(
+        f'[alerts]\ntopic_arn = "{cfn.arn("sns", "alerts")}"{SETTINGS}'
+    )
     app = cdk.App(outdir=str(folder / "cdk.out"))
     deployment = Triage(cdk.Stack(app, "Redrive"), "Triage", config=config)
     protect_one_of_everything(cdk.Stack(app, "Shop"), deployment)
@@ -162,6 +169,8 @@ class Tour:
 
         with patch.object(self.account, "intercept", in_pages):
             self.command("viewer", "status")
+        with patch.dict(os.environ, REDRIVE_DEPLOYMENT=""):  # So that it looks for the deployments.
+            self.command("viewer", "status")
         self.command("viewer", "list", "--jobs")
         (letter, *_) = self.command("viewer", "list", "--state", "held")
         self.command("payload-reader", "show", letter["id"][:8])
@@ -174,6 +183,8 @@ class Tour:
     def an_operator_acts(self):
         self.command("operator", "pause", "fulfilment", "--yes")
         self.command("operator", "resume", "--yes")
+        self.command("operator", "limit", "fulfilment", "--rate", "1", "--yes")
+        self.command("operator", "limit", "fulfilment", "--off", "--yes")
         self.command(
             "operator", "mute", self.command("viewer", "list")[0]["incident"], "--for", "2h", "--yes"
         )

@@ -29,6 +29,12 @@ POLICY = '[[policy]]\naction = "park"\n'
         (f'[alerts]\ntopic_arn = "{QUEUE}"', "write an ARN, such as arn:aws:sns"),
         (f'[alerts]\ntopic_arn = "{arn("sns", "pages.fifo")}"', "is a FIFO topic"),
         (f'[alerts]\nchat_topic_arn = "{arn("sns", "chat.fifo")}"', "is a FIFO topic"),
+        ('[[team]]\nname = "Pay ments"', "lower-case letters, digits and single hyphens"),
+        ('[[team]]\nname = "none"', "stands for no team"),
+        ('[[team]]\nname = "a"\n[[team]]\nname = "a"', "[[team]] a is there twice"),
+        ('[[team]]\nname = "a"\nrule = "x"', 'did you mean "rules"?'),
+        ('[[team]]\nname = "a"\nseverity = "critcal"', 'did you mean "critical"?'),
+        ('alerts.pagerduty_url = "http://pager.example.com"', "write an https address"),
         (TARGET + "max_age = 72", "max_age = 72: write a number with its unit"),
         (TARGET + "max_age = 72h", "is not valid TOML"),
         (TARGET + "rate = 0", 'rate = 0: write letters a second, 0.01 or more, or "unlimited"'),
@@ -119,3 +125,10 @@ def test_spellings_of_a_time(text, means):
 def test_a_date_that_could_be_two_days_is_refused():
     with pytest.raises(ValueError, match="2027-01-31"):
         units.moment("01/02/2027", 0)
+
+
+@pytest.mark.parametrize("secret", ["0123456789abcdef" * 2, "https://hooks.example.com/services/T0/B0/x"])
+def test_a_secret_that_is_pasted_in_place_of_its_name_is_refused_and_not_repeated(secret):
+    with pytest.raises(InputError, match="name a Secrets Manager secret") as refusal:
+        load.parse(f'alerts.slack_secret = "{secret}"'.encode())
+    assert secret not in str(refusal.value)

@@ -6,9 +6,10 @@ from greenlet import getcurrent
 
 from redrive.aws.delivery.targets.lambda_ import LambdaTarget
 from redrive.core.jobs.verbs import Verb
+from redrive.flows import controls
 from redrive.flows.dispatch.lease import LONGEST_SLEEP
 from tests.simulation.scheduler import START, Faults
-from tests.support.messages import FIFO, FUNCTION, SIBLING, arn, dead_letter, event
+from tests.support.messages import FIFO, FUNCTION, QUEUE, SIBLING, arn, dead_letter, event
 from tests.support.scenes import busiest_second, scene
 
 
@@ -201,3 +202,23 @@ def test_a_letter_too_large_for_the_fallback_waits_and_lets_the_others_go(monkey
     target.failing = "InternalError"
     simulation.run(300)
     assert simulation.totals() == {"delivered": 30, "waiting": 1}
+
+
+@pytest.mark.parametrize("by_job", [False, True])
+def test_an_operators_limit_slows_a_running_lane_within_seconds_until_it_ends(by_job):
+    simulation, target, _ = scene(4000, settings=f'rate = 50\nmode = "{"manual" if by_job else "auto"}"')
+    simulation.run(1)
+    if by_job:
+        simulation.order(Verb.RETRY)
+    simulation.run(5)
+    simulation.ask(lambda: controls.limit(simulation.services, [QUEUE], 2, 60, "me", ""))
+
+    def sent_in(seconds):
+        before = len(target.calls)
+        simulation.run(seconds)
+        return len(target.calls) - before
+
+    sent_in(10)
+    assert sent_in(40) == pytest.approx(80, abs=5)
+    sent_in(25)
+    assert sent_in(10) == pytest.approx(500, rel=0.15)

@@ -30,7 +30,7 @@ def denied(count=1, **how):
 def told(simulation):
     """The news and severity of the alerts since this was last asked."""
     alerts, simulation.alerts[:] = list(simulation.alerts), []
-    return [f"{alert.attributes['news']} {alert.attributes['severity']}" for alert in alerts]
+    return [f"{alert.attributes['news']} {alert.severity}" for alert in alerts]
 
 
 def after(simulation, seconds, messages=()):
@@ -134,7 +134,7 @@ def last_text(simulation):
 
 def test_an_outage_is_told_though_its_incident_has_old_parked_letters_and_again_when_it_returns():
     simulation = Simulation(alerts=True)
-    assert after(simulation, 3 * HOUR, stale(simulation, 200)) == ["open warning"]
+    assert after(simulation, 3 * HOUR, stale(simulation, 99)) == ["open warning"]
     for _ in range(2):
         simulation.targets[QUEUE].failing = "InternalError"
         assert after(simulation, 10 * MINUTE - 1, throttled(simulation, 15)) == []
@@ -212,7 +212,7 @@ def test_a_paused_lanes_letters_are_told_as_they_near_max_age_and_no_retry_is_ad
     assert after(simulation, 8 * HOUR - 2, [too_old, *throttled(simulation, 3)]) == ["open warning"]
     simulation.run(MINUTE + 2)
     assert "near their max_age" in last_text(simulation)
-    assert after(simulation, HOUR) == ["escalating warning"]
+    assert after(simulation, HOUR) == ["escalating critical"]
     simulation.run(2 * HOUR)
     assert "4 letters parked" in last_text(simulation)
     assert "Delivery to this target is paused" in last_text(simulation)
@@ -238,16 +238,16 @@ def test_no_retry_is_advised_of_letters_that_redrive_cannot_send():
     assert "redrive retry" not in last_text(simulation)
 
 
-def test_what_ends_and_returns_during_a_mute_is_told_after_it_and_the_timeline_has_only_what_was_sent():
+def test_a_mute_keeps_back_all_but_a_resolution_and_the_timeline_has_only_what_was_sent():
     simulation = Simulation(alerts=True)
     assert after(simulation, 2, denied(3)) == ["open critical"]
     (incident,) = simulation.ledger.books.values()
     simulation.ask(lambda: controls.mute(simulation.services, incident, 10 * MINUTE, "me", ""))
     simulation.order(Verb.DISCARD)
-    assert after(simulation, 9 * MINUTE, denied()) == []
+    assert after(simulation, 9 * MINUTE, denied()) == ["resolved info"]  # It may have a page to close.
     assert after(simulation, 2 * MINUTE) == ["regressed critical"]
     (state,) = simulation.ledger.stored(AlertState)
-    assert [each.type for each in state.timeline] == ["open", "regressed"]
+    assert [each.type for each in state.timeline] == ["open", "resolved", "regressed"]
 
 
 @pytest.mark.parametrize("letters", [stale, throttled, lambda simulation, count: denied(count)])

@@ -11,6 +11,7 @@ import pytest
 
 from redrive.core.config.schema import Config
 from redrive.core.incidents.alert_state import AlertCondition
+from redrive.core.incidents.channels import MAIN_CHANNEL
 from redrive.core.letters.change import Change
 from redrive.flows.ports import Clock, Services
 from redrive.flows.sweep.run import sweep
@@ -54,7 +55,7 @@ class Deployment:
         self.calls.clear()
         for _ in range(times):
             self.now += 60
-            sweep(self.services, {"main": self.publish}, self.measure, self.retention)
+            sweep(self.services, {MAIN_CHANNEL: self.publish}, self.measure, self.retention)
         return self.calls
 
 

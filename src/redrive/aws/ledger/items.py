@@ -64,6 +64,7 @@ STATUS = Format(
     Field("delivered_to", "delivered_to", dump=omit_if_empty),
     Field("handed_over_as", "handed_over_as", dump=omit_if_empty),
     Field("tokens_spent", "tokens_spent", dump=omit_if_empty),
+    Field("team", "team", dump=omit_if_empty),
     Field("failed_sends", "failed_sends", dump=omit_if_empty),
     Field(
         "holds",
@@ -198,17 +199,21 @@ def counter_update(table: str, shard_key: Item, addition: Incident) -> "UpdateTy
     numbers |= {str(state): n for state, n in addition.counts.items()}
     for unit, sums in (("letters", addition.letters_in), ("bytes", addition.bytes_in)):
         numbers |= {f"{unit}_in_{region.replace('-', '_')}": n for region, n in sums.items()}
-    # An expression may have 4 KB, and one transaction may count 99 senders twice, so these names are short.
     for prefix, sums in (("w_", addition.waiting_by_sender), ("h_", addition.holding_by_sender)):
         numbers |= {prefix + sender_key: n for sender_key, n in sums.items() if n}
     if addition.holding_nothing:
         numbers["holding_nothing"] = addition.holding_nothing
-    values |= {f":{name}": {"N": str(number)} for name, number in numbers.items()}
+    numbers |= {f"t_{team.replace('-', '_')}": n for team, n in addition.unfinished_by_team.items()}
+    names = {f"#{name[1:]}": name[1:] for name in values}
+    # An expression may have 4 KB, and one transaction may count 99 senders and teams, so these are numbered.
+    for position, (name, number) in enumerate(numbers.items()):
+        names[f"#{position}"], values[f":{position}"] = name, {"N": str(number)}
+    adds = ",".join(f"#{position} :{position}" for position in range(len(numbers)))
     return {
         "TableName": table,
         "Key": shard_key,
-        "UpdateExpression": f"SET {', '.join(sets)} ADD {', '.join(f'#{name} :{name}' for name in numbers)}",
-        "ExpressionAttributeNames": {f"#{name[1:]}": name[1:] for name in values},
+        "UpdateExpression": f"SET {', '.join(sets)} ADD {adds}",
+        "ExpressionAttributeNames": names,
         "ExpressionAttributeValues": values,
     }
 
@@ -234,10 +239,11 @@ def load_counter(item: Item) -> Incident:
         _sums(item, "w_"),
         _sums(item, "h_"),
         int(item["holding_nothing"]["N"]) if "holding_nothing" in item else 0,
+        _sums(item, "t_"),
     )
 
 
 def _sums(item: Item, prefix: str) -> Counter[str]:
-    """By region or by sender key."""
+    """By region, sender key or team."""
     names = (name for name in item if name.startswith(prefix))
     return Counter({name.removeprefix(prefix).replace("_", "-"): int(item[name]["N"]) for name in names})

@@ -13,11 +13,12 @@ from redrive.core.delivery.pacing import PacerState, RecentRound
 from redrive.core.delivery.poison import FailurePattern
 from redrive.core.incidents.activity import IncidentActivity, Sample
 from redrive.core.incidents.alert_state import AlertState, AlertType, SentAlert, ToldCondition
-from redrive.core.jobs.controls import AcceptedControl, Control, ControlVerb, Mute, Pause
+from redrive.core.incidents.channels import ChannelFailure
+from redrive.core.jobs.controls import AcceptedControl, Control, ControlVerb, Limit, Mute, Pause
 from redrive.core.jobs.outcomes import Ending, Outcome
 from redrive.core.jobs.records import AcceptedJob, Job, JobProgress, LaneJob, SelectionPage
 from redrive.core.jobs.verbs import Verb
-from redrive.core.letters.enums import Cause
+from redrive.core.letters.enums import Cause, Severity
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.letter import IndexEntry
 from redrive.core.record import Record
@@ -200,6 +201,17 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
         _rows("timeline", "timeline", SentAlert, "at", "type", "unfinished"),
         Field("claimed_until", "claimed_until"),
         _optional(_rows("told", "told", ToldCondition, *_TOLD_COLUMNS)),
+        Field("severities", "severities", lambda names: list(map(Severity, names)), omit_if_empty),
+        Field("was_critical", "was_critical", dump=omit_if_empty),
+    ),
+    ChannelFailure: _record_type(
+        BOOKS,
+        "channel",
+        Field("since", "since"),
+        Field("problem", "problem"),
+        Field("retry_at", "retry_at"),
+        Field("last_at", "last_at"),
+        Field("reported_at", "reported_at"),
     ),
     Job: _record_type(
         ORDERS,
@@ -234,6 +246,15 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
     Mute: _record_type(
         ORDERS, "mute", Field("until", "until"), Field("caller", "caller"), Field("reason", "reason")
     ),
+    Limit: _record_type(
+        ORDERS,
+        "limit",
+        Field("rate", "rate"),
+        Field("until", "until"),
+        Field("caller", "caller"),
+        Field("reason", "reason"),
+        Field("at", "at"),
+    ),
     Control: _record_type(
         ORDERS,
         "control",
@@ -243,6 +264,7 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
         Field("reason", "reason"),
         Field("at", "at"),
         Field("until", "until"),
+        Field("rate", "rate", dump=omit_if_empty),
     ),
     AcceptedJob: _record_type(BOOKS, "accepted-job", _nested("job", "job", Job)),
     AcceptedControl: _record_type(BOOKS, "accepted-control", _nested("control", "control", Control)),

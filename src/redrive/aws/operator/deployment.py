@@ -13,11 +13,13 @@ from redrive.aws.ledger.dynamodb import DynamoLedger
 from redrive.aws.ledger.payloads import Payloads
 from redrive.aws.nudges import LambdaNudges
 from redrive.aws.operator import residency as policies
+from redrive.aws.operator.ask_dispatch import NoAnswer, ask
 from redrive.aws.operator.forecasts import DispatchForecaster
 from redrive.core import arn as arns
+from redrive.core.config import load
 from redrive.core.config.schema import Config
 from redrive.core.deployment import drills
-from redrive.core.deployment.names import Names
+from redrive.core.deployment.names import DEFAULT_DEPLOYMENT, Names
 from redrive.core.errors import InputError, RedriveError
 from redrive.flows.ports import Services
 from redrive.presentation.commands import command_line, describe_selection
@@ -40,8 +42,28 @@ class Deployment:
         return str(self.clients.session.region_name)
 
     @property
-    def region_and_profile(self) -> dict[str, str | None]:
-        return {"region": self.region, "profile": self.profile}
+    def where(self) -> dict[str, str | None]:
+        return {"region": self.region, "profile": self.profile, "deployment": self.names.deployment}
+
+    @property
+    def label(self) -> str:
+        """Tells its rows from those of other deployments."""
+        name = "" if self.names.deployment == DEFAULT_DEPLOYMENT else self.names.deployment
+        return "/".join(filter(None, (self.profile, self.region, name)))
+
+    @cached_property
+    def settings_file(self) -> bytes:
+        """As it was deployed."""
+        try:
+            return str(ask(self.clients, self.names, {"settings": True})["settings"]).encode()
+        except NoAnswer as why:
+            raise RedriveError(
+                f"Dispatch, which has the deployed settings, did not give them: {why}."
+            ) from None
+
+    @cached_property
+    def deployed_config(self) -> Config:
+        return load.parse(self.settings_file, "The deployed settings")
 
     @cached_property
     def identity(self) -> "GetCallerIdentityResponseTypeDef":

@@ -1,14 +1,13 @@
 """Asks dispatch what a retry would do. Only dispatch has the delivery role and the deployed settings."""
 
-import json
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from redrive.aws.clients import Clients
 from redrive.aws.delivery.target_client import AwsTargetClient
-from redrive.aws.errors import AWS_ERRORS, failure_of
 from redrive.aws.operator import probes
+from redrive.aws.operator.ask_dispatch import NoAnswer, ask
 from redrive.core.delivery.reach import Reach
 from redrive.core.delivery.request import Refused, Request
 from redrive.core.deployment.names import Names
@@ -21,7 +20,6 @@ from redrive.flows.ports import Clock, Services
 
 _LANES_AT_ONCE = 8
 _TIMEOUT = 60.0
-_NO_LANE = "forecast"  # The dispatch of 0.1.0 reads only `lane`. It finds no work there, and answers null.
 
 
 @dataclass(frozen=True)
@@ -61,17 +59,10 @@ class DispatchForecaster:
         return replace(own, unchecked=answer.unchecked)
 
     def _ask_dispatch(self, clients: Clients, request: ForecastRequest) -> Forecast:
-        event = json.dumps({"lane": _NO_LANE, "forecast": request.dump()})
         try:
-            reply = clients("lambda").invoke(FunctionName=self.names.function("dispatch"), Payload=event)
-            body = reply["Payload"].read()
-        except AWS_ERRORS as error:
-            return Forecast(unchecked=f"invoking it failed with {failure_of(error).signature}")
-        if reply.get("FunctionError"):
-            return Forecast(unchecked="it failed, and its log says why")
-        if (answer := json.loads(body or "null")) is None:
-            return Forecast(unchecked="it is from an earlier release, so deploy again")
-        return Forecast.load(answer)
+            return Forecast.load(ask(clients, self.names, {"forecast": request.dump()}))
+        except NoAnswer as why:
+            return Forecast(unchecked=str(why))
 
 
 class _CallersTargetClient(AwsTargetClient):

@@ -30,7 +30,19 @@ RUNTIMES = {
 }
 # The services whose models are bundled, by boto3's names: those of the targets, and these.
 SERVICES = frozenset(
-    {"cloudwatch", "dynamodb", "events", "iam", "lambda", "s3", "scheduler", "sns", "ssm", "sts"}
+    {
+        "cloudwatch",
+        "dynamodb",
+        "events",
+        "iam",
+        "lambda",
+        "s3",
+        "scheduler",
+        "secretsmanager",
+        "sns",
+        "ssm",
+        "sts",
+    }
     | {target.service for target in TARGET_CLASSES.values()}
 )
 

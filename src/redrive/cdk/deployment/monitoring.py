@@ -1,6 +1,7 @@
 """Alarms for what triage cannot see: events that never reach it, and its own failure."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Self, cast
 
@@ -20,8 +21,12 @@ from redrive.cdk.protect import dlq_queue, sources
 from redrive.cdk.protect.properties import Properties
 from redrive.core import arn as arns
 from redrive.core.config.queue import QueueSection
+from redrive.core.config.schema import Config
 from redrive.core.deployment import metrics
 from redrive.core.deployment.names import METRIC_NAMESPACE, FunctionName, Names
+
+TopicOfTeam = Callable[[str], str]
+"""Gives the ARN of the topic for a team's alarms, or with an empty name, for all others."""
 
 _ID = "Alarms"
 _BEFORE_BUS_NAME = ":event-bus/"
@@ -139,17 +144,27 @@ _SILENT = _AlarmType(
 class Alarms(Construct):
     """The CloudWatch alarms of the deployment itself, or of one DLQ and its sources."""
 
-    def __init__(self, scope: Construct, names: Names, topic_arn: str) -> None:
+    def __init__(self, scope: Construct, names: Names, topic_of: TopicOfTeam) -> None:
         super().__init__(scope, _ID)
-        self._names, self._topic_arn, self._stack = names, topic_arn, Stack.of(self)
+        self._names, self._topic_of, self._stack = names, topic_of, Stack.of(self)
+        self._team = ""
 
     @classmethod
-    def of(cls, scope: Construct, names: Names, topic_arn: str) -> Self:
-        return cast(Self, scope.node.try_find_child(_ID)) or cls(scope, names, topic_arn)
+    def of(cls, scope: Construct, names: Names, topic_of: TopicOfTeam) -> Self:
+        return cast(Self, scope.node.try_find_child(_ID)) or cls(scope, names, topic_of)
 
     @classmethod
     def find(cls, dlq: Construct) -> Self | None:
         return cast("Self | None", dlq.node.try_find_child(_ID))
+
+    @contextmanager
+    def of_team(self, team: str) -> Iterator[None]:
+        """The alarms that are added meanwhile notify this team's topic."""
+        before, self._team = self._team, team
+        try:
+            yield
+        finally:
+            self._team = before
 
     def watch_functions(self) -> list[cloudwatch.CfnAlarm]:
         sweep, triage = self._names.function("sweep"), self._names.function("triage")
@@ -190,9 +205,14 @@ class Alarms(Construct):
         dimensions = {"FunctionName": function_name}
         return self._add(alarm_type, f"{alarm_type.metric} {key}", function_name, dimensions, command)
 
-    def watch_adopted(self, section: QueueSection) -> None:
+    def watch_adopted(self, section: QueueSection, settings: Config) -> None:
         for rule in filter(self._has_metrics_here, section.rules):
-            self._watch_rule(rule, *arns.bus_and_rule(rule))
+            with self.of_team(settings.team_of(rule, "", section.arn)):
+                self._watch_rule(rule, *arns.bus_and_rule(rule))
+        with self.of_team(settings.team_of(section.subscription or "", section.function or "", section.arn)):
+            self._watch_adopted_owner(section)
+
+    def _watch_adopted_owner(self, section: QueueSection) -> None:
         if section.function and self._has_metrics_here(section.function):
             name = arns.of(section.function).name.partition(":")[0]
             # The settings do not say in which of the two ways it writes to the queue.
@@ -235,7 +255,7 @@ class Alarms(Construct):
             id,
             alarm_name=f"{self._names.alarm_prefix}{alarm_type.name}-{subject}-{unique}",
             alarm_description=f"{alarm_type.meaning.format(subject=subject)}\n\nNext: {command}",
-            alarm_actions=[self._topic_arn],
+            alarm_actions=[self._topic_of(self._team)],
             namespace=alarm_type.namespace,
             metric_name=alarm_type.metric,
             dimensions=[

@@ -9,7 +9,7 @@ from constructs import Construct, IDependable
 
 from redrive.cdk import tokens
 from redrive.cdk.deployment.functions import Functions
-from redrive.cdk.deployment.monitoring import Alarms
+from redrive.cdk.deployment.monitoring import Alarms, TopicOfTeam
 from redrive.cdk.iam import delivery_role, function_roles, grants
 from redrive.cdk.iam.builder import PolicyBuilder
 from redrive.cdk.iam.delivery_role import DeliveryRole
@@ -17,6 +17,7 @@ from redrive.cdk.iam.grants import Permission
 from redrive.cdk.protect import dlq, dlq_policy, dlq_queue
 from redrive.core import arn as arns
 from redrive.core.config.queue import QueueSection
+from redrive.core.config.schema import Config
 from redrive.core.deployment.names import Names
 from redrive.core.target_types import LATEST, TargetType, is_unqualified, target_type_of
 
@@ -35,8 +36,8 @@ class AdoptedQueues(Construct):
         fallbacks: Sequence[str],
         names: Names,
         functions: Functions,
-        alarm_topic_arn: str,
-        concurrency: int,
+        alarm_topic_of: TopicOfTeam,
+        settings: Config,
     ) -> None:
         super().__init__(scope, id)
         self._names, self._fallbacks, self._stack = names, fallbacks, Stack.of(self)
@@ -57,18 +58,18 @@ class AdoptedQueues(Construct):
             *assume.attach(self, "Assume", functions.roles["dispatch"]),
         ]
 
-        alarms = Alarms(self, names, alarm_topic_arn)
+        alarms = Alarms(self, names, alarm_topic_of)
         for section in sections:
             # By its ARN, so that the order of the file's sections means nothing.
             part = Construct(self, f"{arns.of(section.arn).name}-{dlq_queue.digest(section.arn)}")
             queue = sqs.Queue.from_queue_arn(part, "Queue", section.arn)
-            mapping = dlq.connect(part, names, queue, concurrency)
+            mapping = dlq.connect(part, names, queue, settings.capacity.triage_concurrency)
             parameter = self._add_delivery_role(part, section, queue)
             mapping.node.add_dependency(*ready, parameter)
             dlq.keep_ids(queue, names, mapping, parameter)
             if section.alarms:
                 alarms.watch_queue(queue, key=section.arn)
-                alarms.watch_adopted(section)
+                alarms.watch_adopted(section, settings)
         self._ask_other_accounts(sections)
         self._ask_for_trust(sections)
 

@@ -1,6 +1,6 @@
 """The role under which dispatch delivers one DLQ's letters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from aws_cdk import Annotations, Stack
@@ -58,7 +58,7 @@ class DeliveryRole(Construct):
             ),
         )
         self.parameter = announce(self, names, queue, self.role.role_arn)
-        self._announced = {"role": self.role.role_arn}
+        self._announced: dict[str, object] = {"role": self.role.role_arn}
 
     @contextmanager
     def only(self, when: When) -> Iterator[None]:
@@ -79,8 +79,15 @@ class DeliveryRole(Construct):
         """Tell triage which function writes to the queue, since a function's DLQ messages do not say."""
         self._announce("function", arn)
 
-    def _announce(self, key: str, arn: str | None) -> None:
-        self._announced = {name: value for name, value in (self._announced | {key: arn}).items() if value}
+    def announce_teams(self, of_queue: str, sources: Mapping[str, Sequence[str]]) -> None:
+        self._announce("team", of_queue)
+        self._announce("teams", sources)
+
+    def parameter_size(self) -> int:
+        return len(tokens.widest(tokens.compact(self._announced)))
+
+    def _announce(self, key: str, value: object) -> None:
+        self._announced = {name: each for name, each in (self._announced | {key: value}).items() if each}
         self.parameter.value = tokens.compact(self._announced)
 
     def allow_rule(self, arn: str, *, unseen: int = 0) -> None:

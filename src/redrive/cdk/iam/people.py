@@ -11,7 +11,7 @@ from redrive.aws.ledger.records import RECORD_TYPES
 from redrive.cdk.iam import function_roles
 from redrive.cdk.iam.function_roles import OwnResource
 from redrive.core.deployment.names import Names
-from redrive.core.jobs.controls import Pause
+from redrive.core.jobs.controls import Limit, Pause
 
 _Permissions = Mapping[OwnResource, tuple[str, ...]]
 
@@ -62,10 +62,11 @@ class PeoplePolicies(Construct):
         )
         self.operator = self._policy("operator", _OPERATOR, function_roles.USE_KEY, "dynamodb", "s3")
 
-        # `resume` deletes a pause. The same table holds the jobs, which are the audit trail.
+        # A pause or a limit is lifted by deleting it. The same table holds the audit trail.
         resume = function_roles.allow(("dynamodb:DeleteItem",), arns[OwnResource.ORDERS_TABLE])
         resume.add_condition(
-            "ForAllValues:StringEquals", {"dynamodb:LeadingKeys": [RECORD_TYPES[Pause].partition]}
+            "ForAllValues:StringEquals",
+            {"dynamodb:LeadingKeys": [RECORD_TYPES[each].partition for each in (Pause, Limit)]},
         )
         self.operator.add_statements(resume, function_roles.read_encrypted_rules(Stack.of(self)))
 
@@ -76,6 +77,8 @@ class PeoplePolicies(Construct):
         statements = [
             function_roles.allow(actions, self._arns[resource]) for resource, actions in granted.items()
         ]
+        # To find the region's deployments. IAM cannot narrow it.
+        statements.append(function_roles.allow(("dynamodb:ListTables",), "*"))
         statements += function_roles.in_other_regions(stack, self._names, granted)
         if self._key:
             statements.append(

@@ -14,10 +14,12 @@ from redrive.cdk.iam.delivery_role import DeliveryRole
 from redrive.cdk.protect import conditions, dlq_queue
 from redrive.cdk.protect.dlq_policy import DlqPolicy
 from redrive.cdk.protect.logical_ids import LogicalIds
+from redrive.cdk.protect.team_claims import TeamClaims
 from redrive.core.deployment.limits import BATCH_WINDOW
 from redrive.core.deployment.names import Names
 
 _QUEUE_POLICY_LIMIT = 8_192
+_PARAMETER_LIMIT = 4_096
 
 
 def connect(
@@ -71,6 +73,7 @@ class Dlq(Construct):
         # "Admission" and "Delivery" are part of deployed logical ids, so they cannot change.
         self.policy = DlqPolicy(self, "Admission", names=names, queue=self.queue, ours=ours)
         self.delivery_role = DeliveryRole(self, "Delivery", names=names, queue=self.queue)
+        self.team_claims = TeamClaims(self.delivery_role)
         mapping = connect(self, names, self.queue, concurrency)
         self._naming_triage: list[Construct] = [mapping]
         # Dispatch may look for the role as soon as triage has read the first letter.
@@ -114,6 +117,7 @@ class Dlq(Construct):
         # order, and one that moves leaves its stored letters with a role that cannot deliver them.
         policies = {
             "queue's policy": (self.policy.size(), _QUEUE_POLICY_LIMIT),
+            "list of which team owns which source": (self.delivery_role.parameter_size(), _PARAMETER_LIMIT),
             **{policy: (size, INLINE_LIMIT) for policy, size in self.delivery_role.sizes().items()},
         }
         return [

@@ -1,6 +1,7 @@
 """What is protected in one stage, whichever Triage object protected it."""
 
 from collections import defaultdict
+from contextlib import nullcontext
 from typing import Self, cast
 
 import jsii
@@ -100,13 +101,16 @@ class Registry(Construct):
     def _finish(self, protection: Protection, dlq: Dlq) -> None:
         self._destinations = self._destinations or Destinations(self._stage, self._protected)
         when = Properties(protection.resource).when
-        with dlq.delivery_role.only(when):
-            protection.finish(dlq, self._destinations)
-        if alarms := protection.alarms:
-            before = len(alarms.node.children)
-            protection.watch(alarms)
-            for alarm in alarms.node.children[before:]:
-                conditions.apply(cast(CfnResource, alarm), when)
+        dlq.team_claims.add(protection.team, conditions.guarded(protection.arn, when))
+        alarms = protection.alarms
+        with alarms.of_team(protection.owner) if alarms else nullcontext():
+            with dlq.delivery_role.only(when):
+                protection.finish(dlq, self._destinations)
+            if alarms:
+                before = len(alarms.node.children)
+                protection.watch(alarms)
+                for alarm in alarms.node.children[before:]:
+                    conditions.apply(cast(CfnResource, alarm), when)
 
     def _add_dlq(self, dlq: Dlq) -> Dlq:
         self._by_queue[_identity(dlq.queue)] = self._unfinished[dlq.node.path] = dlq

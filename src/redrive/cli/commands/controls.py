@@ -1,13 +1,15 @@
-"""`redrive pause`, `resume` and `mute`."""
+"""`redrive pause`, `resume`, `limit` and `mute`."""
+
+import math
 
 import click
 
 from redrive.aws.operator.deployment import Deployment
 from redrive.cli import deployment_options, options, output
 from redrive.core import arn as arns
-from redrive.core.config import operator_input
+from redrive.core.config import operator_input, validators
 from redrive.core.errors import InputError, RedriveError
-from redrive.core.jobs.controls import EVERYTHING, Pause
+from redrive.core.jobs.controls import EVERYTHING, Limit, Pause
 from redrive.core.util import units
 from redrive.flows import controls
 from redrive.flows.queries import search
@@ -59,6 +61,59 @@ def resume(
     output.result(
         {"resumed": lifted}, f"Resumed delivery to {in_words(lifted)}." if lifted else "Not paused.", as_json
     )
+
+
+@click.command()
+@click.argument("target")
+@click.option("--rate", type=options.Parsed("N", validators.rate), help="Letters a second.")
+@click.option(
+    "--for",
+    "seconds",
+    type=options.Parsed("TIME", validators.duration("1s", "365d")),
+    help="Such as 2h [default: until --off].",
+)
+@click.option("--off", is_flag=True, help="Lift the limit.")
+@options.reason
+@_common
+def limit(
+    deployment: Deployment,
+    target: str,
+    rate: float | None,
+    seconds: float | None,
+    off: bool,
+    reason: str,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    """Send to a target more slowly than its settings allow. It takes effect within seconds, also for jobs."""
+    if off == (rate is not None) or (off and seconds):
+        raise InputError("Give a rate, as in --rate 5, or pass --off alone.")
+    targets = controls.targets_named(deployment.services, target)
+    if rate is None:
+        _lift_limits(deployment, targets, reason, yes, as_json)
+        return
+    for each in targets:
+        if rate >= (configured := deployment.deployed_config.for_target(each).rate):
+            raise InputError(
+                f"A limit can only lower a rate, and that of {arns.short(each)} is "
+                f"{'unlimited' if configured == math.inf else f'{configured:g} a second'}. "
+                "Give a lower one, pass --off, or raise `rate` in the settings and deploy."
+            )
+    what = f"{in_words(targets)} to {rate:g} a second" + (f" for {units.span(seconds)}" if seconds else "")
+    options.confirm(f"Limit {what}?", yes)
+    until = controls.limit(deployment.services, targets, rate, seconds, deployment.caller, reason)
+    record = {"limited": targets, "rate": rate, "until": units.iso(until) if until else None}
+    output.result(record, f"Limited {what}.", as_json)
+
+
+def _lift_limits(deployment: Deployment, targets: list[str], reason: str, yes: bool, as_json: bool) -> None:
+    now = deployment.services.clock.now()
+    limits = [each for each in deployment.ledger.read(Limit) if each.id in targets and each.is_in_force(now)]
+    if lifted := [each.id for each in limits]:
+        options.confirm(f"Lift the limit on {in_words(lifted)}?", yes)
+        controls.lift_limits(deployment.services, limits, deployment.caller, reason)
+    said = f"Lifted the limit on {in_words(lifted)}." if lifted else "Not limited."
+    output.result({"lifted": lifted}, said, as_json)
 
 
 @click.command()

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import click
 
@@ -12,6 +12,7 @@ from redrive.audit.scan import scan
 from redrive.audit.snapshot import Snapshot, grouped
 from redrive.aws.operator.explain_errors import explained
 from redrive.cli import deployment_options, options, output
+from redrive.core.config.alerts import Channels
 from redrive.core.config.schema import Config
 from redrive.core.util import units
 
@@ -19,9 +20,9 @@ _STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "yellow", Severity.CANN
 _ATTEMPTS = 6  # A scan shares its quotas with every deployment in the account.
 
 
-def snapshot_of(profile: str | None, region: str | None, alert_topics: Iterable[str] = ()) -> Snapshot:
+def snapshot_of(profile: str | None, region: str | None, channels: Sequence[Channels] = ()) -> Snapshot:
     with explained():
-        return scan(deployment_options.connect(profile, region, _ATTEMPTS), alert_topics)
+        return scan(deployment_options.connect(profile, region, _ATTEMPTS), channels)
 
 
 def scope(snapshot: Snapshot) -> str:
@@ -37,8 +38,7 @@ def doctor(
     fixes: bool, strict: bool, profile: str | None, region: str | None, config: Config, as_json: bool
 ) -> None:
     """Find where a region's rules would lose events. It changes nothing, and exits 1 on an error."""
-    topics = filter(None, (config.alerts.topic_arn, config.alerts.chat_topic_arn))
-    snapshot = snapshot_of(profile, region, topics)
+    snapshot = snapshot_of(profile, region, config.channels)
     findings = examine(snapshot)
     if as_json:
         for finding in findings:

@@ -9,6 +9,7 @@ from redrive.aws.operator.drill import AwsDrillResources
 from redrive.cli import deployment_options, options, output
 from redrive.core.config import validators
 from redrive.core.errors import RedriveError
+from redrive.core.incidents.channels import Channel, configured
 from redrive.flows.drill import Drill, Result
 
 
@@ -26,11 +27,12 @@ def drill(deployment: Deployment, timeout: float, as_json: bool) -> None:
     """Make a harmless delivery fail, and follow it through DLQ, triage, alert, retry and arrival.
 
     It uses a bus, rule and queues that the deployment keeps for this, and none of yours. It sends one
-    alert, marked as a drill, with the severity `info`. Run one drill at a time.
+    alert to every channel of every team, marked as a drill, with the severity `info`. Run one drill
+    at a time.
     """
-    results = []
+    results, resources = [], AwsDrillResources(deployment)
     with closing(
-        Drill(deployment.services, AwsDrillResources(deployment), deployment.caller, timeout).run()
+        Drill(deployment.services, resources, deployment.caller, timeout, _channels(deployment)).run()
     ) as steps:
         for result in steps:
             results.append(result)
@@ -47,6 +49,14 @@ def drill(deployment: Deployment, timeout: float, as_json: bool) -> None:
     ]
     seconds = sum(each.seconds for each in results)
     output.say(f"The drill passed in {seconds:.1f} s{''.join(unproven)}.", stderr=as_json)
+
+
+def _channels(deployment: Deployment) -> list[Channel]:
+    try:
+        config = deployment.deployed_config
+    except RedriveError:
+        config = deployment.config  # The drill's own steps will say what is wrong with dispatch.
+    return [channel for channel, _ in configured(config)]
 
 
 def _print(result: Result) -> None:

@@ -12,8 +12,8 @@ from typing import IO
 
 import click
 
-from redrive.aws.operator.deployment import Deployment
-from redrive.cli import deployment_options, options, output
+from redrive.cli import options, output
+from redrive.cli.many_deployments import Deployments, many_deployments
 from redrive.cli.signals import exit_on_termination
 from redrive.core.errors import InputError, RedriveError
 from redrive.core.files import exports
@@ -32,11 +32,11 @@ from redrive.flows.queries import search
     help="[default: csv for a FILE that ends so, else jsonl]",
 )
 @options.selectors
-@deployment_options.many_deployments
+@many_deployments
 @options.yes
 @options.as_json
 def export(
-    deployments: list[Deployment],
+    deployments: Deployments,
     file: Path,
     form: str | None,
     selectors: Selectors,
@@ -50,29 +50,36 @@ def export(
         raise InputError("--json keeps standard output for JSON. Name a file for the CSV.")
     if not piped and file.exists():
         options.confirm(f"{file} exists. Replace it?", yes)
-    letters = (letter for _, (_, letter) in deployment_options.across(deployments, selectors, search.letters))
+    found = deployments.each(lambda deployment: search.letters(deployment.ledger, selectors), selectors.limit)
+    letters = (
+        (deployment.label if deployments.is_several else "", letter) for deployment, (_, letter) in found
+    )
     if piped:
-        written = _write(letters, sys.stdout, as_csv)
+        written = _write(letters, sys.stdout, as_csv, labelled=deployments.is_several)
         output.say(f"Exported {units.count(written)}.", stderr=True)
         return
     # Excel takes a CSV with no byte-order mark for the local code page.
     with _replacing(file, "utf-8-sig" if as_csv else "utf-8") as out:
-        written = _write(letters, out, as_csv)
+        written = _write(letters, out, as_csv, labelled=deployments.is_several)
+        if deployments.failures and file.exists():
+            raise RedriveError(f"{file} was not replaced, since the export would lack some deployments.")
     output.result(
         {"file": str(file), "letters": written}, f"Exported {units.count(written)} to {file}.", as_json
     )
 
 
-def _write(letters: Iterable[Letter], out: IO[str], as_csv: bool) -> int:
+def _write(letters: Iterable[tuple[str, Letter]], out: IO[str], as_csv: bool, *, labelled: bool) -> int:
+    """Each letter comes with the label of its deployment."""
     rows = csv.writer(out, quoting=csv.QUOTE_ALL)
     written = 0
     if as_csv:
-        rows.writerow(exports.COLUMNS)
-    for letter in letters:
+        rows.writerow([*exports.COLUMNS, *["where"] * labelled])
+    for label, letter in letters:
         if as_csv:
-            rows.writerow(exports.inert(output.printable(cell, keep="\n")) for cell in exports.row(letter))
+            cells = [*exports.row(letter), *[label] * labelled]
+            rows.writerow(exports.inert(output.printable(cell, keep="\n")) for cell in cells)
         else:
-            out.write(json.dumps(exports.dump(letter)) + "\n")
+            out.write(json.dumps(exports.dump(letter) | ({"Where": label} if labelled else {})) + "\n")
         written += 1
     return written
 

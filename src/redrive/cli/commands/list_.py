@@ -1,19 +1,19 @@
 """`redrive list`."""
 
 import shutil
-from functools import partial
+from collections.abc import Iterator
 
 import click
 
 from redrive.aws.operator.deployment import Deployment
-from redrive.cli import deployment_options, options, output
+from redrive.cli import options, output
+from redrive.cli.many_deployments import Deployments, many_deployments
 from redrive.core import arn as arns
 from redrive.core.errors import InputError
 from redrive.core.jobs.controls import Control
 from redrive.core.letters.selectors import Selectors
 from redrive.core.util import units
 from redrive.flows.jobs import reports
-from redrive.flows.ports import Ledger
 from redrive.flows.queries import search
 from redrive.flows.queries.scan import SearchResult
 from redrive.presentation import views
@@ -21,57 +21,70 @@ from redrive.presentation import views
 
 @click.command("list")
 @options.selectors
-@click.option("--jobs", "of_jobs", is_flag=True, help="List the audit trail: jobs, pauses and mutes.")
-@deployment_options.many_deployments
+@click.option("--jobs", "of_jobs", is_flag=True, help="List the audit trail: jobs, pauses, limits and mutes.")
+@many_deployments
 @options.as_json
-def list_(deployments: list[Deployment], selectors: Selectors, of_jobs: bool, as_json: bool) -> None:
+def list_(deployments: Deployments, selectors: Selectors, of_jobs: bool, as_json: bool) -> None:
     """List letters as they are found: incident by incident, and oldest first within each."""
     if of_jobs:
         _list_jobs(deployments, selectors, as_json)
         return
     found, width = False, shutil.get_terminal_size().columns
-    results = partial(search.results, on_doubt=lambda: output.say(views.LIST_IN_DOUBT, stderr=True))
-    for deployment, result in deployment_options.across(deployments, selectors, results):
+    label_width = max((len(each.label) + 2 for each in deployments.found), default=0) * deployments.is_several
+
+    def results(deployment: Deployment) -> Iterator[SearchResult]:
+        return search.results(
+            deployment.ledger, selectors, on_doubt=lambda: output.say(views.LIST_IN_DOUBT, stderr=True)
+        )
+
+    for deployment, result in deployments.each(results, selectors.limit):
         if as_json:
-            output.emit(_record(result) | deployment.region_and_profile)
+            output.emit(_record(result) | deployment.where)
         else:
             if not found:
+                print("WHERE".ljust(label_width)[:label_width], end="")
                 print(f"{'LETTER':12}  {'STATE':9}  {'CAUSE':9}  {'EVENT TIME (UTC)':19}  TARGET")
-            print(_row(result, width))
+            print(
+                output.printable(deployment.label).ljust(label_width)[:label_width]
+                + _row(result, width - label_width)
+            )
         found = True
-    if not found:
+    if not (found or deployments.failures):
         output.say(
             "No letter matches. Redrive sees only deliveries that failed; successes are not tracked.",
             stderr=True,
         )
 
 
-def _list_jobs(deployments: list[Deployment], selectors: Selectors, as_json: bool) -> None:
+def _list_jobs(deployments: Deployments, selectors: Selectors, as_json: bool) -> None:
     if selectors != Selectors(since=selectors.since, until=selectors.until, limit=selectors.limit):
         raise InputError("Of the selectors, --jobs takes only --since, --until and --limit.")
 
-    def in_period(ledger: Ledger, chosen: Selectors) -> list[reports.Report | Control]:
-        entries = reports.with_controls(ledger)
-        return [each for each in entries if chosen.since <= reports.time_of(each) <= chosen.until]
+    def in_period(deployment: Deployment) -> list[reports.Report | Control]:
+        entries = reports.with_controls(deployment.ledger)
+        return [each for each in entries if selectors.admits_time(reports.time_of(each))]
 
-    found = list(deployment_options.across(deployments, selectors, in_period))
+    found = list(deployments.each(in_period, selectors.limit))
     for deployment, entry in found:
+        label = f"  {deployment.label}" if deployments.is_several else ""
         if as_json:
             view = views.of_control(entry) if isinstance(entry, Control) else views.of_job(entry)
-            output.emit(view | deployment.region_and_profile)
+            output.emit(view | deployment.where)
         elif isinstance(entry, Control):
-            output.verbatim(f"{entry.id}  {units.iso(entry.at)}  {entry.verb}")
+            output.verbatim(f"{entry.id}  {units.iso(entry.at)}  {entry.verb}{label}")
             _print_details(entry.caller, views.control_subject(entry), entry.reason)
         else:
-            _print_job(entry)
+            _print_job(entry, label)
     if not found:
         output.say("No jobs.", stderr=True)
 
 
-def _print_job(report: reports.Report) -> None:
+def _print_job(report: reports.Report, label: str) -> None:
     job = report.job
     counts = f"{report.handled:,} of {job.size:,}" + (f", {report.failed:,} failed" if report.failed else "")
-    output.verbatim(f"{job.id}  {units.iso(job.created_at)}  {job.verb:7}  {report.status:9}  {counts}")
+    output.verbatim(
+        f"{job.id}  {units.iso(job.created_at)}  {job.verb:7}  {report.status:9}  {counts}{label}"
+    )
     _print_details(job.caller, job.selection, job.reason)
 
 

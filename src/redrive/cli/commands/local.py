@@ -40,6 +40,8 @@ def local(config: Path | None, port: int, as_json: bool) -> None:
                 endpoint=endpoint,
                 region=REGION,
                 alerts_queue_url=deployment.alerts.url,
+                team_alerts_queue_urls={team: queue.url for team, queue in deployment.team_alerts.items()},
+                vendors_queue_url=deployment.vendor_alerts and deployment.vendor_alerts.url,
                 routes=[vars(target) for target in targets],
                 deployment=deployment.names.deployment,
                 bus_name=deployment.bus_name,
@@ -54,6 +56,10 @@ def local(config: Path | None, port: int, as_json: bool) -> None:
                 for target in (each for each in targets if each.dlq_url == dlq):
                     click.echo(f"          {short(target.rule_arn)} -> {short(target.target_arn)}")
             click.echo(f"Alerts  {deployment.alerts.url}")
+            for team, queue in deployment.team_alerts.items():
+                click.echo(f"          team {team}: {queue.url}")
+            if deployment.vendor_alerts:
+                click.echo(f"          PagerDuty and Slack: {deployment.vendor_alerts.url}")
             click.echo(f"Log     {deployment.emulator.server.stderr}")
             click.echo("\nTo point the CLI at it, paste this into another terminal:\n")
             click.echo(textwrap.indent("\n".join([*shell, "redrive status"]), "  "))

@@ -11,7 +11,7 @@ from redrive import config_file
 from redrive.cli import options, output
 from redrive.cli.commands.explain import decision_on, decisions_on_file
 from redrive.core import arn as arns
-from redrive.core.config import validators
+from redrive.core.config import team_overlaps, validators
 from redrive.core.config.schema import Config
 from redrive.core.config.target import Retry
 from redrive.core.delivery import pacing
@@ -36,7 +36,7 @@ def check(file: Path | None, path: Path | None, as_json: bool) -> None:
     """Validate the settings, as synthesis would. FILE is ./redrive.toml unless given."""
     path = file or path or config_file.DEFAULT_PATH
     config = options.read_config(path)
-    findings = list(_unreachable_sections(config))
+    findings = [*_unreachable_sections(config), *_teams_that_overlap(config)]
     if as_json:
         output.emit({"file": str(path), "valid": True, "findings": findings})
     else:
@@ -46,6 +46,11 @@ def check(file: Path | None, path: Path | None, as_json: bool) -> None:
         )
         output.say("\n".join(findings) or f"{path} is valid: {' and '.join(sections)}.")
     raise click.exceptions.Exit(1 if findings else 0)
+
+
+def _teams_that_overlap(config: Config) -> Iterator[str]:
+    for first, second, source in team_overlaps.overlaps(config):
+        yield f"The teams {first} and {second} both match {source}. The first, {first}, gets its letters."
 
 
 def _unreachable_sections(config: Config) -> Iterator[str]:

@@ -13,6 +13,7 @@ from redrive.aws.operator import residency as policies
 from redrive.aws.operator.deployment import Deployment
 from redrive.aws.operator.explain_errors import explained
 from redrive.cli import deployment_options, job_runner, options, output
+from redrive.cli.many_deployments import Deployments, many_deployments
 from redrive.core.config import load
 from redrive.core.config.residency import Drift, Residency, drift, outside, regions
 from redrive.core.errors import InputError
@@ -40,16 +41,14 @@ def residency() -> None:
 @click.option(
     "--allow-narrower", is_flag=True, help="Do not exit 1 for a list that only omits allowed regions."
 )
-@deployment_options.many_deployments
+@many_deployments
 @options.as_json
-def show(deployments: list[Deployment], allow_narrower: bool, as_json: bool) -> None:
+def show(deployments: Deployments, allow_narrower: bool, as_json: bool) -> None:
     """Show each deployed policy beside the organisation's, and the letters in each region. The default."""
     has_findings = False
-    for deployment in deployments:
-        with explained(deployment):
-            report, drifts = _report(deployment)
+    for deployment, (report, drifts) in deployments.each(lambda each: [_report(each)]):
         if as_json:
-            output.emit(report | deployment.region_and_profile)
+            output.emit(report | deployment.where)
         else:
             _print(deployment, report)
         if allow_narrower:

@@ -8,7 +8,8 @@ import click
 from redrive.aws.operator import evidence
 from redrive.aws.operator.deployment import Deployment
 from redrive.aws.operator.explain_errors import explained
-from redrive.cli import deployment_options, job_runner, options, output
+from redrive.cli import job_runner, options, output
+from redrive.cli.many_deployments import Deployments, many_deployments
 from redrive.core.errors import InputError
 from redrive.core.util import units
 from redrive.flows import audit_trail
@@ -29,28 +30,48 @@ from redrive.presentation.views import (
 @click.command()
 @click.argument("id_", metavar="ID")
 @click.option("--wait/--no-wait", default=None, help="Follow a job to its end [default: unless --json].")
-@deployment_options.many_deployments
+@many_deployments
 @options.as_json
-def show(id_: str, wait: bool | None, deployments: list[Deployment], as_json: bool) -> None:
+def show(id_: str, wait: bool | None, deployments: Deployments, as_json: bool) -> None:
     """Show one letter, incident or job. The start of an id will do."""
     id_ = id_.strip().lower()
     if wait is None:
         wait = not as_json
-    for deployment in deployments:
-        try:
-            with explained(deployment):
-                if id_.startswith("i-"):
-                    _incident(deployment, id_, as_json)
-                elif id_.startswith("j-"):
-                    _job(deployment, id_, as_json, wait=wait)
-                elif id_.startswith("c-"):
-                    _control(deployment, id_, as_json)
-                else:
-                    _letter(deployment, id_, as_json)
-                return
-        except InputError:
-            if deployment is deployments[-1]:
-                raise
+    if not (deployment := _having(id_, deployments)):
+        return
+    if deployments.is_several:
+        output.say((f"In {deployment.label}\n", "bold"), stderr=as_json)
+    with explained(deployment):
+        if id_.startswith("i-"):
+            _incident(deployment, id_, as_json)
+        elif id_.startswith("j-"):
+            _job(deployment, id_, as_json, wait=wait)
+        elif id_.startswith("c-"):
+            _control(deployment, id_, as_json)
+        else:
+            _letter(deployment, id_, as_json)
+
+
+def _having(prefix: str, deployments: Deployments) -> Deployment | None:
+    """None if it could only be in one that cannot be read."""
+
+    def whole_id(deployment: Deployment) -> list[str]:
+        ledger = deployment.ledger
+        if prefix.startswith("i-"):
+            return [search.incident(ledger.incidents(), prefix).id]
+        if prefix.startswith("j-"):
+            return [reports.find(ledger, prefix).id]
+        if prefix.startswith("c-"):
+            return [search.only("control", prefix, list(audit_trail.controls(ledger, prefix)))]
+        return [search.letter(ledger, prefix).id]
+
+    if not deployments.is_several:
+        return deployments.found[0]
+    found = list(deployments.each(whole_id))
+    if len({whole for _, whole in found}) > 1:
+        choices = " or ".join(f"{whole} in {deployment.label}" for deployment, whole in found[:3])
+        raise InputError(f"{prefix!r} could be {choices}. Give more of the id.")
+    return found[0][0] if found else None
 
 
 def _job(deployment: Deployment, prefix: str, as_json: bool, *, wait: bool) -> None:
@@ -61,7 +82,7 @@ def _control(deployment: Deployment, prefix: str, as_json: bool) -> None:
     found = audit_trail.controls(deployment.ledger, prefix)
     control = found[search.only("control", prefix, list(found))]
     if as_json:
-        output.emit(of_control(control))
+        output.emit(of_control(control) | deployment.where)
         return
     output.labelled(
         [
@@ -79,7 +100,7 @@ def _incident(deployment: Deployment, prefix: str, as_json: bool) -> None:
     found = evidence.gather(deployment, incident)
     diagnosis = diagnose(incident, found)
     view = of_incident(overview, incident, time.time())
-    timeline = overview.alert_state(incident).timeline
+    timeline = overview.last_alerted(incident).timeline
     words = next_step(overview, incident, diagnosis)
     command = words and deployment.command(words)
     if as_json:
@@ -92,7 +113,7 @@ def _incident(deployment: Deployment, prefix: str, as_json: bool) -> None:
             "alerts": alerts,
             "recovery": manual_steps_for(found.sample, "LETTER"),
         }
-        output.emit(view | {"diagnosis": answer, **more})
+        output.emit(view | {"diagnosis": answer, **more} | deployment.where)
         return
     output.labelled(
         [
@@ -102,6 +123,7 @@ def _incident(deployment: Deployment, prefix: str, as_json: bool) -> None:
             ("Cause", f"{incident.cause}: {incident.signature}"),
             ("Target", incident.target),
             ("Sender", incident.sender),
+            ("Team", ", ".join(incident.owners)),
             ("DLQ", incident.queue),
             ("Since", view["since"]),
             ("Latest", view["last_seen"]),
@@ -139,7 +161,7 @@ def _letter(deployment: Deployment, prefix: str, as_json: bool) -> None:
     letter = search.letter(deployment.ledger, prefix)
     record = of_letter(letter)
     if as_json:
-        output.emit(record)
+        output.emit(record | deployment.where)
         return
     output.labelled(
         [
@@ -151,6 +173,7 @@ def _letter(deployment: Deployment, prefix: str, as_json: bool) -> None:
             ("Target", letter.target),
             ("Instead to", letter.delivered_to),
             ("Sender", letter.sender),
+            ("Team", letter.team),
             ("DLQ", letter.queue),
             ("Time", record["time"]),
             ("Error", record["error"]),

@@ -6,9 +6,10 @@ import time
 import click
 
 from redrive.aws.operator.deployment import Deployment
-from redrive.aws.operator.explain_errors import explained
-from redrive.cli import deployment_options, options, output
+from redrive.cli import options, output
+from redrive.cli.many_deployments import Deployments, many_deployments
 from redrive.core import arn as arns
+from redrive.core.config.alerts import NO_TEAM
 from redrive.core.incidents.alert_state import AlertType
 from redrive.core.incidents.incident import Incident, totals
 from redrive.core.jobs.controls import EVERYTHING
@@ -23,32 +24,55 @@ _SHOWN = 30
 
 @click.command()
 @click.option("--all", "everything", is_flag=True, help="Every incident, also those that are resolved.")
-@deployment_options.many_deployments
+@options.team
+@many_deployments
 @options.as_json
-def status(deployments: list[Deployment], everything: bool, as_json: bool) -> None:
+def status(deployments: Deployments, teams: tuple[str, ...], everything: bool, as_json: bool) -> None:
     """Show the totals, and the open incidents with the most urgent first."""
-    for deployment in deployments:
-        with explained(deployment):
-            overview = Overview.read(deployment.ledger)
-            jobs = running_jobs(deployment.ledger)
-        functions_gone = deployment.functions_are_gone()
-        shown = overview.listed(resolved_too=everything)
+
+    def read(deployment: Deployment) -> list[tuple[Overview, list[str], bool]]:
+        return [
+            (
+                Overview.read(deployment.ledger),
+                running_jobs(deployment.ledger),
+                deployment.functions_are_gone(),
+            )
+        ]
+
+    for number, (deployment, (overview, jobs, functions_gone)) in enumerate(deployments.each(read)):
+        shown = [
+            each for each in overview.listed(resolved_too=everything) if not teams or _is_of(teams, each)
+        ]
         if as_json:
-            incidents = [of_incident(overview, each, time.time()) for each in shown]
+            now = time.time()
             more: dict[str, object] = {
+                "incidents": [of_incident(overview, each, now) for each in shown],
                 "paused": list(overview.pauses),
+                "limits": [
+                    {
+                        "target": each.id,
+                        "rate": each.rate,
+                        "until": units.iso(each.until) if each.until else None,
+                    }
+                    for each in overview.limits.values()
+                    if each.is_in_force(now)
+                ],
+                "failing_channels": {each.id: each.problem for each in overview.channel_failures.values()},
                 "jobs": jobs,
                 "functions_gone": functions_gone,
             }
-            more |= deployment.region_and_profile
-            output.emit({**totals(overview.incidents), "incidents": incidents, **more})
+            output.emit({**totals(overview.incidents), **more, **deployment.where})
             continue
+        if number:
+            output.say()
         if functions_gone:
             output.say((f"{deployment.functions_gone_text}\n", "bold red"))
         _print_totals(deployment, overview, jobs)
         _print_incidents(deployment, overview, shown, None if everything else _SHOWN)
-        if deployment is not deployments[-1]:
-            output.say()
+
+
+def _is_of(teams: tuple[str, ...], incident: Incident) -> bool:
+    return any((team or NO_TEAM) in teams for team in incident.teams or incident.owners or [""])
 
 
 def _print_totals(deployment: Deployment, overview: Overview, jobs: list[str]) -> None:
@@ -64,6 +88,14 @@ def _print_totals(deployment: Deployment, overview: Overview, jobs: list[str]) -
         what = "every target" if pause.id == EVERYTHING else arns.short(pause.id)
         notes.append(
             f"Paused for {units.span(time.time() - pause.at)}: {what}{pause.reason and f' ({pause.reason})'}"
+        )
+    for limit in (each for each in overview.limits.values() if each.is_in_force(time.time())):
+        until = f" until {units.iso(limit.until)}" if limit.until else ""
+        why = f" ({limit.reason})" if limit.reason else ""
+        notes.append(f"Limited to {limit.rate:g} a second{until}: {arns.short(limit.id)}{why}")
+    for failure in overview.channel_failures.values():
+        notes.append(
+            f"Alerts to {failure.id} have failed since {units.iso(failure.since)}: {failure.problem}"
         )
     if notes:
         output.say(("\n".join(notes) + "\n", "yellow"))
@@ -96,6 +128,7 @@ def _print_incident(overview: Overview, incident: Incident) -> None:
         (f"\n  {output.clip(arns.short(incident.target), width - 2)}", "bold"),
     )
     notes = [
+        f"team {', '.join(incident.owners)}" if incident.owners else "",
         incident.breakdown if incident.counts[state] < incident.unfinished else "",
         view["phase"] if view["phase"] in (AlertType.ESCALATING, AlertType.REGRESSED) else "",
         AlertType.MENDED if view["looks_mended"] else "",

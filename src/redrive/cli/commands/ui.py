@@ -36,7 +36,7 @@ def ui(deployment: Deployment, port: int, read_only: bool, as_json: bool) -> Non
     with suppress(KeyboardInterrupt), listening(deployment, port, read_only=read_only) as server:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         if as_json:
-            output.emit({"url": server.url, "read_only": read_only, **deployment.region_and_profile})
+            output.emit({"url": server.url, "read_only": read_only, **deployment.where})
         else:
             where = f"{deployment.names.deployment!r} in {deployment.region}"
             console = "read-only console" if read_only else "console"

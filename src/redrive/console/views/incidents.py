@@ -60,7 +60,7 @@ def _timeline(overview: Overview, incident: Incident) -> list[tuple[float, str]]
         events.append((incident.last_at, "Latest letter arrived"))
     events += (
         (at, f"Alert sent: {alert_type}, with {units.count(count)}")
-        for at, alert_type, count in overview.alert_state(incident).timeline
+        for at, alert_type, count in overview.last_alerted(incident).timeline
     )
     events += (
         (at, f"A letter was last {state}" + ("" if reason == state else f": {reason}"))

@@ -1,6 +1,5 @@
 """redrive.toml. docs/configuration.md describes every key."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from typing import Any
 
 from redrive.core import arn as arns
 from redrive.core.config import validators
+from redrive.core.config.alerts import Alerts, Channels, TeamSection
 from redrive.core.config.capacity import Capacity
 from redrive.core.config.policy import PolicySection
 from redrive.core.config.queue import QueueSection
@@ -29,27 +29,6 @@ def _deployment(value: object) -> str:
         return Names(text(value)).deployment
     except InputError as error:
         raise ValueError(str(error)) from None
-
-
-def _email(value: object) -> str:
-    if not re.fullmatch(r"[^@\s,;<>]+@[^@\s,;<>]{1,255}\.[^@\s,;<>]{1,63}", text(value)):
-        raise ValueError('write addresses as a list, such as ["oncall@example.com"]')
-    return text(value)
-
-
-@dataclass(frozen=True)
-class Alerts:
-    """`[alerts]`: who is told, and after how long an outage counts as one."""
-
-    email: tuple[str, ...] = setting(validators.several(_email), ())
-    topic_arn: str | None = setting(validators.arn("sns"), None)
-    chat_topic_arn: str | None = setting(validators.arn("sns"), None)
-    alert_after: float = setting(duration("1m", "30d"), 600.0)
-
-    def __post_init__(self) -> None:
-        for topic in (self.topic_arn, self.chat_topic_arn):
-            if topic and topic.endswith(".fifo"):
-                raise ValueError(f"{topic} is a FIFO topic, which reaches only queues; use a standard one")
 
 
 _own_dlq = validators.matching(
@@ -75,6 +54,7 @@ class Config:
     regions: Regions = setting(regions, ())
     residency: Residency = setting(validators.table(Residency, "residency"), Residency())
     alerts: Alerts = setting(validators.table(Alerts, "alerts"), Alerts())
+    team: tuple[TeamSection, ...] = setting(validators.tables(TeamSection, "team"), ())
     retain: float = setting(duration("14d", "3650d"), 30 * 86400.0)
     retry: Retry = setting(validators.table(Retry, "retry"), Retry())
     policy: tuple[PolicySection, ...] = setting(validators.tables(PolicySection, "policy"), ())
@@ -100,12 +80,32 @@ class Config:
         tables.update(
             f"[[rule]] {section.path}{section.region and f' in {section.region}'}" for section in self.rule
         )
+        tables.update(f"[[team]] {section.name}" for section in self.team)
         if twice := next((table for table, times in tables.items() if times > 1), None):
             raise ValueError(f"{twice} is there twice; merge the two")
 
     @cached_property
     def adopted(self) -> Mapping[str, QueueSection]:
         return {section.arn: section for section in self.queue}
+
+    @property
+    def channels(self) -> tuple[Channels, ...]:
+        """Every section that can name a channel."""
+        return self.alerts, *self.team
+
+    @cached_property
+    def teams(self) -> Mapping[str, TeamSection]:
+        return {section.name: section for section in self.team}
+
+    @cached_property
+    def team_of(self) -> Callable[[str, str, str], str]:
+        """The first team that matches a sender, a target and a DLQ. Empty if none does."""
+
+        @lru_cache(maxsize=1024)
+        def first_match(sender: str, target: str, queue: str) -> str:
+            return next((each.name for each in self.team if each.matches(sender, target, queue)), "")
+
+        return first_match
 
     def _check_regions(self, section: TargetSection) -> None:
         if wider := outside(section.allowed_regions, self.residency.allowed_regions):

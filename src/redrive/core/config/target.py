@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from redrive.core.config import validators
+from redrive.core.config import alerts, validators
 from redrive.core.config.residency import Regions, regions
 from redrive.core.config.validators import any_of, duration, number, one_of, setting, text, whole
 from redrive.core.deployment.limits import DISPATCH_TIMEOUT, RECORDING_TIME
-from redrive.core.letters.enums import Mode
+from redrive.core.letters.enums import Mode, Severity
 from redrive.core.target_types import target_type_of
 from redrive.core.util import units
 
@@ -64,6 +64,8 @@ class TargetSection:
     dedupe_window: float | None = setting(duration("1s", "14d"), None)
     auto_release: bool | None = setting(validators.flag, None)
     allowed_regions: Regions | None = setting(regions, None)
+    severity: Severity | None = setting(one_of(Severity), None)
+    page_at: int | None = setting(alerts.page_at, None)
     retry: Mapping[str, object] | None = setting(_overrides, None)
 
     def __post_init__(self) -> None:
@@ -88,4 +90,6 @@ class TargetConfig:
     dedupe_key: str | None = None
     dedupe_window: float = 3600.0
     auto_release: bool = False
+    severity: Severity | None = None  # None: its team's, or else by what has happened.
+    page_at: int | None = None
     allowed_regions: Regions | None = None  # None: every region.

@@ -20,6 +20,10 @@ Reader = Callable[[Any], T]
 PLACE = r"[a-z0-9-]+:\d{12}"  # The region and account of an ARN.
 
 
+class SecretValueError(ValueError):
+    """The value that was refused may be a secret, so the message must not repeat it."""
+
+
 def setting(read: Reader[T], default: Any = dataclasses.MISSING) -> Any:
     """A dataclass field that `read` makes from a TOML value, or refuses with a ValueError."""
     return dataclasses.field(default=default, metadata={"read": read})
@@ -57,6 +61,8 @@ def read_fields(cls: type, values: object, where: str) -> dict[str, Any]:
             if key.lower() in read:
                 raise ValueError("this key is set twice; remove one")
             read[key.lower()] = fields[key.lower()].metadata["read"](value)
+        except SecretValueError as error:
+            raise InputError(f"{place}{key}: {error}") from None
         except ValueError as error:
             raise InputError(f"{place}{key} = {_toml(value)}: {error}") from None
         except InputError as error:  # From a table within this one.

@@ -103,6 +103,7 @@ class Pacer:
     ) -> None:
         """`proven`: another pacer has only just seen this target take letters at full speed."""
         self.pace, self.ceiling = pace, ceiling
+        self.lowered_to = math.inf  # By an operator's limit on the target.
         self.own_limit = math.inf  # A job's rate.
         self.lanes = 1  # That are sending to this target now, and so share its rate.
         self.sources = 1  # The jobs and the backlog that are sending from this lane, and share its part.
@@ -113,9 +114,14 @@ class Pacer:
         self._window = 2 * _WIDENING if proven else 1
 
     @property
+    def target_rate(self) -> float:
+        """The most that the target may be sent, from all lanes together."""
+        return min(self.ceiling, self.lowered_to)
+
+    @property
     def limit(self) -> float:
         """This source's share of the configured rate."""
-        return min(self.own_limit, self.ceiling / self.lanes / self.sources)
+        return min(self.own_limit, self.target_rate / self.lanes / self.sources)
 
     @property
     def breaker_open(self) -> bool:
@@ -149,7 +155,7 @@ class Pacer:
         # Spacing alone would let a big round follow a small one within the same second.
         return max(
             self.pace.next_at,
-            self._room_at(self.lane_pace.recent, self.ceiling / self.lanes),
+            self._room_at(self.lane_pace.recent, self.target_rate / self.lanes),
             self._room_at(self.pace.recent, self.own_limit),
         )
 
@@ -186,6 +192,15 @@ class Pacer:
         if retry_after := max((failure.retry_after for failure in failures), default=0):
             pace.next_at = max(pace.next_at, now + min(retry_after, _LONGEST_RETRY_AFTER))
         self.was_asked_to_wait = throttled or retry_after > 0
+
+    def set_operators_limit(self, rate: float) -> None:
+        """When a limit is raised or lifted, the wait that it caused is cut short too."""
+        was_raised, self.lowered_to = rate > self.lowered_to, rate
+        if was_raised and self.pace.recent and not self.pace.failing_since:
+            last = self.pace.recent[-1]
+            self.pace.next_at = min(
+                self.pace.next_at, last.ended_at + last.sent / min(self.pace.rate, self.limit)
+            )
 
     def close_breaker(self) -> None:
         self.pace.backoff_step, self.pace.immediate_retries_used = 0, 0

@@ -54,6 +54,14 @@ class Names:
         """The SSM parameter that holds the residency policy in force."""
         return f"{self.path}residency"
 
+    def team_topic_parameter(self, team: str) -> str:
+        """The SSM parameter that holds the ARN of the topic for a team's alarms."""
+        return f"{self.path}teams/{team}/alarm-topic"
+
+    def team_topic(self, team: str) -> str:
+        """The topic that the stack makes for a team that has addresses, and no topic of its own."""
+        return f"{self.prefix}--team-{team}"
+
     def table(self, name: str) -> str:
         return f"{self.prefix}-{name}"
 

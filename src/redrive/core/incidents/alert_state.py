@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from redrive.core.incidents.activity import IncidentActivity
 from redrive.core.incidents.incident import Incident
-from redrive.core.letters.enums import State
+from redrive.core.letters.enums import Severity, State
 from redrive.core.record import Record
 from redrive.core.util.open_enum import OpenEnum
 
@@ -79,12 +79,20 @@ class DueAlert(NamedTuple):
     since: float
     released: bool = False  # auto_release has started a job for the incident.
     obstacles: Obstacles = Obstacles()
+    team: str = ""  # Whose letters it is about.
+    incident_severity: Severity = Severity.WARNING
+    earlier_severities: tuple[Severity, ...] = ()  # Of this channel's alerts since the incident opened.
 
     @property
-    def severity(self) -> str:
+    def severity(self) -> Severity:
         if self.type in (AlertType.RESOLVED, AlertType.MENDED) or self.incident.is_drill:
-            return "info"
-        return "critical" if AlertCondition.HELD in self.conditions else "warning"
+            return Severity.INFO
+        return self.incident_severity
+
+    @property
+    def audience(self) -> set[Severity]:
+        """The severities whose subscribers get it. Whoever was told of an incident hears of its end."""
+        return {self.severity, *(self.earlier_severities if self.type is AlertType.RESOLVED else ())}
 
 
 class SentAlert(NamedTuple):
@@ -143,6 +151,8 @@ class AlertState(Record):
     timeline: list[SentAlert] = field(default_factory=list)
     claimed_until: float = 0  # A sweep is sending an alert, and others leave it alone until then.
     told: list[ToldCondition] | None = None  # None until a release after 0.1.0 has had a condition to note.
+    severities: list[Severity] = field(default_factory=list)  # Of the alerts since the incident opened.
+    was_critical: bool = False  # One of those is known to have been sent as critical.
 
     @staticmethod
     def id_of(channel: str, incident: str) -> str:
@@ -151,6 +161,24 @@ class AlertState(Record):
     @property
     def incident(self) -> str:
         return self.id.rpartition("#")[2]
+
+    @property
+    def is_open(self) -> bool:
+        """The channel has been told of the incident, or may have been, and not yet of its end."""
+        return self.phase not in (None, AlertType.RESOLVED) or bool(self.claimed_until)
+
+    @property
+    def told_severities(self) -> tuple[Severity, ...]:
+        if self.severities or not self.is_open:
+            return tuple(self.severities)
+        # Release 0.1.0 stored none. It called held letters critical, and all else a warning.
+        return (Severity.CRITICAL if self.condition == AlertCondition.HELD else Severity.WARNING,)
+
+    def claim(self, alert: DueAlert, until: float) -> None:
+        """The severity is noted now, since the alert may be sent and never recorded."""
+        self.was_critical = self._was_sent_as_critical and self.is_open
+        earlier = self.told_severities if self.phase not in (None, AlertType.RESOLVED) else self.severities
+        self.severities, self.claimed_until = sorted({*earlier, alert.severity}), until
 
     def forget_ended(self, incident: Incident, lasting: Collection[AlertCondition]) -> bool:
         """Forget every other condition, so that it is told again if it returns. True if any was forgotten."""
@@ -162,7 +190,12 @@ class AlertState(Record):
         return True
 
     def next_alert(
-        self, incident: Incident, activity: IncidentActivity, present: Collection[AlertCondition], now: float
+        self,
+        incident: Incident,
+        activity: IncidentActivity,
+        present: Collection[AlertCondition],
+        now: float,
+        severity: Severity = Severity.WARNING,
     ) -> News | None:
         if incident.is_drill:
             # One alert for each drill, however soon after the last, and no more.
@@ -176,7 +209,13 @@ class AlertState(Record):
             return News(AlertType.REGRESSED, present) if present else None
         if not incident.unfinished:
             return News(AlertType.RESOLVED)
+        if present and severity is Severity.CRITICAL and not self._was_sent_as_critical:
+            return News(AlertType.ESCALATING, present)
         return self._next_while_open(incident, activity, present, now)
+
+    @property
+    def _was_sent_as_critical(self) -> bool:
+        return self.was_critical or (not self.severities and self.condition == AlertCondition.HELD)
 
     def record_sent(self, alert: DueAlert, now: float) -> None:
         incident, told = alert.incident, self._told(alert.incident)
@@ -199,6 +238,9 @@ class AlertState(Record):
         elif alert.type is not AlertType.REMINDER:
             self.phase, self.condition = alert.type, max(alert.conditions, default=0)
             self.unfinished, self.received = incident.unfinished, incident.received
+        self.was_critical |= alert.severity is Severity.CRITICAL
+        if alert.type is AlertType.RESOLVED or incident.is_drill:
+            self.severities, self.was_critical = [], False
         self.sent_at, self.claimed_until = now, 0
         self.timeline = [*self.timeline, SentAlert(now, alert.type, incident.unfinished)][-_MAX_TIMELINE:]
 

@@ -38,6 +38,7 @@ class Incident:
     waiting_by_sender: Counter[str] = field(default_factory=Counter)
     holding_by_sender: Counter[str] = field(default_factory=Counter)
     holding_nothing: int = 0
+    unfinished_by_team: Counter[str] = field(default_factory=Counter)  # Of the letters that have one.
 
     @property
     def id(self) -> str:
@@ -67,6 +68,17 @@ class Incident:
     @property
     def held_or_parked(self) -> int:
         return self.counts[State.HELD] + self.counts[State.PARKED]
+
+    @property
+    def teams(self) -> list[str]:
+        """The owners of its unfinished letters, with an empty name for those that have none."""
+        teams = sorted(+self.unfinished_by_team)
+        return [*teams, ""] if self.unfinished > self.unfinished_by_team.total() else teams
+
+    @property
+    def owners(self) -> list[str]:
+        """The teams to show for it: those with unfinished letters or, once it is over, all that had any."""
+        return sorted(+self.unfinished_by_team if self.unfinished else self.unfinished_by_team)
 
     @property
     def has_refused_letters(self) -> bool:
@@ -116,6 +128,8 @@ class Incident:
         if not letter.state.finished and (region := letter.region) is not None:
             self.letters_in[region] += sign
             self.bytes_in[region] += sign * letter.size
+        if letter.team and not letter.state.finished:
+            self.unfinished_by_team[letter.team] += sign
         if letter.hold_scope is HoldScope.LANE:
             return
         if letter.state is State.WAITING:
@@ -136,6 +150,7 @@ class Incident:
         self.waiting_by_sender.update(other.waiting_by_sender)
         self.holding_by_sender.update(other.holding_by_sender)
         self.holding_nothing += other.holding_nothing
+        self.unfinished_by_team.update(other.unfinished_by_team)
         for state, reason in other.reasons.items():
             self.reasons[state] = max(reason, self.reasons.get(state, reason))
 
@@ -162,6 +177,7 @@ def closed(queue: str, incidents: Iterable[Incident]) -> Incident:
     for incident in incidents:
         sums.add(incident)
     sums.origin, sums.sender, sums.reasons = Origin.UNKNOWN, "", {}
+    sums.unfinished_by_team.clear()
     return sums
 
 

@@ -1,7 +1,8 @@
-"""Pauses and mutes. Unlike jobs, they take effect by being written."""
+"""Pauses, limits and mutes. Unlike jobs, they take effect by being written."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from redrive.core.letters.ids import digest
 from redrive.core.record import Record
@@ -20,6 +21,20 @@ class Pause(Record):
 
 
 @dataclass
+class Limit(Record):
+    """At most so many letters a second are sent to the target that is its id."""
+
+    rate: float = 0
+    until: float = 0  # Zero if it lasts until it is lifted.
+    caller: str = ""
+    reason: str = ""
+    at: float = 0
+
+    def is_in_force(self, now: float) -> bool:
+        return self.rate > 0 and not 0 < self.until <= now
+
+
+@dataclass
 class Mute(Record):
     """No alert is sent about the incident that is its id."""
 
@@ -29,24 +44,27 @@ class Mute(Record):
 
 
 class ControlVerb(OpenEnum):
-    """What was done to a pause or a mute."""
+    """What was done to a pause, a limit or a mute."""
 
     PAUSE = "pause"
     RESUME = "resume"
+    LIMIT = "limit"
+    UNLIMIT = "unlimit"
     MUTE = "mute"
     UNMUTE = "unmute"
 
 
 @dataclass
 class Control(Record):
-    """The audit trail's entry for one pause, resume, mute or unmute."""
+    """The audit trail's entry for one pause, limit or mute, or for its lifting."""
 
     verb: ControlVerb = ControlVerb.PAUSE
     subject: str = ""  # A target, EVERYTHING or an incident.
     caller: str = ""
     reason: str = ""
     at: float = 0
-    until: float = 0  # When a mute ends.
+    until: float = 0  # When a mute or a limit ends.
+    rate: float = 0  # Of a limit.
 
     @classmethod
     def of(
@@ -59,6 +77,13 @@ class Control(Record):
     @classmethod
     def of_pause(cls, pause: Pause) -> "Control":
         return cls.of(ControlVerb.PAUSE, pause.id, pause.caller, pause.reason, pause.at)
+
+    @classmethod
+    def of_limit(cls, limit: Limit) -> "Control":
+        # The rate is part of the id, so that a limit cannot be rewritten without a new entry.
+        subject = f"{limit.id} {limit.rate!r} {limit.at!r}"
+        control = cls.of(ControlVerb.LIMIT, subject, limit.caller, limit.reason, limit.at, limit.until)
+        return replace(control, subject=limit.id, rate=limit.rate)
 
     @classmethod
     def of_mute(cls, mute: Mute, now: float) -> "Control":
@@ -76,3 +101,9 @@ class AcceptedControl(Record):
 
 def pause_of(pauses: Mapping[str, Pause], target: str) -> Pause | None:
     return pauses.get(EVERYTHING) or pauses.get(target)
+
+
+def limit_of(limits: Mapping[str, Limit], target: str, now: float) -> float:
+    """Letters a second. Infinite if no limit is in force."""
+    limit = limits.get(target)
+    return limit.rate if limit and limit.is_in_force(now) else math.inf

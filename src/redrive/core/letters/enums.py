@@ -99,6 +99,14 @@ class Exhausted(StrEnum):
     NONE = "none"
 
 
+class Severity(StrEnum):
+    """How much an alert matters, the gravest first."""
+
+    CRITICAL = "critical"
+    WARNING = "warning"
+    INFO = "info"
+
+
 class Mode(StrEnum):
     """Whether a target's letters are sent automatically, or only by a job."""
 

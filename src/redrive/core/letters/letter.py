@@ -104,6 +104,7 @@ class Letter(NamedTuple):
     handed_over_as: str = ""  # The request id, if it was handed over and is not known to be handled.
     failed_sends: int = 0  # Its own fault or not, throttles aside.
     tokens_spent: int = 0  # See `Failure.token_is_spent`.
+    team: str = ""  # The one that owned its source when it arrived.
     hold_scope: HoldScope = HoldScope.NOTHING
     unknown_fields: Mapping[str, Any] = MappingProxyType({})  # Stored by a later release.
 

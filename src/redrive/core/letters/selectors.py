@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from redrive.core.config.alerts import NO_TEAM
 from redrive.core.errors import InputError, Option
 from redrive.core.letters.enums import Cause, State
 from redrive.core.letters.letter import Letter, LetterContent
@@ -26,6 +27,8 @@ class Selectors:
     contains: str | None = None
     where: str | None = None
     limit: int | None = None
+    teams: tuple[str, ...] = ()
+    rules: tuple[str, ...] = ()  # Patterns of a rule or any other sender.
     searches_all_content: bool = False  # `contains` also looks in attributes and error text.
 
     def __post_init__(self) -> None:
@@ -37,6 +40,11 @@ class Selectors:
     @property
     def reads_payloads(self) -> bool:
         return self.contains is not None or self.where is not None
+
+    @property
+    def reads_letters(self) -> bool:
+        """The index alone cannot tell which letters match."""
+        return self.reads_payloads or bool(self.teams or self.rules)
 
     def admits_incident(self, incident_id: str, cause: Cause, target: str) -> bool:
         return (
@@ -56,6 +64,8 @@ class Selectors:
             self.admits_incident(letter.incident, letter.cause, letter.target)
             and self.admits_state(letter.state)
             and self.admits_time(letter.since)
+            and (not self.teams or (letter.team or NO_TEAM) in self.teams)
+            and (not self.rules or matches_arn(self.rules, letter.sender))
             and (not self.reads_payloads or self._admits_payload(letter))
         )
 

@@ -50,6 +50,7 @@ def arrive(message: Message, config: Config, now: float, function: str = "") -> 
         (HistoryStep(now, state, decision.reason),),
         content,
         fifo_sequence=message.fifo_sequence,
+        team=config.team_of(parsed.sender, parsed.target, message.queue),
         hold_scope=_hold_scope(parsed.failure),
     )
     return letter, parsed

@@ -75,7 +75,7 @@ class LeasedLane:
 
     def share_rate(self, pacers: Sequence[Pacer]) -> None:
         """Divide a configured rate among the lanes that are sending to this target from other DLQs."""
-        if limited := [pacer for pacer in pacers if pacer.ceiling < math.inf]:
+        if limited := [pacer for pacer in pacers if pacer.target_rate < math.inf]:
             lanes = self.services.ledger.read(Lane, lanes_of_target(self.target))
             for pacer in limited:
                 pacer.lanes = max(1, sum(each.lease_until > self.services.clock.now() for each in lanes))

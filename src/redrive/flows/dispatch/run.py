@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from redrive.core.delivery.lane import Lane
 from redrive.core.delivery.pacing import Pacer
 from redrive.core.incidents.incident import Incident
-from redrive.core.jobs.controls import Pause
+from redrive.core.jobs.controls import Limit, Pause, limit_of
 from redrive.core.jobs.records import Job, LaneJob
 from redrive.core.letters.change import Change
 from redrive.core.letters.enums import State
@@ -195,7 +195,16 @@ class LaneRun:
             job.id: self._jobs.get(job.id) or JobWork(lane, self._job_queue, job, lane_jobs[job.id])
             for job in first_to_run(jobs, lane.record.id)
         }
+        self._apply_limits({each.id: each for each in ledger.read(Limit)})
         lane.share_rate([lane.runner.pacer, *self._pacers_of_jobs()])
+
+    def _apply_limits(self, limits: dict[str, Limit]) -> None:
+        lane = self._lane
+        pacers = [(lane.target, lane.runner.pacer), (lane.config.fallback or "", lane.runner.fallback_pacer)]
+        pacers += [(each.handler.job.to or lane.target, each.handler.pacer) for each in self._jobs.values()]
+        for target, pacer in pacers:
+            if pacer:
+                pacer.set_operators_limit(limit_of(limits, target, self._now()))
 
     def _pacers_of_jobs(self) -> list[Pacer]:
         return [job.handler.pacer for job in self._jobs.values() if job.handler.pacer]

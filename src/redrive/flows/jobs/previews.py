@@ -10,6 +10,7 @@ from redrive.core.delivery.handover import CANARY_WAIT
 from redrive.core.delivery.reach import Reach
 from redrive.core.incidents.incident import Incident
 from redrive.core.jobs import repairs
+from redrive.core.jobs.controls import limit_of
 from redrive.core.jobs.forecast import Caution, Forecast, ForecastRequest
 from redrive.core.jobs.outcomes import Outcome, OutcomeType
 from redrive.core.jobs.records import Job, LaneJob
@@ -108,7 +109,9 @@ def _seconds(
     sent = outcomes[Outcome(OutcomeType.DELIVERED)] + outcomes[Outcome(OutcomeType.HANDED_OVER)]
     # The settings at hand may not be the deployed ones, so what dispatch last used comes first.
     limit = (not job.to and overview.lane(lane).rate_limit) or services.config.for_target(destination).rate
-    sending = sent / min(limit, job.rate or math.inf)
+    sending = sent / min(
+        limit, job.rate or math.inf, limit_of(overview.limits, destination, services.clock.now())
+    )
     return max(sending, outcomes.total() / _USUAL_RATE)
 
 

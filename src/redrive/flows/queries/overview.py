@@ -10,15 +10,14 @@ from redrive.core.delivery import holds
 from redrive.core.delivery.lane import Lane
 from redrive.core.incidents.activity import IncidentActivity
 from redrive.core.incidents.alert_state import AlertState, AlertType, Hold
+from redrive.core.incidents.channels import Channel, ChannelFailure
 from redrive.core.incidents.incident import Incident, by_urgency
-from redrive.core.jobs.controls import Mute, Pause, pause_of
+from redrive.core.jobs.controls import Limit, Mute, Pause, limit_of, pause_of
 from redrive.core.jobs.records import LaneJob
 from redrive.core.letters.enums import State
 from redrive.core.letters.ids import sender_key
 from redrive.core.util import units
 from redrive.flows.ports import Ledger
-
-MAIN_CHANNEL, CHAT_CHANNEL = "main", "chat"
 
 
 class LaneStatus(StrEnum):
@@ -53,6 +52,8 @@ class Overview:
     alert_states: dict[str, AlertState]
     mutes: dict[str, Mute]
     pauses: dict[str, Pause]
+    limits: dict[str, Limit]
+    channel_failures: dict[str, ChannelFailure]
 
     @classmethod
     def read(cls, ledger: Ledger) -> "Overview":
@@ -65,6 +66,8 @@ class Overview:
             alert_states,
             {each.id: each for each in ledger.read(Mute)},
             {each.id: each for each in ledger.read(Pause)},
+            {each.id: each for each in ledger.read(Limit)},
+            {each.id: each for each in ledger.read(ChannelFailure)},
         )
 
     def listed(self, *, resolved_too: bool) -> list[Incident]:
@@ -80,16 +83,20 @@ class Overview:
     def activity(self, incident: Incident) -> IncidentActivity:
         return self.activities.setdefault(incident.id, IncidentActivity(incident.id))
 
-    def alert_state(self, incident: Incident, channel: str = MAIN_CHANNEL) -> AlertState:
-        key = AlertState.id_of(channel, incident.id)
-        return self.alert_states.setdefault(key, AlertState(key))
+    def alert_state(self, incident: Incident, channel: Channel) -> AlertState:
+        key = AlertState.id_of(channel.id, incident.id)
+        return self.alert_states.get(key) or AlertState(key)
+
+    def last_alerted(self, incident: Incident) -> AlertState:
+        """That of the channel which had the latest news of it."""
+        return self._last_alerted.get(incident.id) or AlertState("")
 
     def muted_until(self, incident: Incident, now: float) -> float | None:
         mute = self.mutes.get(incident.id)
         return mute.until if mute and mute.until > now else None
 
     def phase(self, incident: Incident) -> str:
-        last_alerted = self.alert_state(incident).phase
+        last_alerted = self.last_alerted(incident).phase
         if not incident.unfinished:
             return AlertType.RESOLVED
         return AlertType.REGRESSED if last_alerted == AlertType.RESOLVED else last_alerted or AlertType.OPEN
@@ -138,12 +145,20 @@ class Overview:
         if lane.pace.backoff_step:
             wait = units.span(max(0, lane.pace.next_at - now))
             return LaneHealth(LaneStatus.PROBING, f"{lane.note or 'breaker open'}; next canary in {wait}")
+        if (rate := limit_of(self.limits, incident.target, now)) < math.inf and not lane.note:
+            return LaneHealth(LaneStatus.SENDING, f"limited to {rate:g} a second")
         if not lane.note and lane.pace.rate < (lane.rate_limit or math.inf):
             return LaneHealth(LaneStatus.SENDING, f"ramping up, at {lane.pace.rate:,.0f} a second")
         return LaneHealth(LaneStatus.SENDING, lane.note)
 
     def pause(self, target: str) -> Pause | None:
         return pause_of(self.pauses, target)
+
+    @cached_property
+    def _last_alerted(self) -> dict[str, AlertState]:
+        return {
+            each.incident: each for each in sorted(self.alert_states.values(), key=lambda each: each.sent_at)
+        }
 
     @cached_property
     def _by_lane(self) -> dict[str, list[Incident]]:

@@ -200,7 +200,7 @@ class Scan:
         return result_of(letter, self._latest), letter
 
     def _pages(self, entries: Iterable[IndexEntry]) -> Iterator[list[IndexEntry]]:
-        most = _PAGE if self._selectors.reads_payloads else min(_PAGE, self._selectors.limit or _PAGE)
+        most = _PAGE if self._selectors.reads_letters else min(_PAGE, self._selectors.limit or _PAGE)
         page: list[IndexEntry] = []
         size = 0
         for entry in entries:

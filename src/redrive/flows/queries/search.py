@@ -20,7 +20,7 @@ def results(
 ) -> Iterator[SearchResult]:
     """Incident by incident, most urgent first, and oldest first within each. What moved may come last.
 
-    Unless the selectors read payloads, this needs only the index. `on_doubt` is called at the end if that
+    Unless the selectors read letters, this needs only the index. `on_doubt` is called at the end if that
     never added up to the counters.
     """
     found = candidates(ledger, selectors, clock, on_doubt)
@@ -31,8 +31,8 @@ def complete_results(
     ledger: Ledger, selectors: Selectors, clock: Clock | None = None
 ) -> Iterator[SearchResult]:
     """As `results`, but where the index is left in doubt, the table is read for what it lacks."""
-    if selectors.reads_payloads:
-        return (result for result, _ in letters(ledger, selectors, clock))
+    if selectors.reads_letters:
+        return (result for result, _ in letters(ledger, selectors, clock, payloads=False))
 
     def found(scan: Scan) -> Iterator[SearchResult]:
         yield from scan.results()
@@ -47,8 +47,9 @@ def candidates(
 ) -> Iterator[tuple[SearchResult, bool]]:
     """Each letter that `results` looks at and whether it matches, so that a long search can pause."""
     scan = _scan(ledger, selectors, clock)
-    if selectors.reads_payloads:
-        yield from ((result, selectors.admits(letter)) for result, letter in scan.letters(payloads=True))
+    if selectors.reads_letters:
+        found = scan.letters(payloads=selectors.reads_payloads)
+        yield from ((result, selectors.admits(letter)) for result, letter in found)
     else:
         yield from ((result, True) for result in scan.results())
     if scan.is_in_doubt:

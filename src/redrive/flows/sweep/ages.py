@@ -51,7 +51,7 @@ def _need(services: Services, overview: Overview, incident: Incident, now: float
     if not activity.oldest_since:
         return _Need.NEVER_SEEN if now - (activity.waiting_since or now) >= _INDEX_SETTLING else None
     if now - activity.oldest_since >= NEAR_AGE_LIMIT * max_age:
-        told = overview.alert_state(incident).told or ()
+        told = overview.last_alerted(incident).told or ()
         return (
             _Need.ROUTINE
             if any(each.condition == AlertCondition.EXPIRING for each in told)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from redrive.core.config.schema import Config
 from redrive.core.incidents.alert_state import AlertCondition, Obstacles
 from redrive.core.incidents.incident import Incident
 from redrive.core.letters.enums import State
@@ -28,7 +29,7 @@ def conditions_of(
     present = {each for each in (AlertCondition.HELD, AlertCondition.PARKED) if incident.counts[each.state]}
     if not incident.counts[State.WAITING]:
         return Conditions(present, present)
-    if _is_stalled(overview, incident, services.config.alerts.alert_after, now):
+    if _is_stalled(overview, incident, _alert_after(services.config, incident), now):
         present.add(AlertCondition.STALLED)
 
     max_age = max_age_of(services, overview, incident)
@@ -46,6 +47,11 @@ def obstacles_of(overview: Overview, incident: Incident, now: float) -> Obstacle
         stuck_behind_it=overview.stuck_behind(incident),
         probing=pace.backoff_step > 0 and now < pace.next_at + _CANARY_OVERDUE,
     )
+
+
+def _alert_after(config: Config, incident: Incident) -> float:
+    sections = (config.teams.get(team) for team in incident.teams)
+    return min((each and each.alert_after) or config.alerts.alert_after for each in sections)
 
 
 def _is_stalled(overview: Overview, incident: Incident, alert_after: float, now: float) -> bool:

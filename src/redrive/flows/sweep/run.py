@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from redrive.core.incidents.channels import Channel
 from redrive.core.incidents.incident import totals
 from redrive.flows import audit_trail
 from redrive.flows.ports import Retention, Services
@@ -16,7 +17,7 @@ _MOST_INCIDENTS_READ = 50
 
 def sweep(
     services: Services,
-    channels: Mapping[str, alerts.Publish],
+    channels: Mapping[Channel, alerts.Publish],
     measure: auto_release.Measure,
     retention: Retention,
 ) -> None:
@@ -61,7 +62,9 @@ def take_samples(services: Services, overview: Overview) -> None:
 
 def keep_audit_trail(services: Services, overview: Overview) -> None:
     now = services.clock.now()
-    audit_trail.accept_controls(services.ledger, overview.pauses.values(), overview.mutes.values(), now)
+    audit_trail.accept_controls(
+        services.ledger, overview.pauses.values(), overview.mutes.values(), overview.limits.values(), now
+    )
     # Once an hour, since it reads every job that there has been.
     if now // 60 % 60 == 0:
         audit_trail.accept_earlier_jobs(services.ledger)

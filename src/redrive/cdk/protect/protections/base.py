@@ -8,6 +8,7 @@ from aws_cdk import Annotations, CfnResource
 
 from redrive.cdk import tokens
 from redrive.cdk.deployment.monitoring import Alarms
+from redrive.cdk.protect import conditions
 from redrive.cdk.protect.destinations import Destinations, FunctionDlq
 from redrive.cdk.protect.dlq import Dlq
 from redrive.cdk.protect.properties import Path, Properties
@@ -26,6 +27,8 @@ class Protection(ABC):
     # What only the deployment can provide.
     alarms: Alarms | None = None
     function_dlq: FunctionDlq
+    team: str = ""  # The one that protect() was given.
+    owner: str = ""  # That, or else the one whose patterns are already known to match the source.
 
     def __init__(self, resource: CfnResource, options: Mapping[str, int]) -> None:
         self.resource, self.options = resource, options
@@ -42,6 +45,11 @@ class Protection(ABC):
         """Whether the source can write only to a FIFO queue. Any other needs a standard one."""
         return False
 
+    @property
+    def arn(self) -> str:
+        """What its letters name as their sender or, failing that, their target."""
+        return self.resource.get_att("Arn").to_string()
+
     def begin(self, dlq: Dlq) -> None:
         """Do what can be refused, while the user's call is still in the traceback."""
         return
@@ -55,8 +63,17 @@ class Protection(ABC):
         alarms.watch_source(self.resource)
 
     def catch_handler_errors(self, arn: str, dlq: Dlq, destinations: Destinations) -> None:
+        def claim(in_dlq: Dlq) -> Dlq:
+            # A handler's failure names no rule, so no pattern of `rules` could match it.
+            in_dlq.team_claims.add(self.owner, conditions.guarded(arn, Properties(self.resource).when))
+            return in_dlq
+
         destinations.add(
-            arn, source=self.resource, dlq=dlq, function_dlq=self.function_dlq, alarms=self.alarms
+            arn,
+            source=self.resource,
+            dlq=claim(dlq),
+            function_dlq=lambda function: claim(self.function_dlq(function)),
+            alarms=self.alarms,
         )
 
     def require_own_account(self, dlq: Dlq) -> None:

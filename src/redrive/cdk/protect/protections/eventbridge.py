@@ -28,6 +28,10 @@ class RuleProtection(TargetsProtection):
 
     noun, service, resource_class = "rule", "EventBridge", events.CfnRule
 
+    @property
+    def arn(self) -> str:
+        return sources.of_rule(self.resource).arn
+
     def begin(self, dlq: Dlq) -> None:
         dlq.policy.check(sources.of_rule(self.resource))
         self.resource.node.add_validation(self)

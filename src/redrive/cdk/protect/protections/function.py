@@ -11,8 +11,11 @@ class FunctionProtection(Protection):
 
     noun, service = "function", "Lambda"
 
+    @property
+    def arn(self) -> str:
+        return invocables.arn_of(self.resource)
+
     def finish(self, dlq: Dlq, destinations: Destinations) -> None:
-        arn = invocables.arn_of(self.resource)
-        self.catch_handler_errors(arn, dlq, destinations)
+        self.catch_handler_errors(self.arn, dlq, destinations)
         if not invocables.durable_function_of(self.resource):  # Its DLQ was made with that permission.
-            dlq.delivery_role.allow_target(arn)
+            dlq.delivery_role.allow_target(self.arn)

@@ -24,11 +24,7 @@ class QueueProtection(Protection):
 
     @property
     def fifo(self) -> bool:
-        return dlq_queue.is_fifo(self._arn)
-
-    @property
-    def _arn(self) -> str:
-        return self.resource.get_att("Arn").to_string()
+        return dlq_queue.is_fifo(self.arn)
 
     def begin(self, dlq: Dlq) -> None:
         self.require_own_account(dlq)
@@ -43,4 +39,4 @@ class QueueProtection(Protection):
         if self.point(properties, dlq, ("RedrivePolicy", "deadLetterTargetArn")):
             count = self.options.get("max_receive_count") or properties.get(*count_path)
             properties.set(count_path, count or _DEFAULT_RECEIVES)
-            dlq.delivery_role.allow_target(self._arn)
+            dlq.delivery_role.allow_target(self.arn)

@@ -20,9 +20,7 @@ class ScheduleProtection(TargetsProtection):
     def finish(self, dlq: Dlq, destinations: Destinations) -> None:
         properties = Properties(self.resource)
         targets = list(sources.targets_at(properties, ("Target",), properties.when))
-        dlq.delivery_role.allow(
-            grants.Permission(grants.READ_SCHEDULE, self.resource.get_att("Arn").to_string())
-        )
+        dlq.delivery_role.allow(grants.Permission(grants.READ_SCHEDULE, self.arn))
         if properties.get("KmsKeyArn"):
             dlq.delivery_role.allow(grants.to_use_keys(grants.DECRYPT, "scheduler", Stack.of(dlq).region))
         if self.cover(properties, targets, dlq, destinations):

@@ -22,6 +22,11 @@ class SubscriptionProtection(Protection):
     def fifo(self) -> bool:
         return dlq_queue.is_fifo(Properties(self.resource).text("Endpoint"))
 
+    @property
+    def arn(self) -> str:
+        """A letter names no subscription by itself, but one that can be delivered names its endpoint."""
+        return Properties(self.resource).text("Endpoint")
+
     def begin(self, dlq: Dlq) -> None:
         self.require_own_account(dlq)
         topic, home = self._topic(), Stack.of(dlq).region

@@ -45,4 +45,5 @@ class ImportHandler(JobHandler):
         state = letter.state if letter.state.finished else State.PARKED
         # What a file says was refused, at some time and to someone, is no reason to hold live letters.
         note = Reason.IMPORTED_BY_JOB.text(job=self.job.id)
-        return letter.moved(state, note, now, hold_scope=HoldScope.NOTHING)
+        team = self.lane.services.config.team_of(letter.sender, letter.target, letter.queue)
+        return letter.moved(state, note, now, hold_scope=HoldScope.NOTHING, team=team)

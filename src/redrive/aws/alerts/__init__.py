@@ -1,0 +1,1 @@
+"""Sends alerts to SNS, PagerDuty and Slack."""

@@ -1,0 +1,72 @@
+import json
+from pathlib import Path
+
+import boto3
+import pytest
+from botocore.exceptions import EndpointConnectionError
+
+from redrive.aws.clients import Clients
+from redrive.core.deployment.names import Names
+from tests.support.account import create_tables
+from tests.support.messages import dead_letter, denial
+
+EVERYWHERE = "--profile=prod,test", "--profile=lost"
+
+
+@pytest.fixture
+def letter(account, monkeypatch):
+    """Of the profile `prod`. `test` has a deployment of another name, and `lost` cannot be reached."""
+    regions = {"prod": "us-east-1", "test": "eu-west-1", "lost": "ap-south-1"}
+    Path("config").write_text(
+        "".join(
+            f"[profile {name}]\nregion = {region}\naws_access_key_id = testing\naws_secret_access_key = x\n"
+            for name, region in regions.items()
+        )
+    )
+    account.triage(dead_letter("NO_PERMISSIONS", denial()))
+    create_tables(boto3.client("dynamodb", "eu-west-1"), Names("staging"))
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(Path("config").resolve()))
+    for name in ("AWS_DEFAULT_REGION", "REDRIVE_DEPLOYMENT"):
+        monkeypatch.delenv(name)
+    client_of = Clients.__call__
+
+    def client(clients, *arguments, **more):
+        if clients.session.region_name == regions["lost"]:
+            raise EndpointConnectionError(endpoint_url="https://dynamodb.ap-south-1.amazonaws.com")
+        return client_of(clients, *arguments, **more)
+
+    monkeypatch.setattr(Clients, "__call__", client)
+    return account.letters()[0]
+
+
+def test_one_status_shows_every_deployment_and_names_the_one_that_fails(account, letter):
+    result = account.redrive("status", *EVERYWHERE, "--json")
+    rows = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [(row["profile"], row["deployment"], row["held"]) for row in rows] == [
+        ("prod", "default", 1),
+        ("test", "staging", 0),
+    ]
+    assert (result.exit_code, result.stderr.startswith("lost could not be read")) == (1, True)
+    assert (
+        f"show {letter.incident} --region us-east-1 --profile prod"
+        in account.redrive("status", *EVERYWHERE).stdout
+    )
+
+
+def test_a_profile_that_does_not_exist_stops_no_other(account, letter):
+    result = account.redrive("list", "--profile=typo,prod,test")
+    assert (result.exit_code, "typo could not be read" in result.stderr) == (1, True)
+    assert "prod/us-east-1" in next(line for line in result.stdout.splitlines() if letter.id[:8] in line)
+
+
+def test_an_id_is_found_wherever_it_is(account, letter):
+    for id in (letter.id, letter.incident):
+        assert [
+            (each["id"], each["profile"]) for each in account.records("show", id, "--profile=test,prod")
+        ] == [(id, "prod")]
+    assert account.redrive("show", "i-0000", "--profile=test,prod").exit_code == 2
+
+
+def test_an_export_has_what_could_be_read_and_fails(account, letter):
+    result = account.redrive("export", "all.jsonl", *EVERYWHERE)
+    assert (result.exit_code, len(Path("all.jsonl").read_text().splitlines())) == (1, 1)
