@@ -120,9 +120,9 @@ class Templates:
         return found
 
     def role_policy(self, stack, role):
-        """All of the stack's statements for one role, as a single document."""
-        policies = (each for each in self.all(stack, "AWS::IAM::Policy") if role in each["Roles"])
-        statements = [each for policy in policies for each in policy["PolicyDocument"]["Statement"]]
+        policies = self.all(stack, "AWS::IAM::Policy") + self.all(stack, "AWS::IAM::ManagedPolicy")
+        attached = [each for each in policies if role in each.get("Roles", ())]
+        statements = [statement for each in attached for statement in each["PolicyDocument"]["Statement"]]
         return {"Version": "2012-10-17", "Statement": statements}
 
     def delivery(self, stack):

@@ -34,14 +34,18 @@ def test_a_command_has_the_options_and_arguments_shown(arguments):
 
 
 @pytest.fixture
-def redrive(account):
+def redrive(account, monkeypatch):
     """Runs an example on an incident of two parked letters, with real ids for the pages' own."""
     detail = {"order": 8812, "currency": "EURO", "email": "ada@example.com"}
     account.triage(*(dead_letter("INVALID_PARAMETER", "Bad.", body=event(detail)) for _ in range(2)))
     letter = account.records("list")[0]
+    keys = "aws_access_key_id = testing\naws_secret_access_key = testing\n"
+    Path("profiles").write_text(f"[profile prod]\n{keys}[profile staging]\n{keys}")
+    monkeypatch.setenv("AWS_CONFIG_FILE", "profiles")
     real = {
         "i-3f9a": letter["incident"],
         "7c1e90": letter["id"][:6],
+        "eu-west-1,us-east-1": "us-east-1",
         "sqs:orders": "sqs:fulfilment",
         "arn:aws:sqs:eu-west-1:111122223333:orders-v2": SIBLING,
     }

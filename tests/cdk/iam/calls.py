@@ -134,7 +134,7 @@ class Recorder:
         if meta.has_delivery_role:
             # test_grants.py holds its resources, type by type.
             self.needs.add(Need("delivery", action, ""))
-        elif service == "dynamodb":
+        elif service == "dynamodb" and operation != "ListTables":
             self.needs |= {Need(self._role, *each) for each in _of_dynamodb(operation, request)}
         elif action != "sts:GetCallerIdentity":  # Which anyone may call.
             version = "Version" if "VersionId" in request else ""
@@ -150,6 +150,8 @@ def _resource(service, request):
             return name if name.startswith("arn:") else arn("lambda", f"function:{name}")
         case "ssm", {"Name": path} | {"Path": path}:
             return arn("ssm", f"parameter{path}")
+        case "secretsmanager", {"SecretId": name}:
+            return arn("secretsmanager", f"secret:{name}-AbCdEf")
         case "sqs", {"QueueUrl": url}:
             return arn("sqs", url.rpartition("/")[2])
         case "events", {"EventBusName": bus} if rule := request.get("Rule", request.get("Name")):

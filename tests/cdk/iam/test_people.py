@@ -85,7 +85,7 @@ def test_whoever_lists_a_rules_targets_may_use_its_buss_key_through_eventbridge_
 def test_an_operator_can_delete_a_pause_but_not_a_job(deployed):
     condition = statement(policy(deployed, "operator"), "dynamodb:DeleteItem")["Condition"]
 
-    assert condition == {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": ["pause"]}}
+    assert condition == {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": ["pause", "limit"]}}
 
 
 @pytest.mark.parametrize(
