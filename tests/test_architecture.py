@@ -16,6 +16,7 @@ from redrive.core.config.residency import Residency
 from redrive.core.config.rule import RuleSection, RuleTarget
 from redrive.core.config.schema import Alerts, Config, Reattach
 from redrive.core.config.target import Retry, TargetSection
+from redrive.core.config.target_details import ApiDestination, BatchJob, EcsTask
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.enums import Origin
 from redrive.flows.jobs.handlers import HANDLERS
@@ -91,6 +92,9 @@ def test_every_origin_has_a_parser_named_for_it():
         PolicySection,
         TargetSection,
         QueueSection,
+        ApiDestination,
+        EcsTask,
+        BatchJob,
         RuleSection,
         RuleTarget,
     ],

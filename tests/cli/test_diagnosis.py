@@ -110,3 +110,18 @@ def test_a_letter_with_no_payload_says_what_it_is_how_to_recover_it_and_by_when(
     page = account.redrive("show", account.records("list")[0]["id"]).stdout
     assert "aws-encryption-cli --decrypt" in page
     assert "By when: Before the KMS key is deleted." in page
+
+
+def test_another_accounts_rule_is_not_taken_for_its_namesake_here(account):
+    theirs, asked = RULE.replace("123456789012", "999999999999"), []
+
+    def their_bus(name, request, call):
+        if name != "ListTargetsByRule" or not request["EventBusName"].startswith("arn:"):
+            return call()
+        asked.append(request["EventBusName"].split(":")[4])
+        return {"Targets": [{"Id": "1", "Arn": arn("sqs", "their-successor")}]}
+
+    account.intercept = their_bus
+    _, page = shown(account, dead_letter("NO_RESOURCE", rule=theirs, target=arn("sqs", "fulfilment-old")))
+    assert "successor on the same rule is sqs:their-successor." in page
+    assert set(asked) == {"999999999999"}

@@ -1,5 +1,6 @@
 """The public construct."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from redrive.cdk.from_config.queues import AdoptedQueues
 from redrive.cdk.from_config.regions import RegionalSections
 from redrive.cdk.from_config.rules import ConfiguredRule
 from redrive.cdk.iam.people import PeoplePolicies
+from redrive.cdk.protect import api_destinations as imported_destinations
 from redrive.cdk.protect import dlq_queue, invocables, protections
 from redrive.cdk.protect.dlq import Dlq
 from redrive.cdk.protect.properties import Properties
@@ -76,6 +78,7 @@ class TriageBase(Construct):
         encryption_key: kms.IKey | None = None,
         alarms: bool = True,
         team: str | None = None,
+        api_destinations: Sequence[Mapping[str, str]] = (),
     ) -> sqs.IQueue:
         """Send the failures of a rule, bus, function, schedule, queue or subscription to Redrive.
 
@@ -95,7 +98,10 @@ class TriageBase(Construct):
                 the dead-letter queue goes unread. By default, yes.
             team: The name of the `[[team]]` that gets this source's alerts and alarms. By default,
                 the first whose patterns match.
+            api_destinations: For each imported API destination among the targets, a dict of its `arn`,
+                its `connection`'s ARN and its `endpoint`. One that this app defines needs none.
         """
+        described = imported_destinations.read(api_destinations)
         protection = protections.of(
             source, retry_attempts=retry_attempts, max_receive_count=max_receive_count
         )
@@ -113,6 +119,8 @@ class TriageBase(Construct):
         else:
             dlq = self._dlq_for(stack, dead_letter_queue, encryption_key, fifo=protection.fifo)
         Registry.of(stack).add(protection, dlq)
+        for each in described:
+            dlq.delivery_role.allow_destination(**each)
         residency.guard(protection.resource, self._settings)
         protection.alarms = self._equip(dlq, alarms=alarms)
         return dlq.queue

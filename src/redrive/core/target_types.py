@@ -51,10 +51,9 @@ class TargetSpec:
 
     # Why a `[[rule]]` cannot have it as a target.
     unfit_for_rule: str = ""
-    # For a `[[queue]]`: what a delivery role must know and the ARN does not say, and what a role of the
-    # user's own would have to be allowed, if that can make up for it.
+    # For a `[[queue]]`: what a delivery role must know and the ARN does not say, and the table that does.
     arn_lacks: str = ""
-    own_role_needs: str = ""
+    details_table: str = ""
 
 
 @unique
@@ -151,6 +150,7 @@ class TargetType(Enum):
         delivery_actions=(),  # It is reached through the relay, which brings its own permissions.
         http=True,
         arn_lacks="its connection or endpoint",
+        details_table="api_destination",
     )
     BUS = TargetSpec(
         service="events",
@@ -170,7 +170,7 @@ class TargetType(Enum):
         manual=True,
         unfit_for_rule="a task needs more settings than an ARN",
         arn_lacks="a task definition or its roles",
-        own_role_needs="run the task",
+        details_table="ecs_task",
     )
     BATCH = TargetSpec(
         service="batch",
@@ -182,7 +182,7 @@ class TargetType(Enum):
         manual=True,
         unfit_for_rule="a job needs more settings than an ARN",
         arn_lacks="a job definition",
-        own_role_needs="submit the job",
+        details_table="batch_job",
     )
     CODEBUILD = TargetSpec(
         service="codebuild",

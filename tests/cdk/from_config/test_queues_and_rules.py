@@ -104,8 +104,8 @@ def test_a_delivery_role_reaches_what_its_queue_lists_and_synthesis_says_what_it
     policy = deployed.role_policy("Redrive", role_of(deployed, ORDERS_DLQ).rpartition("/")[2])
 
     assert {on for action, on in grants(policy) if action != "kms:Decrypt"} == {ORDERS_RULE, CHARGE}
-    assert "`role` that may run the task" in warning(deployed, CLUSTER)
-    assert "kept, but not delivered" in warning(deployed, HOOK)
+    assert "[[queue.ecs_task]]" in warning(deployed, CLUSTER)
+    assert "[[queue.api_destination]]" in warning(deployed, HOOK)
 
 
 def test_another_accounts_queue_is_delivered_under_its_own_role_and_its_owner_gets_the_statement(deployed):

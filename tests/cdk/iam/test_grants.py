@@ -355,3 +355,42 @@ def test_an_imported_destination_gets_no_relay_and_a_warning(app, stack, triage)
 
     assert "relay" not in deployed.delivery("Shop")
     assert "kept, but not delivered" in deployed.warnings("Shop")[0]
+
+
+@pytest.mark.parametrize("imported", [False, True], ids=["text", "import"])
+def test_an_imported_destination_that_is_described_gets_a_relay(app, stack, triage, imported):
+    def crm():
+        return cdk.Fn.import_value("Crm") if imported else arn("events", "api-destination/crm/7f3c")
+
+    login, orders = arn("events", "connection/login/9a1d"), rule(stack, "Orders")
+    orders.node.default_child.targets = [Target(id="Raw", arn=crm())]
+    triage.protect(
+        orders, api_destinations=[{"arn": crm(), "connection": login, "endpoint": "https://crm.test/*"}]
+    )
+
+    deployed = Deployed(app)
+    (relay,) = (
+        each for each in deployed.resources("Shop", "AWS::IAM::Policy") if "InvokeHTTPEndpoint" in str(each)
+    )
+
+    assert deployed.warnings("Shop") == []
+    assert "relay" in deployed.delivery("Shop")
+    assert ("events:RetrieveConnectionCredentials", login) in grants(
+        deployed.value("Shop", relay["Properties"]["PolicyDocument"])
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "said"),
+    [
+        ("https://crm.test", "a list of dicts"),
+        ([{"arn": "crm"}], "exactly the keys"),
+        (
+            [{"arn": "crm", "connection": "login", "endpoint": "/"}],
+            "the arn is not valid: write the whole ARN",
+        ),
+    ],
+)
+def test_a_description_that_is_not_one_is_refused(stack, triage, given, said):
+    with pytest.raises(InputError, match=said):
+        triage.protect(rule(stack, "Orders"), api_destinations=given)

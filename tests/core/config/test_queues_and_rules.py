@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from redrive.core.config.load import parse
+from redrive.core.config.queue import covers
 from redrive.core.errors import InputError
 from redrive.core.letters.enums import Mode, State
 from redrive.core.letters.message import Attribute, Message
@@ -22,6 +23,13 @@ QUEUE = f'[[queue]]\narn = "{DLQ}"\n'
 RULE = '[[rule]]\nname = "orders"\n'
 MATCHING = RULE + 'pattern = { source = ["shop"] }\n'
 TO_QUEUE = f'[[rule.target]]\narn = "{TARGET}"\n'
+HOOK = f"arn:aws:events:{HERE}:api-destination/crm/7f3c"
+TO_HOOK = QUEUE + f'targets = ["{HOOK}"]\n'
+DESCRIBED = f"""[[queue.api_destination]]
+arn = "{HOOK}"
+connection = "arn:aws:events:{HERE}:connection/login/9a1d"
+endpoint = "https://crm.test/in"
+"""
 
 
 def message(**attributes):
@@ -71,6 +79,23 @@ def test_the_owner_is_the_target_of_a_message_that_names_none(key, owner, letter
     assert not arrive(letter, parse(QUEUE.encode()), 0)[1].deliverable
 
 
+@pytest.mark.parametrize(
+    ("service", "listed", "within", "beyond"),
+    [
+        ("sqs", "orders-*", "orders-eu", "order"),
+        ("lambda", "*", "function:charge:live", "layer:charge"),
+        ("lambda", "function:charge", "function:charge", "function:charge:live"),
+        ("logs", "log-group:/shop:*", "log-group:/shop", "log-group:/shopping"),
+        ("logs", "log-group:/shop/*", "log-group:/shop/a:*", "log-group:/shop"),
+    ],
+)
+def test_a_wildcard_covers_what_starts_like_it(service, listed, within, beyond):
+    start = f"arn:aws:{service}:{HERE}:"
+    [queue] = parse(f'{QUEUE}targets = "{start}{listed}"'.encode()).queue
+
+    assert [covers(queue.targets, start + each) for each in (within, beyond)] == [True, False]
+
+
 def test_no_policy_line_keeps_a_drill_from_alerting():
     config = parse(b'[[policy]]\ntarget = "*"\naction = "discard"')
     drill = replace(THROTTLED, queue=f"arn:aws:sqs:{HERE}:redrive-prod--drill")
@@ -84,7 +109,30 @@ def test_no_policy_line_keeps_a_drill_from_alerting():
         ('[[queue]]\narn = "dlq"', '[[queue]] 1: arn = "dlq": write the whole ARN'),
         (QUEUE + "rule = []", 'did you mean "rules"?'),
         (QUEUE + 'mode = "atuo"', 'mode = "atuo": did you mean "auto"?'),
-        (QUEUE + f'targets = ["arn:aws:sqs:{HERE}:*"]', "write each ARN in full"),
+        *(
+            (QUEUE + f'{key} = ["{wide}"]', "within one service, region and account")
+            for key in ("rules", "targets")
+            for wide in (
+                "*",
+                "arn:aws:events:eu-west-1:*:rule/a",
+                "arn:aws:sqs:eu-west-1:1111*",
+                "arn:aws:sqs:eu-west-1::*",
+                "arn:aws:sqs:*:111122223333:a",
+                f"arn:aws:*:{HERE}:a",
+                "arn:aws:execute-api:eu-west-1:*:api/*",
+            )
+        ),
+        (QUEUE + f'targets = ["arn:aws:sqs:{HERE}:*-orders"]', "one * at the end"),
+        (QUEUE + f'rules = ["arn:aws:events:{HERE}:rule/*/order?"]', "one * at the end"),
+        (QUEUE + f'targets = ["arn:aws:events:{HERE}:*"]', "api-destination/* or event-bus/*"),
+        (QUEUE + f'targets = ["arn:aws:glue:{HERE}:*"]', "cannot deliver to glue"),
+        (MATCHING + f'[[rule.target]]\narn = "arn:aws:sqs:{HERE}:*"', "write each ARN in full"),
+        (QUEUE + DESCRIBED, "is not in targets"),
+        (TO_HOOK + DESCRIBED.replace("https://crm.test", "https://*"), "a URL with its host"),
+        (TO_HOOK + DESCRIBED.replace("/in", "/${aws:userid}"), "a URL with its host"),
+        (TO_HOOK + DESCRIBED.replace("3333:connection", "4444:connection"), "not in the account and region"),
+        (TO_HOOK + DESCRIBED.replace("connection/login", "connection/*"), "write the whole ARN"),
+        (TO_HOOK + DESCRIBED.partition("endpoint")[0], "[[queue.api_destination]] 1: endpoint is missing"),
         (QUEUE + f'targets = ["{DLQ}"]', "the queue itself"),
         (
             QUEUE + 'rules = ["arn:aws:events:us-east-1:111122223333:rule/a"]',

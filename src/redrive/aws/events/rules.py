@@ -34,9 +34,21 @@ def look_up(clients: Clients, rule_arn: str) -> LiveRule:
             raise
         rule = None
     if rule is None or arns.of(rule["Arn"]).account != arn.account:
-        bus = str(arn._replace(resource=f"event-bus/{bus}"))
+        bus = _bus_arn(arn, bus)
         rule = events.describe_rule(Name=name, EventBusName=bus)
     return LiveRule(rule["State"].startswith("ENABLED"), list_targets(events, bus, name))
+
+
+def targets_of(clients: Clients, rule_arn: str, own_account: str) -> Sequence[Mapping[str, Any]]:
+    """For a caller who knows its account, and may not describe the rule."""
+    arn, (bus, name) = arns.of(rule_arn), arns.bus_and_rule(rule_arn)
+    if arn.account != own_account:
+        bus = _bus_arn(arn, bus)
+    return list_targets(clients("events", arn.region), bus, name)
+
+
+def _bus_arn(rule: arns.Arn, bus: str) -> str:
+    return str(rule._replace(resource=f"event-bus/{bus}"))
 
 
 def list_targets(events: "EventBridgeClient", bus: str, rule: str) -> Sequence[Mapping[str, Any]]:

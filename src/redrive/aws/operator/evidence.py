@@ -8,7 +8,6 @@ from redrive.aws.errors import AWS_ERRORS
 from redrive.aws.events import rules
 from redrive.aws.operator import probes
 from redrive.aws.operator.deployment import Deployment
-from redrive.core import arn as arns
 from redrive.core.incidents.incident import Incident
 from redrive.core.letters.enums import Cause, Origin
 from redrive.core.origins import ParsedLetter
@@ -48,8 +47,7 @@ def _targets_of_rule(deployment: Deployment, incident: Incident) -> Sequence[Map
     from_a_rule = incident.origin is Origin.RULE and incident.sender
     if not from_a_rule or incident.cause not in (Cause.MISSING, Cause.REJECTED):
         return ()
-    bus, rule = arns.bus_and_rule(incident.sender)
     try:
-        return rules.list_targets(deployment.clients("events"), bus, rule)
+        return rules.targets_of(deployment.clients, incident.sender, deployment.identity["Account"])
     except AWS_ERRORS:
         return ()

@@ -207,6 +207,8 @@ class Alarms(Construct):
 
     def watch_adopted(self, section: QueueSection, settings: Config) -> None:
         for rule in filter(self._has_metrics_here, section.rules):
+            if rule.endswith("*"):
+                continue  # An alarm's dimensions name one rule.
             with self.of_team(settings.team_of(rule, "", section.arn)):
                 self._watch_rule(rule, *arns.bus_and_rule(rule))
         with self.of_team(settings.team_of(section.subscription or "", section.function or "", section.arn)):

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import get_args
 
 from aws_cdk import Annotations, CfnResource, Stack, Token
+from aws_cdk import aws_iam as iam
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct, IDependable
 
@@ -15,10 +17,12 @@ from redrive.cdk.iam.builder import PolicyBuilder
 from redrive.cdk.iam.delivery_role import DeliveryRole
 from redrive.cdk.iam.grants import Permission
 from redrive.cdk.protect import dlq, dlq_policy, dlq_queue
+from redrive.cdk.protect.relay import Relay
 from redrive.core import arn as arns
-from redrive.core.config.queue import QueueSection
+from redrive.core.config.queue import QueueSection, covers
 from redrive.core.config.schema import Config
-from redrive.core.deployment.names import Names
+from redrive.core.config.target_details import ApiDestination
+from redrive.core.deployment.names import FunctionName, Names
 from redrive.core.target_types import LATEST, TargetType, is_unqualified, target_type_of
 
 _ONLY_KEPT = "Its letters will be kept, but not delivered: use `redrive retry --to` or `redrive export`."
@@ -80,7 +84,9 @@ class AdoptedQueues(Construct):
         if section.role:
             # With the same logical id either way: CloudFormation would make a second parameter of
             # this name before it deleted the first, and fail.
-            return delivery_role.announce(Construct(scope, "Delivery"), self._names, queue, section.role)
+            delivery = Construct(scope, "Delivery")
+            relay = self._relay_for_own_role(delivery, section)
+            return delivery_role.announce(delivery, self._names, queue, section.role, relay)
         role = DeliveryRole(scope, "Delivery", names=self._names, queue=queue)
         for rule in section.rules:
             role.allow_rule(rule)
@@ -91,8 +97,55 @@ class AdoptedQueues(Construct):
         if section.function and is_unqualified(section.function):
             # A durable function can be invoked in no other way.
             role.allow(*grants.to_deliver(f"{section.function}:{LATEST}"))
+        for destination in _relayed(section, self._stack.account):
+            role.allow_destination(destination.arn, destination.connection, destination.endpoint)
+        for task in section.ecs_task:
+            role.allow(*grants.to_deliver(task.arn, task.definition), *grants.to_pass_to_tasks(task.roles))
+        for job in section.batch_job:
+            role.allow(*grants.to_deliver(job.arn, job.definition))
         role.write(may_spill=True)
+        self._deny_own_resources(role, section)
         return role.parameter
+
+    def _relay_for_own_role(self, scope: Construct, section: QueueSection) -> Relay | None:
+        if not (destinations := _relayed(section, self._stack.account)):
+            return None
+        relay, needs = Relay(scope, "Relay"), PolicyBuilder()
+        for each in destinations:
+            needs.add(*relay.allow(each.arn, each.connection, each.endpoint))
+        relay.write(may_spill=True)
+        statements = (
+            dlq_policy.printed(self._stack, each.to_statement_json()) for each in needs.statements()
+        )
+        parameter = self._names.role_parameter(arns.of(section.arn).account, arns.of(section.arn).resource)
+        Annotations.of(scope).add_info(
+            f"To reach its API destinations, {section.role} needs: {' '.join(statements)} "
+            f"Once this is deployed, the SSM parameter {parameter} has the relay's ARN."
+        )
+        return relay
+
+    def _deny_own_resources(self, role: DeliveryRole, section: QueueSection) -> None:
+        """A forged letter that reached triage or another DLQ could go on under another queue's role."""
+        functions = [f"function:{self._names.function(name)}" for name in get_args(FunctionName)]
+        own = {
+            "lambda": [name + qualifier for name in functions for qualifier in ("", ":*")],
+            "sqs": [f"{self._names.queue_prefix}*"],
+        }
+        wildcards = [arns.of(target) for target in section.targets if target.endswith("*")]
+        if not any(
+            name.startswith(arn.resource[:-1]) or covers([name], arn.resource)
+            for arn in wildcards
+            for name in own.get(arn.service, ())
+        ):
+            return
+        resources = [
+            self._stack.format_arn(service=service, resource=name) for service in own for name in own[service]
+        ]
+        deny = iam.PolicyStatement(
+            effect=iam.Effect.DENY, actions=["lambda:InvokeFunction", "sqs:SendMessage"], resources=resources
+        )
+        # Managed, since the inline policy may be full.
+        iam.ManagedPolicy(role, "OwnResources", roles=[role.role], statements=[deny])
 
     def _ask_other_accounts(self, sections: Sequence[QueueSection]) -> None:
         stack = self._stack
@@ -131,10 +184,17 @@ class AdoptedQueues(Construct):
             )
 
 
+def _relayed(section: QueueSection, account: str) -> list[ApiDestination]:
+    """A relay uses only its own account's connections, and only that account's roles can run it."""
+    if section.role and tokens.differ(arns.of(section.role).account, account):
+        return []
+    return [each for each in section.api_destination if not tokens.differ(arns.of(each.arn).account, account)]
+
+
 def _gaps(section: QueueSection, account: str) -> Iterator[str]:
     """Why some of a queue's letters could not be delivered."""
     for target in section.targets:
-        if gap := _target_gap(target_type_of(target), has_own_role=bool(section.role)):
+        if gap := _target_gap(section, target, account):
             yield f"the target {target} {gap}"
     home = arns.of(section.arn).account
     if not section.role and tokens.differ(home, account):
@@ -146,18 +206,20 @@ def _gaps(section: QueueSection, account: str) -> Iterator[str]:
         yield "it lists no targets, so its letters will be kept, but not delivered. Add `targets` or `role`."
 
 
-def _target_gap(target_type: TargetType, *, has_own_role: bool) -> str:
-    """Why an ARN of this type is not enough to deliver to. Empty if it is."""
-    spec = target_type.spec
+def _target_gap(section: QueueSection, target: str, account: str) -> str:
+    """Why the section does not say enough to deliver to this target. Empty if it does."""
+    target_type = target_type_of(target)
+    spec, is_relayed = target_type.spec, target_type is TargetType.API_DESTINATION
     if target_type is TargetType.OTHER:
         return f"is of a type that Redrive cannot send to. {_ONLY_KEPT}"
-    if not spec.arn_lacks:
+    if not spec.arn_lacks or (section.role and not is_relayed):
         return ""
-    if not spec.own_role_needs:
-        return f"does not name {spec.arn_lacks}. {_ONLY_KEPT}"
-    if has_own_role:
-        return ""
-    return (
-        f"does not name {spec.arn_lacks}. "
-        f"Its letters will be held until you give the queue a `role` that may {spec.own_role_needs}."
-    )
+    described = [each for each in section.details if covers([target], each.arn)]
+    if not described:
+        return (
+            f"does not name {spec.arn_lacks}. Its letters will be kept, but not delivered, until the queue "
+            f"has a [[queue.{spec.details_table}]] for it. `redrive init --update` writes that."
+        )
+    if is_relayed and not set(described) <= set(_relayed(section, account)):
+        return f"needs a relay and a role in its own account. Deploy Redrive there. {_ONLY_KEPT}"
+    return ""

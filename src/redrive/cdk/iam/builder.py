@@ -1,6 +1,7 @@
 """A role's permissions, gathered one by one and written as few statements."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from aws_cdk import aws_iam as iam
 from constructs import Construct
@@ -40,13 +41,20 @@ class PolicyBuilder:
         statements = [statement.to_statement_json() for statement in self.statements()]
         return _size({"Version": "2012-10-17", "Statement": statements})
 
+    def write(self, scope: Construct, id: str, role: iam.IRole, *, may_spill: bool) -> Sequence[Construct]:
+        """As an inline policy or, if they are too many for one and `may_spill`, as managed ones."""
+        if may_spill and self.size() > INLINE_LIMIT:
+            return self.attach(scope, id, role)
+        statements = self.statements()
+        return [iam.Policy(scope, id, roles=[role], statements=statements)] if statements else []
+
     def attach(self, scope: Construct, id: str, role: iam.IRole) -> list[iam.ManagedPolicy]:
         """Give a role these permissions in as many managed policies as they fill."""
         parts = self._split()
         if len(parts) > _MANAGED_POLICIES:
             raise InputError(
                 f"{scope.node.path} needs {len(parts)} managed policies, and a role may have "
-                f"{_MANAGED_POLICIES}. Give the queue a `role` of your own, whose policy may use wildcards."
+                f"{_MANAGED_POLICIES}. Use wildcards in the queue's rules and targets, or give it a `role`."
             )
         return [
             iam.ManagedPolicy(scope, f"{id}{number}", roles=[role], statements=part.statements())

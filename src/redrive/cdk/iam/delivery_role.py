@@ -12,7 +12,7 @@ from constructs import Construct
 
 from redrive.cdk import tokens
 from redrive.cdk.iam import function_roles, grants
-from redrive.cdk.iam.builder import INLINE_LIMIT, PolicyBuilder
+from redrive.cdk.iam.builder import PolicyBuilder
 from redrive.cdk.iam.grants import Permission
 from redrive.cdk.protect.conditions import When, guarded
 from redrive.cdk.protect.relay import Relay
@@ -20,14 +20,16 @@ from redrive.core.deployment.names import Names
 from redrive.core.target_types import TargetType
 
 
-def announce(scope: Construct, names: Names, queue: sqs.IQueue, role_arn: str) -> ssm.CfnParameter:
+def announce(
+    scope: Construct, names: Names, queue: sqs.IQueue, role_arn: str, relay: Relay | None = None
+) -> ssm.CfnParameter:
     """Tell dispatch which role delivers a queue's letters."""
     return ssm.CfnParameter(
         scope,
         "Parameter",
         name=names.role_parameter(queue.env.account, queue.queue_name),
         type="String",
-        value=tokens.compact({"role": role_arn}),
+        value=tokens.compact({"role": role_arn} | ({"relay": relay.arn} if relay else {})),
         description="The delivery role of one dead-letter queue, and its relay if it has one",
     )
 
@@ -45,6 +47,7 @@ class DeliveryRole(Construct):
         self._unseen = 0
         self._when: When = ()
         self._relay: Relay | None = None
+        self._imported_destinations: list[str] = []
 
         # A role named as the principal would lose this trust on being recreated.
         dispatch = function_roles.function_role_arn(Stack.of(self), names, "dispatch")
@@ -103,10 +106,11 @@ class DeliveryRole(Construct):
         target_types, resource = grants.target_types_of(arn), tokens.defined(arn)
         if isinstance(resource, events.CfnApiDestination):
             self.allow_destination(arn, resource.connection_arn, resource.invocation_endpoint)
-        elif target_types == [TargetType.API_DESTINATION]:
+        elif target_types == [TargetType.API_DESTINATION] and not self.reaches_destination(arn):
             self._warn(
                 f"The API destination {tokens.readable(arn)} is imported, so its connection and endpoint are "
-                "unknown. Its letters will be kept, but not delivered. Define it in this app."
+                "unknown. Its letters will be kept, but not delivered. Give both to protect(), in "
+                "api_destinations."
             )
         elif target_types == [TargetType.ECS] and definition and not tokens.defined(definition):
             self._warn(
@@ -119,18 +123,19 @@ class DeliveryRole(Construct):
             self._relay = Relay(self, "Relay")
             self._announce("relay", self._relay.arn)
         self.allow(*self._relay.allow(arn, connection, endpoint, self._when))
+        if not tokens.defined(arn):
+            self._imported_destinations.append(arn)
+
+    def reaches_destination(self, arn: str) -> bool:
+        """Whether this imported destination was described. Two tokens may stand for one value."""
+        resolve = Stack.of(self).resolve
+        return any(resolve(each) == resolve(arn) for each in self._imported_destinations)
 
     def write(self, *, may_spill: bool = False) -> None:
-        """Write the policies, once every source and target is known.
-
-        `may_spill` lets permissions that are too many for an inline policy go into managed ones.
-        """
-        if may_spill and self._policy.size() > INLINE_LIMIT:
-            self._policy.attach(self, "Policy", self.role)
-        elif statements := self._policy.statements():
-            iam.Policy(self, "Policy", roles=[self.role], statements=statements)
+        """Write the policies, once every source and target is known."""
+        self._policy.write(self, "Policy", self.role, may_spill=may_spill)
         if self._relay:
-            self._relay.write()
+            self._relay.write(may_spill=may_spill)
 
     def sizes(self) -> dict[str, int]:
         """The most characters that each role's policy can come to."""

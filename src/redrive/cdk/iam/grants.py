@@ -1,7 +1,7 @@
 """What a delivery role may do to each type of target. An ARN may be plain text or hold tokens."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from aws_cdk import Aws, CfnDynamicReference, Fn, SecretValue, Tokenization
@@ -81,7 +81,8 @@ def to_call(
         yield Permission(actions, _log_streams_of(arn))
     elif target_type is TargetType.STATES:
         machine, qualifier = _state_machine_of(arn)
-        only_that = Condition("ForAnyValue:StringEquals", STATE_MACHINE_QUALIFIER, (qualifier,))
+        operator = "StringLike" if qualifier.endswith("*") else "StringEquals"
+        only_that = Condition(f"ForAnyValue:{operator}", STATE_MACHINE_QUALIFIER, (qualifier,))
         yield Permission(actions, machine, only_that if qualifier else None)
     elif target_type is TargetType.ECS:
         yield from _to_run_task(actions, arn, definition)
@@ -119,8 +120,12 @@ def _to_run_task(actions: Actions, cluster: str, definition: str) -> Iterator[Pe
         yield Permission(actions, arn, Condition("ArnEquals", "ecs:cluster", (cluster,)))
     tasks = _in_region_of(cluster, "ecs", f"task/{tokens.name_in(cluster)}/*")
     yield Permission(("ecs:TagResource",), tasks, Condition("StringEquals", "ecs:CreateAction", ("RunTask",)))
+    yield from to_pass_to_tasks(_roles_of(definition))
+
+
+def to_pass_to_tasks(roles: Iterable[str]) -> Iterator[Permission]:
     only_to_tasks = Condition("StringEquals", "iam:PassedToService", ("ecs-tasks.amazonaws.com",))
-    for role in _roles_of(definition):
+    for role in roles:
         yield Permission(("iam:PassRole",), role, only_to_tasks)
 
 

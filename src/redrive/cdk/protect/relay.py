@@ -106,9 +106,8 @@ class Relay(Construct):
         reads = [Permission(grants.READ_DESTINATION, arn + id) for arn in arns for id in ("", "/*")]
         return [*reads, *keys, Permission(grants.RUN_RELAY, self.arn)]
 
-    def write(self) -> None:
+    def write(self, *, may_spill: bool = False) -> None:
         """Write the role's policy, once every destination is known."""
         endpoints = Condition("StringLike", "states:HTTPEndpoint", tuple(dict.fromkeys(self._endpoints)))
         self.policy.add(Permission(("states:InvokeHTTPEndpoint",), "*", endpoints))
-        policy = iam.Policy(self, "Policy", roles=[self._role], statements=self.policy.statements())
-        self._machine.node.add_dependency(policy)
+        self._machine.node.add_dependency(*self.policy.write(self, "Policy", self._role, may_spill=may_spill))

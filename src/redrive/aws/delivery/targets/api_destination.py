@@ -83,7 +83,7 @@ class ApiDestinationTarget(Target):
     def check(self) -> float:
         if not self.clients.relay:
             raise Unsendable(
-                "API destinations need the deployed stack: protect() the rule in the app that defines both"
+                "API destinations need the deployed stack and a relay, for which `redrive doctor` has the fix"
             )
         events = self.clients("events", self.arn.region)
         destination = events.describe_api_destination(Name=_name(self.arn))

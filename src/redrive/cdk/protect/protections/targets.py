@@ -72,10 +72,10 @@ class TargetsProtection(Protection):
             self.catch_handler_errors(target.arn, dlq, destinations)
         elif not target_types:
             self.only_kept(f"Redrive cannot deliver to a target of the type of {name}")
-        elif len(target_types) > 1:
+        elif len(target_types) > 1 and not dlq.delivery_role.reaches_destination(target.arn):
             self.warn(
                 "unknownTarget",
                 f"The ARN of the target {target.id or name} is known only after deployment. If it is a "
                 "function, Redrive will not see the errors that its handler throws. If it is an API "
-                "destination, its letters will be kept, but not delivered.",
+                "destination, its letters will be kept, but not delivered, unless it is in api_destinations.",
             )
