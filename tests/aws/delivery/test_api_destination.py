@@ -10,9 +10,9 @@ from botocore.validate import validate_parameters
 
 from redrive.aws.clients import Clients
 from redrive.aws.delivery.target_client import AwsTargetClient
-from redrive.cdk.protect.relay import DEFINITION
 from redrive.core import origins
 from redrive.core.delivery.request import ACCEPTED, Refused, Unsendable
+from redrive.core.deployment.relay import DEFINITION
 from redrive.core.letters.enums import Cause
 from tests.support.messages import DESTINATION, RULE, arn, dead_letter, event
 

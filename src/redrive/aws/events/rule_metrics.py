@@ -12,12 +12,13 @@ from redrive.aws.clients import Clients
 from redrive.aws.errors import failure_of
 from redrive.aws.events import rules
 from redrive.core import arn as arns
+from redrive.core.deployment.alarm_types import EVENTBRIDGE_NAMESPACE
 from redrive.core.incidents.rule_health import RuleMetrics
 
 if TYPE_CHECKING:
     from types_boto3_cloudwatch.type_defs import MetricDataQueryTypeDef
 
-NAMESPACE = "AWS/Events"
+NAMESPACE = EVENTBRIDGE_NAMESPACE
 
 _METRICS = {
     "triggered": "TriggeredRules",

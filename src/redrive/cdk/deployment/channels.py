@@ -11,13 +11,14 @@ from constructs import Construct
 
 from redrive.cdk import tokens
 from redrive.cdk.deployment.monitoring import allow_alarms_to_publish
-from redrive.cdk.iam import function_roles, grants
+from redrive.cdk.iam import function_roles
 from redrive.cdk.iam.builder import PolicyBuilder
-from redrive.cdk.iam.grants import Condition, Permission
 from redrive.cdk.protect import dlq_queue
 from redrive.core import arn as arns
 from redrive.core.config.alerts import Channels, TeamSection
 from redrive.core.config.schema import Config
+from redrive.core.deployment import contract
+from redrive.core.deployment.contract import Condition, Permission
 from redrive.core.deployment.names import Names
 
 _SECRET_SUFFIX = "-??????"  # Secrets Manager ends an ARN with six random characters.
@@ -61,7 +62,7 @@ class AlertChannels:
             given = [secret] if arns.parse(secret) else []
             for arn in (*given, (secret if given else f"{by_name}:secret:{secret}") + _SECRET_SUFFIX):
                 yield Permission(("secretsmanager:GetSecretValue",), arn)
-            yield self._through("secretsmanager", grants.DECRYPT)
+            yield self._through("secretsmanager", contract.DECRYPT)
 
     def _through(self, service: str, actions: tuple[str, ...]) -> Permission:
         """The key of a user's topic or secret is not known here, and may be in another region."""

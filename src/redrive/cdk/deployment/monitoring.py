@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from typing import Self, cast
 
 from aws_cdk import Annotations, CfnResource, Fn, Stack, Token
@@ -22,123 +21,15 @@ from redrive.cdk.protect.properties import Properties
 from redrive.core import arn as arns
 from redrive.core.config.queue import QueueSection
 from redrive.core.config.schema import Config
-from redrive.core.deployment import metrics
-from redrive.core.deployment.names import METRIC_NAMESPACE, FunctionName, Names
+from redrive.core.deployment import alarm_types, metrics
+from redrive.core.deployment.names import FunctionName, Names
+from redrive.presentation import alarm_commands
 
 TopicOfTeam = Callable[[str], str]
 """Gives the ARN of the topic for a team's alarms, or with an empty name, for all others."""
 
 _ID = "Alarms"
 _BEFORE_BUS_NAME = ":event-bus/"
-
-
-@dataclass(frozen=True)
-class _AlarmType:
-    """One type of alarm. It goes off when `breaches` of the last `periods` reach the threshold."""
-
-    name: str
-    namespace: str
-    metric: str
-    meaning: str
-    statistic: str = "Sum"
-    threshold: int = 1
-    seconds: int = 300
-    breaches: int = 1
-    periods: int = 1
-    on_silence: bool = False  # Or, instead, when they fall short of it.
-
-
-_LOST = _AlarmType(
-    "events-lost",
-    rule_metrics.NAMESPACE,
-    "InvocationsFailedToBeSentToDlq",
-    "Events are being lost. The rule {subject} could not deliver them, nor write them to its dead-letter "
-    "queue, so Redrive never saw them. Check that the queue exists and that its policy and key admit the "
-    "rule. Then replay that time from an archive.",
-    seconds=60,
-)
-_LOST_BY_DESTINATION = replace(
-    _LOST,
-    namespace="AWS/Lambda",
-    metric="DestinationDeliveryFailures",
-    meaning="Events are being lost. Lambda could not write a record of the function {subject} to its "
-    "destination, so if the function failed, Redrive never saw the event. Check that the queue exists, that "
-    "the function's role may send to it and use its key, and that the record fits in a message.",
-)
-_LOST_BY_FUNCTION_DLQ = replace(
-    _LOST_BY_DESTINATION,
-    metric="DeadLetterErrors",
-    meaning="Events are being lost. The function {subject} failed on them, and Lambda could not write them "
-    "to its dead-letter queue, so Redrive never saw them. Check that the queue exists, and that the "
-    "function's role may send to it and use its key.",
-)
-_LOST_BY_SCHEDULE = replace(
-    _LOST,
-    namespace="AWS/Scheduler",
-    metric="InvocationsFailedToBeSentToDeadLetterCount",
-    meaning="Invocations are being lost. A schedule in the group {subject} could not deliver them, nor write "
-    "them to its dead-letter queue, so Redrive never saw them. Check that the queue exists, and that "
-    "Scheduler can assume the schedule's role, which must be allowed to send to the queue and use its key.",
-)
-_LOST_BY_SUBSCRIPTION = replace(
-    _LOST,
-    namespace="AWS/SNS",
-    metric="NumberOfNotificationsFailedToRedriveToDlq",
-    meaning="Messages are being lost. A subscription to the topic {subject} could not deliver them, nor "
-    "write them to its dead-letter queue, so Redrive never saw them. Check that the queue exists and that "
-    "its policy and key admit the topic.",
-)
-_RETRYING = _AlarmType(
-    "retrying",
-    rule_metrics.NAMESPACE,
-    "RetryInvocationAttempts",
-    "A target of the rule {subject} has been failing for 15 minutes. EventBridge is still retrying, by "
-    "default for 24 hours, and Redrive sees an event only when it gives up. Check the rule's targets.",
-    breaches=3,
-    periods=3,
-)
-_UNREAD = _AlarmType(
-    "dlq-unread",
-    "AWS/SQS",
-    "ApproximateAgeOfOldestMessage",
-    "A message has been in the dead-letter queue {subject} for four minutes, so triage is not running, is "
-    "behind, or cannot write to the ledger. Nothing is lost until the queue's retention runs out.",
-    statistic="Maximum",
-    # Over one visibility timeout, to let one batch fail. Under two, since SQS leaves a message out
-    # of this metric once it has been received three times.
-    threshold=240,
-    seconds=60,
-)
-_NOT_STORING = _AlarmType(
-    "not-stored",
-    METRIC_NAMESPACE,
-    metrics.NOT_STORED,
-    "The function {subject} has failed more than once in ten minutes to write messages to the ledger. They "
-    "stay in their dead-letter queues, with no alert, and are lost when a queue's retention runs out. Check "
-    "the ledger's tables, bucket and key.",
-    seconds=60,
-    breaches=2,
-    periods=10,
-)
-_FAILING = _AlarmType(
-    "errors",
-    "AWS/Lambda",
-    "Errors",
-    "The function {subject} has failed more than once in half an hour. Its work is taken up again and no "
-    "letter is lost, but deliveries or alerts may be late.",
-    breaches=2,
-    periods=6,
-)
-_SILENT = _AlarmType(
-    "no-heartbeat",
-    METRIC_NAMESPACE,
-    metrics.HEARTBEAT,
-    "The function {subject} has not finished a run for ten minutes. Until it does, alerts may not be sent "
-    "and waiting letters may stall. Check its errors, its concurrency and the rule that starts it.",
-    breaches=2,
-    periods=2,
-    on_silence=True,
-)
 
 
 class Alarms(Construct):
@@ -169,19 +60,23 @@ class Alarms(Construct):
     def watch_functions(self) -> list[cloudwatch.CfnAlarm]:
         sweep, triage = self._names.function("sweep"), self._names.function("triage")
         alarms = [
-            self._add(_SILENT, "sweep", sweep, {metrics.DIMENSION: sweep}, self._tail("sweep")),
-            self._add(_NOT_STORING, "triage", triage, {metrics.DIMENSION: triage}, self._tail("triage")),
+            self._add(alarm_types.SILENT, "sweep", sweep, {metrics.DIMENSION: sweep}, self._tail("sweep")),
+            self._add(
+                alarm_types.NOT_STORING, "triage", triage, {metrics.DIMENSION: triage}, self._tail("triage")
+            ),
         ]
         for function in ("triage", "dispatch", "sweep"):
             name = self._names.function(function)
-            alarms.append(self._add(_FAILING, function, name, {"FunctionName": name}, self._tail(function)))
+            alarms.append(
+                self._add(alarm_types.FAILING, function, name, {"FunctionName": name}, self._tail(function))
+            )
         return alarms
 
     def watch_queue(self, queue: sqs.IQueue, key: str = "queue") -> None:
         # Another account's queue has its metrics there.
         if not tokens.differ(queue.env.account, self._stack.account):
             name = queue.queue_name
-            self._add(_UNREAD, key, name, {"QueueName": name}, self._tail("triage"))
+            self._add(alarm_types.UNREAD, key, name, {"QueueName": name}, self._tail("triage"))
 
     def watch_source(self, source: CfnResource) -> None:
         """A function is watched later, once it is known to send its failures to this DLQ."""
@@ -191,7 +86,11 @@ class Alarms(Construct):
             group = Properties(source).text("GroupName") or "default"
             command = self._aws(f"scheduler list-schedules --group-name {group}")
             self._add(
-                _LOST_BY_SCHEDULE, f"group {_key(group, source)}", group, {"ScheduleGroup": group}, command
+                alarm_types.LOST_BY_SCHEDULE,
+                f"group {_key(group, source)}",
+                group,
+                {"ScheduleGroup": group},
+                command,
             )
         elif isinstance(source, sns.CfnSubscription):
             topic = Properties(source).text("TopicArn")
@@ -199,9 +98,9 @@ class Alarms(Construct):
 
     def watch_failures(self, key: str, function_name: str, *, by_destination: bool = True) -> CfnResource:
         """One alarm covers all of a function's versions and aliases."""
-        alarm_type = _LOST_BY_DESTINATION if by_destination else _LOST_BY_FUNCTION_DLQ
-        verb = "list-function-event-invoke-configs" if by_destination else "get-function-configuration"
-        command = self._aws(f"lambda {verb} --function-name {function_name}")
+        alarm_type = alarm_types.LOST_BY_DESTINATION if by_destination else alarm_types.LOST_BY_FUNCTION_DLQ
+        region = self._stack.region
+        command = alarm_commands.describe_function(function_name, region, by_destination=by_destination)
         dimensions = {"FunctionName": function_name}
         return self._add(alarm_type, f"{alarm_type.metric} {key}", function_name, dimensions, command)
 
@@ -231,7 +130,7 @@ class Alarms(Construct):
         if self._has_metrics_here(arn):
             name = Fn.select(5, Fn.split(":", arn)) if tokens.is_opaque(arn) else arn.split(":")[5]
             command = self._aws(f"sns list-subscriptions-by-topic --topic-arn {arn}")
-            self._add(_LOST_BY_SUBSCRIPTION, f"topic {key}", name, {"TopicName": name}, command)
+            self._add(alarm_types.LOST_BY_SUBSCRIPTION, f"topic {key}", name, {"TopicName": name}, command)
 
     def _watch_defined_rule(self, rule: events.CfnRule) -> None:
         # Not the rule's Ref, which on a custom bus is `bus|name`.
@@ -241,12 +140,17 @@ class Alarms(Construct):
             self._watch_rule(f"{rule.node.path}#{number}", bus, name)
 
     def _watch_rule(self, key: str, bus: str, name: str) -> None:
-        command = self._aws(f"events list-targets-by-rule --event-bus-name {bus} --rule {name}")
-        for alarm_type in (_LOST, _RETRYING):
+        command = alarm_commands.list_targets(bus, name, self._stack.region)
+        for alarm_type in alarm_types.OF_A_RULE:
             self._add(alarm_type, key, name, rule_metrics.dimensions(bus, name), command)
 
     def _add(
-        self, alarm_type: _AlarmType, key: str, subject: str, dimensions: Mapping[str, str], command: str
+        self,
+        alarm_type: alarm_types.AlarmType,
+        key: str,
+        subject: str,
+        dimensions: Mapping[str, str],
+        command: str,
     ) -> cloudwatch.CfnAlarm:
         """`key` tells this alarm from others of its kind here. Unlike `subject`, it holds no token."""
         unique = dlq_queue.digest(f"{dlq_queue.stack_label(self._stack)}/{self.node.path}/{key}")
@@ -255,8 +159,8 @@ class Alarms(Construct):
         return cloudwatch.CfnAlarm(
             self,
             id,
-            alarm_name=f"{self._names.alarm_prefix}{alarm_type.name}-{subject}-{unique}",
-            alarm_description=f"{alarm_type.meaning.format(subject=subject)}\n\nNext: {command}",
+            alarm_name=alarm_type.title(self._names, subject, unique),
+            alarm_description=alarm_type.description(subject, command),
             alarm_actions=[self._topic_of(self._team)],
             namespace=alarm_type.namespace,
             metric_name=alarm_type.metric,
@@ -269,17 +173,15 @@ class Alarms(Construct):
             period=alarm_type.seconds,
             datapoints_to_alarm=alarm_type.breaches,
             evaluation_periods=alarm_type.periods,
-            comparison_operator="LessThanThreshold"
-            if alarm_type.on_silence
-            else "GreaterThanOrEqualToThreshold",
-            treat_missing_data="breaching" if alarm_type.on_silence else "notBreaching",
+            comparison_operator=alarm_type.comparison,
+            treat_missing_data=alarm_type.missing_data,
         )
 
     def _tail(self, function: FunctionName) -> str:
-        return self._aws(f"logs tail /aws/lambda/{self._names.function(function)} --since 1h")
+        return alarm_commands.tail_logs(self._names, function, self._stack.region)
 
     def _aws(self, words: str) -> str:
-        return f"aws {words} --region {self._stack.region}"
+        return alarm_commands.aws(words, self._stack.region)
 
 
 def allow_alarms_to_publish(topic: sns.Topic, key: kms.IKey | None, names: Names) -> None:

@@ -15,13 +15,14 @@ from redrive.cdk.deployment.monitoring import Alarms, TopicOfTeam
 from redrive.cdk.iam import delivery_role, function_roles, grants
 from redrive.cdk.iam.builder import PolicyBuilder
 from redrive.cdk.iam.delivery_role import DeliveryRole
-from redrive.cdk.iam.grants import Permission
 from redrive.cdk.protect import dlq, dlq_policy, dlq_queue
 from redrive.cdk.protect.relay import Relay
 from redrive.core import arn as arns
 from redrive.core.config.queue import QueueSection, covers
 from redrive.core.config.schema import Config
 from redrive.core.config.target_details import ApiDestination
+from redrive.core.deployment import contract
+from redrive.core.deployment.contract import Permission
 from redrive.core.deployment.names import FunctionName, Names
 from redrive.core.target_types import LATEST, TargetType, is_unqualified, target_type_of
 
@@ -91,7 +92,7 @@ class AdoptedQueues(Construct):
         for rule in section.rules:
             role.allow_rule(rule)
         if section.subscription:
-            role.allow(Permission(grants.READ_SUBSCRIPTION, section.subscription.rpartition(":")[0]))
+            role.allow(Permission(contract.READ_SUBSCRIPTION, section.subscription.rpartition(":")[0]))
         for target in filter(None, (*section.targets, section.function, *self._fallbacks)):
             role.allow(*grants.to_deliver(target))
         if section.function and is_unqualified(section.function):
@@ -100,7 +101,9 @@ class AdoptedQueues(Construct):
         for destination in _relayed(section, self._stack.account):
             role.allow_destination(destination.arn, destination.connection, destination.endpoint)
         for task in section.ecs_task:
-            role.allow(*grants.to_deliver(task.arn, task.definition), *grants.to_pass_to_tasks(task.roles))
+            role.allow(
+                *grants.to_deliver(task.arn, task.definition), *map(contract.to_pass_to_tasks, task.roles)
+            )
         for job in section.batch_job:
             role.allow(*grants.to_deliver(job.arn, job.definition))
         role.write(may_spill=True)

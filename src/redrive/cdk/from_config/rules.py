@@ -10,10 +10,10 @@ from constructs import Construct
 from redrive.cdk import tokens
 from redrive.cdk.iam import grants
 from redrive.cdk.iam.builder import PolicyBuilder
-from redrive.cdk.iam.grants import Permission
 from redrive.cdk.protect import dlq_queue, sources
 from redrive.core import arn as arns
 from redrive.core.config.rule import RuleSection, RuleTarget
+from redrive.core.deployment.contract import Permission
 from redrive.core.errors import InputError
 from redrive.core.target_types import TargetType, target_type_of
 from redrive.presentation.policy_statements import EVENTBRIDGE

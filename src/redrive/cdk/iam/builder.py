@@ -7,7 +7,7 @@ from aws_cdk import aws_iam as iam
 from constructs import Construct
 
 from redrive.cdk import tokens
-from redrive.cdk.iam.grants import Actions, Condition, Permission
+from redrive.core.deployment.contract import Actions, Condition, Permission
 from redrive.core.errors import InputError
 
 INLINE_LIMIT = 10_240  # For all of a role's inline policies together.

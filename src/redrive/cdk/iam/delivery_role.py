@@ -13,9 +13,10 @@ from constructs import Construct
 from redrive.cdk import tokens
 from redrive.cdk.iam import function_roles, grants
 from redrive.cdk.iam.builder import PolicyBuilder
-from redrive.cdk.iam.grants import Permission
 from redrive.cdk.protect.conditions import When, guarded
 from redrive.cdk.protect.relay import Relay
+from redrive.core.deployment import contract
+from redrive.core.deployment.contract import Permission
 from redrive.core.deployment.names import Names
 from redrive.core.target_types import TargetType
 
@@ -30,7 +31,7 @@ def announce(
         name=names.role_parameter(queue.env.account, queue.queue_name),
         type="String",
         value=tokens.compact({"role": role_arn} | ({"relay": relay.arn} if relay else {})),
-        description="The delivery role of one dead-letter queue, and its relay if it has one",
+        description=contract.PARAMETER_DESCRIPTION,
     )
 
 
@@ -55,7 +56,7 @@ class DeliveryRole(Construct):
             self,
             "Role",
             path=names.path,
-            description="Redrive delivers the letters of one dead-letter queue under this role",
+            description=contract.ROLE_DESCRIPTION,
             assumed_by=iam.AccountRootPrincipal().with_conditions(
                 {"ArnEquals": {"aws:PrincipalArn": dispatch}}
             ),
@@ -95,9 +96,9 @@ class DeliveryRole(Construct):
 
     def allow_rule(self, arn: str, *, unseen: int = 0) -> None:
         """`unseen` is how many characters the ARN may have beyond what its tokens suggest."""
-        self.allow(Permission(grants.READ_RULE, arn))
+        self.allow(Permission(contract.READ_RULE, arn))
         # A bus's key also encrypts its rules. Any bus can be given one outside this app, the default too.
-        self.allow(grants.to_use_keys(grants.DECRYPT, "events", Stack.of(self).region))
+        self.allow(grants.to_use_keys(contract.DECRYPT, "events", Stack.of(self).region))
         self._unseen += unseen
 
     def allow_target(self, arn: str, definition: str = "") -> None:

@@ -8,6 +8,7 @@ from aws_cdk import aws_iam as iam
 
 from redrive.aws.ledger import orphans
 from redrive.core import target_types
+from redrive.core.deployment import contract
 from redrive.core.deployment.names import FunctionName, Names
 
 
@@ -96,8 +97,7 @@ KEY_SERVICES: dict[FunctionName, tuple[str, ...]] = {
 
 
 def function_role_arn(stack: Stack, names: Names, function: FunctionName) -> str:
-    role = names.function_role(function, stack.region)
-    return f"arn:{stack.partition}:iam::{stack.account}:role/{role}"
+    return names.function_role_arn(function, stack.partition, stack.account, stack.region)
 
 
 def allow(actions: tuple[str, ...], *arns: str) -> iam.PolicyStatement:
@@ -145,7 +145,7 @@ def demand_tls(service: str, *arns: str) -> iam.PolicyStatement:
         principals=[iam.AnyPrincipal()],
         actions=[f"{service}:*"],
         resources=list(arns),
-        conditions={"Bool": {"aws:SecureTransport": "false"}},
+        conditions=contract.WITHOUT_TLS,
     )
 
 

@@ -1,13 +1,14 @@
 """What a delivery role may do to each type of target. An ARN may be plain text or hold tokens."""
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from aws_cdk import Aws, CfnDynamicReference, Fn, SecretValue, Tokenization
 
 from redrive.cdk import tokens
 from redrive.cdk.protect.sources import field
+from redrive.core.deployment import contract
+from redrive.core.deployment.contract import Actions, Condition, Permission
 from redrive.core.target_types import (
     DELIVERABLE_TYPES,
     STATE_MACHINE_ARN_PARTS,
@@ -17,31 +18,6 @@ from redrive.core.target_types import (
     split_state_machine,
     target_type_for,
 )
-
-READ_RULE = ("events:DescribeRule", "events:ListTargetsByRule")
-READ_SCHEDULE = ("scheduler:GetSchedule",)
-READ_SUBSCRIPTION = ("sns:GetSubscriptionAttributes",)
-READ_DESTINATION = ("events:DescribeApiDestination", "events:DescribeConnection")
-RUN_RELAY = ("states:StartSyncExecution",)
-DECRYPT = ("kms:Decrypt",)
-
-Actions = tuple[str, ...]
-
-
-class Condition(NamedTuple):
-    """The condition of an IAM statement, on one key."""
-
-    operator: str
-    key: str
-    values: tuple[str, ...]
-
-
-class Permission(NamedTuple):
-    """Some IAM actions, allowed on one resource. A policy merges these into statements."""
-
-    actions: Actions
-    resource: str
-    condition: Condition | None = None
 
 
 def target_types_of(arn: str) -> list[TargetType]:
@@ -117,16 +93,10 @@ def _to_run_task(actions: Actions, cluster: str, definition: str) -> Iterator[Pe
     if not definition:
         return
     for arn in _revisions(definition, "ecs", "task-definition", cluster):
-        yield Permission(actions, arn, Condition("ArnEquals", "ecs:cluster", (cluster,)))
+        yield Permission(actions, arn, contract.on_cluster(cluster))
     tasks = _in_region_of(cluster, "ecs", f"task/{tokens.name_in(cluster)}/*")
-    yield Permission(("ecs:TagResource",), tasks, Condition("StringEquals", "ecs:CreateAction", ("RunTask",)))
-    yield from to_pass_to_tasks(_roles_of(definition))
-
-
-def to_pass_to_tasks(roles: Iterable[str]) -> Iterator[Permission]:
-    only_to_tasks = Condition("StringEquals", "iam:PassedToService", ("ecs-tasks.amazonaws.com",))
-    for role in roles:
-        yield Permission(("iam:PassRole",), role, only_to_tasks)
+    yield contract.to_tag_tasks(tasks)
+    yield from map(contract.to_pass_to_tasks, _roles_of(definition))
 
 
 def _to_submit_job(actions: Actions, queue: str, definition: str) -> Iterator[Permission]:
@@ -137,10 +107,7 @@ def _to_submit_job(actions: Actions, queue: str, definition: str) -> Iterator[Pe
 
 
 def to_use_keys(actions: Actions, service: str, region: str) -> Permission:
-    """Use of any key, but only through a service, which uses it only for what the caller may call."""
-    # This suffix is the same in every partition.
-    via = Condition("StringEquals", "kms:ViaService", (f"{service}.{region}.amazonaws.com",))
-    return Permission(actions, f"arn:{Aws.PARTITION}:kms:{region}:*:key/*", via)
+    return contract.to_use_keys(actions, service, Aws.PARTITION, region)
 
 
 def may_have(arn: str, name: str) -> bool:

@@ -15,6 +15,7 @@ from redrive.cdk.protect import conditions, dlq_queue
 from redrive.cdk.protect.dlq_policy import DlqPolicy
 from redrive.cdk.protect.logical_ids import LogicalIds
 from redrive.cdk.protect.team_claims import TeamClaims
+from redrive.core.deployment import contract
 from redrive.core.deployment.limits import BATCH_WINDOW
 from redrive.core.deployment.names import Names
 
@@ -32,9 +33,9 @@ def connect(
         event_source_arn=queue.queue_arn,
         function_name=names.function("triage"),
         # Lambda allows a FIFO queue neither a larger batch nor a window.
-        batch_size=10 if queue.fifo else 500,
+        batch_size=10 if queue.fifo else contract.BATCH_SIZE,
         maximum_batching_window_in_seconds=None if queue.fifo else BATCH_WINDOW,
-        function_response_types=["ReportBatchItemFailures"],
+        function_response_types=list(contract.RESPONSE_TYPES),
         # An outage must not also take the account's concurrency from the functions that are well.
         scaling_config=lambda_.CfnEventSourceMapping.ScalingConfigProperty(maximum_concurrency=concurrency),
     )

@@ -13,11 +13,12 @@ from redrive.cdk import tokens
 from redrive.cdk.iam import function_roles
 from redrive.cdk.protect.conditions import guarded
 from redrive.cdk.protect.sources import SNS, Source
+from redrive.core.deployment import contract
 from redrive.core.deployment.names import FunctionName, Names
 from redrive.core.errors import InputError
 from redrive.presentation.policy_statements import EVENTBRIDGE
 
-_SIDS = {EVENTBRIDGE: "RedriveDeadLetters", SNS: "RedriveSubscriptions"}
+_SIDS = {EVENTBRIDGE: contract.EVENTBRIDGE_SID, SNS: "RedriveSubscriptions"}
 # For the document around the statements, and the statement that demands TLS.
 _REST_OF_POLICY = 512
 
@@ -106,7 +107,7 @@ class DlqPolicy(Construct):
                 "Sid": _SIDS[principal],
                 "Effect": "Allow",
                 "Principal": {"Service": principal},
-                "Action": "sqs:SendMessage",
+                "Action": contract.WRITE,
                 "Resource": self._queue.queue_arn,
                 "Condition": {"ArnEquals": {"aws:SourceArn": arns}},
             }

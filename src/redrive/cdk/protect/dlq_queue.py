@@ -15,6 +15,7 @@ from redrive.cdk import tokens
 from redrive.cdk.deployment.storage import KEEP
 from redrive.cdk.iam import function_roles
 from redrive.cdk.protect.properties import Properties
+from redrive.core.deployment import contract
 from redrive.core.deployment.limits import RETENTION, TRIAGE_TIMEOUT, VISIBILITY_TIMEOUT
 from redrive.core.deployment.names import Names
 from redrive.core.errors import InputError
@@ -70,7 +71,7 @@ def is_fifo(arn: str) -> bool:
 
 def sending(queue: sqs.IQueue, stack: Stack) -> list[iam.PolicyStatement]:
     """What a role needs in order to write to a DLQ."""
-    statements = [function_roles.allow(("sqs:SendMessage",), queue.queue_arn)]
+    statements = [function_roles.allow((contract.WRITE,), queue.queue_arn)]
     if queue.encryption_master_key:
         statements.append(function_roles.use_key_through(stack, "sqs", actions=function_roles.USE_KEY))
     return statements

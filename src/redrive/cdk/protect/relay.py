@@ -1,10 +1,4 @@
-"""The state machine through which dispatch reaches API destinations.
-
-EventBridge has no call that invokes one. An HTTP Task can use the same connection, so the
-credentials stay with AWS, and a synchronous execution returns the endpoint's own status.
-"""
-
-from typing import Any
+"""Builds a DLQ's relay, which `core/deployment/relay.py` describes."""
 
 from aws_cdk import Aws, Stack
 from aws_cdk import aws_iam as iam
@@ -14,45 +8,9 @@ from constructs import Construct
 from redrive.cdk import tokens
 from redrive.cdk.iam import grants
 from redrive.cdk.iam.builder import PolicyBuilder
-from redrive.cdk.iam.grants import Condition, Permission
 from redrive.cdk.protect.conditions import When, guarded
-
-_READ_SECRET = ("secretsmanager:GetSecretValue", "secretsmanager:DescribeSecret")
-
-
-def _call(**body: str) -> dict[str, Any]:
-    # No Retry and no Catch: the lane's pacer decides when to try again, from the task's own error.
-    return {
-        "Type": "Task",
-        "Resource": "arn:${partition}:states:::http:invoke",
-        "Parameters": {
-            "ApiEndpoint.$": "$.url",
-            "Method.$": "$.method",
-            "InvocationConfig": {"ConnectionArn.$": "$.connection"},
-            "Headers.$": "$.headers",
-            "QueryParameters.$": "$.query",
-            **body,
-        },
-        "TimeoutSecondsPath": "$.timeout",
-        "ResultSelector": {"status.$": "$.StatusCode"},
-        "End": True,
-    }
-
-
-# Its input is built in aws/delivery/targets/api_destination.py.
-DEFINITION = {
-    "Comment": "Redrive sends one letter to an API destination",
-    "StartAt": "Has a body?",
-    "States": {
-        "Has a body?": {
-            "Type": "Choice",
-            "Choices": [{"Variable": "$.body", "IsPresent": True, "Next": "Call with it"}],
-            "Default": "Call without",
-        },
-        "Call with it": _call(**{"RequestBody.$": "$.body"}),
-        "Call without": _call(),
-    },
-}
+from redrive.core.deployment import contract, relay
+from redrive.core.deployment.contract import Condition, Permission
 
 
 class Relay(Construct):
@@ -65,8 +23,8 @@ class Relay(Construct):
         self._role = iam.Role(
             self,
             "Role",
-            description="Redrive calls the API destinations of one dead-letter queue under this role",
-            assumed_by=iam.ServicePrincipal("states.amazonaws.com").with_conditions(
+            description=relay.ROLE_DESCRIPTION,
+            assumed_by=iam.ServicePrincipal(relay.SERVICE).with_conditions(
                 {"StringEquals": {"aws:SourceAccount": Stack.of(self).account}}
             ),
         )
@@ -74,9 +32,9 @@ class Relay(Construct):
         self._machine = sfn.CfnStateMachine(
             self,
             "Machine",
-            state_machine_type="EXPRESS",
+            state_machine_type=relay.TYPE,
             role_arn=self._role.role_arn,
-            definition=DEFINITION,
+            definition=relay.DEFINITION,
             definition_substitutions={"partition": Aws.PARTITION},
         )
         self.arn = self._machine.attr_arn
@@ -84,18 +42,16 @@ class Relay(Construct):
     def allow(self, destination: str, connection: str, endpoint: str, when: When = ()) -> list[Permission]:
         """Reach one more destination. Returns what a caller needs in order to send to it."""
         stack, name = Stack.of(self), tokens.name_in(connection)
-        # By name, since authorizing a connection again gives it a new secret.
-        secrets = stack.format_arn(service="secretsmanager", resource=f"secret:events!connection/{name}/*")
+        secrets = stack.format_arn(service="secretsmanager", resource=f"{relay.SECRETS}{name}/*")
         self.policy.add(
-            Permission(("events:RetrieveConnectionCredentials",), guarded(connection, when)),
-            Permission(_READ_SECRET, guarded(secrets, when)),
+            Permission(relay.USE_CONNECTION, guarded(connection, when)),
+            Permission(relay.READ_SECRET, guarded(secrets, when)),
         )
         keys = []
         if grants.may_have(connection, "kmsKeyIdentifier"):
-            self.policy.add(grants.to_use_keys(grants.DECRYPT, "secretsmanager", stack.region))
-            # Describing a connection decrypts it as the caller, who still may not read its secret.
+            self.policy.add(grants.to_use_keys(contract.DECRYPT, "secretsmanager", stack.region))
             keys = [
-                grants.to_use_keys(grants.DECRYPT, via, stack.region) for via in ("events", "secretsmanager")
+                grants.to_use_keys(contract.DECRYPT, via, stack.region) for via in relay.CALLER_KEY_SERVICES
             ]
         # An endpoint's * stands for a path parameter, and means the same to IAM.
         self._endpoints += [guarded(each, when) for each in (endpoint, endpoint.partition("?")[0])]
@@ -103,11 +59,11 @@ class Relay(Construct):
         # EventBridge authorizes some calls on the ARN without its final id.
         described = (f"api-destination/{tokens.name_in(destination)}", f"connection/{name}")
         arns = [stack.format_arn(service="events", resource=path) for path in described]
-        reads = [Permission(grants.READ_DESTINATION, arn + id) for arn in arns for id in ("", "/*")]
-        return [*reads, *keys, Permission(grants.RUN_RELAY, self.arn)]
+        reads = [Permission(contract.READ_DESTINATION, arn + id) for arn in arns for id in ("", "/*")]
+        return [*reads, *keys, Permission(contract.RUN_RELAY, self.arn)]
 
     def write(self, *, may_spill: bool = False) -> None:
         """Write the role's policy, once every destination is known."""
-        endpoints = Condition("StringLike", "states:HTTPEndpoint", tuple(dict.fromkeys(self._endpoints)))
-        self.policy.add(Permission(("states:InvokeHTTPEndpoint",), "*", endpoints))
+        endpoints = Condition("StringLike", relay.ENDPOINT_KEY, tuple(dict.fromkeys(self._endpoints)))
+        self.policy.add(Permission(relay.CALL_ENDPOINT, "*", endpoints))
         self._machine.node.add_dependency(*self.policy.write(self, "Policy", self._role, may_spill=may_spill))

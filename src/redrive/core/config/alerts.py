@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from redrive.core import arn as arns
 from redrive.core.config import validators
 from redrive.core.config.validators import any_of, duration, one_of, setting, text, whole
+from redrive.core.deployment.names import LONGEST_TEAM, WORDS
 from redrive.core.letters.enums import Severity
 from redrive.core.util.globs import matches_arn
 
@@ -14,7 +15,7 @@ NO_TEAM = "none"  # In attributes and selectors.
 PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue"
 
 team_name = validators.matching(
-    r"(?=.{1,32}$)[a-z0-9]+(-[a-z0-9]+)*",
+    rf"(?=.{{1,{LONGEST_TEAM}}}$){WORDS}",
     'use at most 32 lower-case letters, digits and single hyphens, such as "payments"',
 )
 page_at = whole(1, 10**9)

@@ -12,6 +12,10 @@ FunctionName = Literal["triage", "dispatch", "sweep"]
 DEFAULT_DEPLOYMENT = "default"
 METRIC_NAMESPACE = "Redrive"
 
+WORDS = "[a-z0-9]+(-[a-z0-9]+)*"  # The pattern of the name of a deployment or a team.
+LONGEST_DEPLOYMENT = 16
+LONGEST_TEAM = 32
+
 
 @dataclass(frozen=True)
 class Names:
@@ -20,7 +24,7 @@ class Names:
     deployment: str = DEFAULT_DEPLOYMENT
 
     def __post_init__(self) -> None:
-        if len(self.deployment) > 16 or not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", self.deployment):
+        if len(self.deployment) > LONGEST_DEPLOYMENT or not re.fullmatch(WORDS, self.deployment):
             raise InputError(
                 f"{self.deployment!r} cannot name a deployment. Use at most 16 lower-case letters, "
                 "digits and single hyphens, such as 'prod-eu'."
@@ -70,6 +74,11 @@ class Names:
 
     def function_role(self, function_name: FunctionName, region: str) -> str:
         return f"{self.function(function_name)}-{region}"
+
+    def function_role_arn(
+        self, function_name: FunctionName, partition: str, account: str, region: str
+    ) -> str:
+        return f"arn:{partition}:iam::{account}:role/{self.function_role(function_name, region)}"
 
     def policy(self, name: str, region: str) -> str:
         return f"{self.prefix}-{name}-{region}"

@@ -16,6 +16,7 @@ from redrive.cdk.protect.dlq import Dlq
 from redrive.cdk.protect.properties import Properties
 from redrive.cdk.protect.protections.base import Protection
 from redrive.cdk.protect.protections.targets import TargetsProtection
+from redrive.core.deployment import contract
 from redrive.core.target_types import TargetType
 
 _PATTERN_QUOTA = 2_048
@@ -57,7 +58,7 @@ class RuleProtection(TargetsProtection):
                 "foreignBus",
                 f"The rule's bus is in account {source.account}, so its metrics are too, and it gets no "
                 "alarms here. Its letters will be held unless the bus's policy lets "
-                f"triage.delivery_role(dlq) call {' and '.join(grants.READ_RULE)}.",
+                f"triage.delivery_role(dlq) call {' and '.join(contract.READ_RULE)}.",
             )
 
     def watch(self, alarms: Alarms) -> None:

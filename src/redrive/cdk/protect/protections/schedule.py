@@ -10,6 +10,7 @@ from redrive.cdk.protect.destinations import Destinations
 from redrive.cdk.protect.dlq import Dlq
 from redrive.cdk.protect.properties import Properties
 from redrive.cdk.protect.protections.targets import TargetsProtection
+from redrive.core.deployment import contract
 
 
 class ScheduleProtection(TargetsProtection):
@@ -20,9 +21,9 @@ class ScheduleProtection(TargetsProtection):
     def finish(self, dlq: Dlq, destinations: Destinations) -> None:
         properties = Properties(self.resource)
         targets = list(sources.targets_at(properties, ("Target",), properties.when))
-        dlq.delivery_role.allow(grants.Permission(grants.READ_SCHEDULE, self.arn))
+        dlq.delivery_role.allow(contract.Permission(contract.READ_SCHEDULE, self.arn))
         if properties.get("KmsKeyArn"):
-            dlq.delivery_role.allow(grants.to_use_keys(grants.DECRYPT, "scheduler", Stack.of(dlq).region))
+            dlq.delivery_role.allow(grants.to_use_keys(contract.DECRYPT, "scheduler", Stack.of(dlq).region))
         if self.cover(properties, targets, dlq, destinations):
             roles = dict.fromkeys(properties.text(*each.path, "RoleArn") for each in targets if each.arn)
             for number, role_arn in enumerate(roles):

@@ -4,12 +4,12 @@ from aws_cdk import Stack
 from aws_cdk import aws_sns as sns
 
 from redrive.cdk import tokens
-from redrive.cdk.iam import grants
 from redrive.cdk.protect import dlq_queue, sources
 from redrive.cdk.protect.destinations import Destinations
 from redrive.cdk.protect.dlq import Dlq
 from redrive.cdk.protect.properties import Properties
 from redrive.cdk.protect.protections.base import Protection
+from redrive.core.deployment import contract
 from redrive.core.errors import InputError
 
 
@@ -48,7 +48,7 @@ class SubscriptionProtection(Protection):
         elif properties.get("RawMessageDelivery") not in (None, False, "false"):
             self.only_kept("With raw delivery, a letter does not name its subscriber")
         else:
-            dlq.delivery_role.allow(grants.Permission(grants.READ_SUBSCRIPTION, topic.arn))
+            dlq.delivery_role.allow(contract.Permission(contract.READ_SUBSCRIPTION, topic.arn))
             dlq.delivery_role.allow_target(endpoint)
         if protocol == "lambda":
             self.catch_handler_errors(endpoint, dlq, destinations)
