@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from redrive.core.config import load
+from redrive.core.config.schema import Config
 from redrive.core.errors import InputError
 
 DEFAULT_PATH = Path("redrive.toml")
@@ -15,3 +16,15 @@ def read(path: str | Path, remedy: str = "Check the path.") -> bytes:
             return file.read(load.MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. {remedy}") from None
+
+
+def settings(path: Path | None) -> Config:
+    if path is None and not DEFAULT_PATH.exists():
+        return Config()
+    path = path or DEFAULT_PATH
+    config = load.parse(read(path), str(path))
+    if config.regions or config.region_lists:
+        from redrive.aws.operator.residency import check_names  # Late, since it imports boto3.
+
+        check_names(config, str(path))
+    return config

@@ -15,6 +15,7 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
         "status": ("commands.status", "Totals, and the incidents that are open."),
         "list": ("commands.list_", "Letters, one to a line."),
         "show": ("commands.show", "One letter, incident or job, in full."),
+        "replay": ("commands.replay", "Give payloads to your own code on this machine."),
         "settings": ("commands.settings", "The deployed settings, and how the local file differs."),
         "residency": ("commands.residency", "Where payloads may be, and where they are."),
         "ui": ("commands.ui", "A web console on this machine, with your credentials."),

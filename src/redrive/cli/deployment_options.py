@@ -1,31 +1,14 @@
 """The options that choose a profile, region and deployment, and connecting to what they name."""
 
 import functools
-import os
 from typing import Any
 
-from redrive.aws.clients import Clients
-from redrive.aws.operator.deployment import Deployment
 from redrive.aws.operator.explain_errors import explained
-from redrive.aws.transport.session import Session
+from redrive.aws.operator.locate import connect as connect
+from redrive.aws.operator.locate import locate as locate
 from redrive.cli import options
 from redrive.cli.options import Command
 from redrive.core.config.schema import Config
-from redrive.core.deployment.names import Names
-from redrive.core.errors import InputError
-
-
-def connect(profile: str | None, region: str | None, attempts: int = 3) -> Clients:
-    # The AWS CLI reads AWS_REGION, and boto3 alone does not.
-    session = Session(profile_name=profile, region_name=region or os.environ.get("AWS_REGION") or None)
-    if not session.region_name:
-        raise InputError("No AWS region is set. Pass --region, or set AWS_REGION.")
-    return Clients(session, attempts=attempts)
-
-
-def locate(profile: str | None, region: str | None, deployment: str | None, config: Config) -> Deployment:
-    with explained():
-        return Deployment(connect(profile, region), Names(deployment or config.name), config, profile)
 
 
 def one_deployment(command: Command) -> Command:

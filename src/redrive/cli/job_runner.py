@@ -4,64 +4,65 @@ import time
 from typing import Any, NoReturn
 
 import click
+from api.jobs import Job, Plan
 
 from redrive.aws.operator.deployment import Deployment
-from redrive.aws.operator.functions_check import FunctionsCheck
 from redrive.cli import options, output
 from redrive.cli.signals import exit_on_termination
+from redrive.core.errors import RedriveError
+from redrive.core.jobs import records
 from redrive.core.jobs.outcomes import JobStatus
-from redrive.core.jobs.records import Job
 from redrive.core.util import units
-from redrive.flows.jobs import previews, reports
-from redrive.flows.jobs.proposal import Proposal
+from redrive.flows.jobs import previews
 from redrive.flows.jobs.reports import Report
 from redrive.presentation import preview_text, views
 
 job_options = options.together(
     options.reason,
-    options.yes,
+    options.confirmation,
     click.option("--no-wait", is_flag=True, help="Start the job, and do not follow it."),
     options.as_json,
 )
 
 
-def run(
-    deployment: Deployment, proposal: Proposal, *, reason: str, yes: bool, no_wait: bool, as_json: bool
-) -> bool:
+def run(deployment: Deployment, plan: Plan, *, reason: str, yes: bool, no_wait: bool, as_json: bool) -> bool:
     """Preview, ask, start and follow a job. Returns whether all went well."""
+    proposal = plan.proposal
     if left_out := proposal.duplicates_left_out:
         note = f"{preview_text.duplicates_left_out(left_out)} To restore those too, add --duplicates."
         output.say((note, "yellow"), stderr=True)
-    if not proposal.selection:
+    if not plan:
         output.say(proposal.nothing_matches, stderr=True)
+        if as_json and options.is_dry_run():
+            output.emit({"dry_run": True, **plan.describe()})
         return True
-    deployment.require_functions()
-    caller = deployment.caller
-    _print_preview(proposal.job, proposal.preview(deployment.forecaster))
-    options.confirm(f"{proposal.job.verb.title()} {units.count(len(proposal.selection))}?", yes)
+    _print_preview(proposal.job, plan.preview)
+    if proposal.no_letter_was_repaired:
+        raise RedriveError("No letter could be repaired, so no job was started.")
+    options.confirm(f"{proposal.job.verb.title()} {units.count(len(plan))}?", yes, plan.describe())
     with exit_on_termination():
-        job = proposal.start(caller, reason)
+        job = plan.start(reason)
     output.say(f"Started {job.id}. It goes on if this command ends.", stderr=True)
     return watch(deployment, job, wait=not no_wait, as_json=as_json)
 
 
-def run_and_exit(deployment: Deployment, proposal: Proposal, **job_options: Any) -> NoReturn:
-    raise click.exceptions.Exit(0 if run(deployment, proposal, **job_options) else 1)
+def run_and_exit(deployment: Deployment, plan: Plan, **job_options: Any) -> NoReturn:
+    raise click.exceptions.Exit(0 if run(deployment, plan, **job_options) else 1)
 
 
 def watch(deployment: Deployment, job: Job, *, wait: bool, as_json: bool) -> bool:
-    report = reports.follow(deployment.ledger, job)
     if wait:
         try:
-            report = _follow(deployment, report)
+            _follow(job)
         except KeyboardInterrupt:
-            report = reports.follow(deployment.ledger, job)
+            job.refresh()
+    report = job.report if wait else job.refresh().report
     if as_json:
         output.emit(views.of_job(report) | deployment.where)
     else:
         _print_report(deployment, report)
     if not report.ended:
-        _require_functions(deployment, job)
+        deployment.require_functions(f"Until then {job.id} cannot end.")
     left_running = not wait and not report.ended
     return left_running or _went_well(report)
 
@@ -70,28 +71,27 @@ def _went_well(report: Report) -> bool:
     return report.status is JobStatus.DONE
 
 
-def _require_functions(deployment: Deployment, job: Job) -> None:
-    deployment.require_functions(f"Until then {job.id} cannot end.")
-
-
-def _follow(deployment: Deployment, report: Report) -> Report:
-    pause, functions = 0.1, FunctionsCheck(deployment)
+def _follow(job: Job) -> None:
     with output.progress_bar() as bar:
-        task = bar.add_task("", total=report.job.size, note="")
-        while not report.ended:
-            if functions.are_gone():
-                _require_functions(deployment, report.job)
+        task = bar.add_task("", total=job.report.job.size, note="")
+
+        def show(job: Job) -> None:
+            report = job.report
             note = next(iter(report.notes), f"{report.failed:,} failed" if report.failed else "")
             bar.update(task, completed=report.handled, note=output.clip(note, 36))
-            pause = min(1.0, pause * 1.3)
-            time.sleep(pause)
-            report = reports.follow(deployment.ledger, report.job)
-    return report
+
+        job.wait(on_progress=show)
 
 
-def _print_preview(job: Job, preview: previews.Preview) -> None:
+def _print_preview(job: records.Job, preview: previews.Preview) -> None:
     output.labelled(preview_text.summary(job, preview, time.time()), stderr=True)
-    output.diff(preview.diff)
+    for letter_id, lines in preview.diffs.items():
+        output.say((f"\nLetter {letter_id[:12]} changes like this", "bold"), stderr=True)
+        output.diff(lines)
+    for reason, (letter_id, detail) in preview.failed_repairs.items():
+        output.verbatim(
+            (f"\nLetter {letter_id[:12]}: {reason}", "yellow"), detail and f"\n{detail}", stderr=True
+        )
     for warning in preview_text.warnings(job, preview):
         output.say((warning, "yellow"), stderr=True)
 

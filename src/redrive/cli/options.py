@@ -3,16 +3,15 @@
 import functools
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NoReturn
 
 import click
 
 from redrive import config_file
 from redrive.cli import output
-from redrive.core.config import alerts, load, operator_input, validators
-from redrive.core.config.schema import Config
+from redrive.core.config import alerts, operator_input, validators
 from redrive.core.errors import InputError, RedriveError
 from redrive.core.files import json_stream
 from redrive.core.letters.enums import Cause, State
@@ -20,6 +19,8 @@ from redrive.core.letters.selectors import Selectors
 from redrive.core.util import units
 
 Command = Callable[..., Any]
+
+_DRY_RUN = "redrive.dry_run"
 
 
 class Parsed(click.ParamType[Any]):
@@ -46,16 +47,7 @@ def together(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
     return decorate
 
 
-def read_config(path: Path | None) -> Config:
-    if path is None and not config_file.DEFAULT_PATH.exists():
-        return Config()
-    path = path or config_file.DEFAULT_PATH
-    config = load.parse(config_file.read(path), str(path))
-    if config.regions or config.region_lists:
-        from redrive.aws.operator.residency import check_names  # Late, since it imports boto3.
-
-        check_names(config, str(path))
-    return config
+read_config = config_file.settings
 
 
 def records_in(file: IO[bytes]) -> Iterator[json_stream.FileRecord]:
@@ -66,7 +58,14 @@ def name_of(file: IO[bytes]) -> str:
     return str(getattr(file, "name", "<stdin>"))
 
 
-def confirm(question: str, yes: bool) -> None:
+def is_dry_run() -> bool:
+    return bool(click.get_current_context().meta.get(_DRY_RUN))
+
+
+def confirm(question: str, yes: bool, preview: Mapping[str, Any] | None = None) -> None:
+    """Ask before changing anything. A dry run ends here, and under --json prints the `preview`."""
+    if is_dry_run() and preview is not None:
+        end_dry_run(question, preview)
     if yes:
         return
     click.echo(f"{output.printable(question)} [y/N] ", err=True, nl=False)
@@ -77,7 +76,24 @@ def confirm(question: str, yes: bool) -> None:
         raise RedriveError("Nothing was changed.")
 
 
+def end_dry_run(question: str, preview: Mapping[str, Any]) -> NoReturn:
+    if click.get_current_context().params.get("as_json"):
+        output.emit({"dry_run": True, **preview})
+    output.say(
+        f"Dry run, so nothing was changed. It would {question[0].lower()}{question[1:-1]}.", stderr=True
+    )
+    raise click.exceptions.Exit(0)
+
+
 yes = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+dry_run = click.option(
+    "--dry-run",
+    is_flag=True,
+    expose_value=False,
+    callback=lambda ctx, _, value: ctx.meta.update({_DRY_RUN: value}),
+    help="Show what would be done, and change nothing.",
+)
+confirmation = together(yes, dry_run)  # For a command that gives `confirm` a preview.
 reason = click.option(
     "--reason", default="", type=Parsed("TEXT", operator_input.reason), help="Why, for the audit trail."
 )
@@ -103,7 +119,7 @@ team = click.option(
     "--team",
     "teams",
     multiple=True,
-    type=Parsed("NAME", lambda text: alerts.team_name(text.lower())),
+    type=Parsed("NAME", operator_input.team),
     help=f"The owner, or {alerts.NO_TEAM}.",
 )
 

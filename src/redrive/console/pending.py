@@ -2,10 +2,10 @@
 
 import secrets
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from redrive.api.jobs import Job, Plan
 from redrive.core.errors import InputError
-from redrive.core.jobs.records import Job
 from redrive.flows.jobs.previews import Preview
 from redrive.flows.jobs.proposal import Proposal
 
@@ -17,20 +17,20 @@ _KEPT = 16  # Each may list a million letters.
 class PendingProposal:
     """A proposal that has been previewed in the browser."""
 
-    proposal: Proposal
+    plan: Plan
     preview: Preview
     caller: str
     made_at: float
     back: str  # The URL of what was selected.
     selecting: dict[str, list[str]]  # The fields that selected it.
-    started: Job | None = None
-    _starting: threading.Lock = field(default_factory=threading.Lock)
 
-    def confirm(self, reason: str) -> Job:
-        """However often it is called, it starts one job."""
-        with self._starting:
-            self.started = self.started or self.proposal.start(self.caller, reason)
-            return self.started
+    @property
+    def proposal(self) -> Proposal:
+        return self.plan.proposal
+
+    @property
+    def started(self) -> Job | None:
+        return self.plan.started
 
 
 class PendingProposals:

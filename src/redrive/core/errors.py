@@ -29,3 +29,7 @@ class UnknownId(InputError):
     def __init__(self, noun: str, prefix: str) -> None:
         super().__init__(f"No {noun} has an id that starts with {prefix!r}.")
         self.noun = noun
+
+
+class NothingSelected(RedriveError):
+    """No letter matches that the job could act on, so none was started."""

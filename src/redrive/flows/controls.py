@@ -30,6 +30,16 @@ def pause(services: Services, targets: Sequence[str], caller: str, reason: str) 
         services.ledger.write(Control.of_pause(written))
 
 
+def pauses_named(services: Services, pattern: str | None) -> list[Pause]:
+    """Those that resuming this target, or every target, would lift."""
+    targets, pauses = targets_named(services, pattern), services.ledger.read(Pause)
+    if EVERYTHING in targets:
+        return pauses
+    if any(each.id == EVERYTHING for each in pauses):
+        raise RedriveError("Every target is paused. Pause those that must stay so, after `redrive resume`.")
+    return [each for each in pauses if each.id in targets]
+
+
 def resume(services: Services, pauses: Sequence[Pause], caller: str, reason: str) -> None:
     for each in pauses:
         # First, since a pause that is gone leaves nothing from which the sweep could make up for it.

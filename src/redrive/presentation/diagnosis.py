@@ -14,6 +14,7 @@ from typing import Any
 
 from redrive.core import arn as arns
 from redrive.core.incidents.incident import Incident
+from redrive.core.jobs.rerender import Declined, rerender, templates_for
 from redrive.core.letters.enums import Cause, Origin, State
 from redrive.core.letters.reasons import AGE_LIMITS, AWAITING_AN_OPERATOR, Reason, Undeliverable
 from redrive.core.letters.signatures import Denial, HttpProblem, KnownFailure, RouteCheck, Signature
@@ -26,6 +27,7 @@ _RESOURCE_POLICY, _IDENTITY_POLICY = "resource-based policy", "identity-based po
 _RESOURCE = re.compile(r" on resource: (arn:\S+)")
 _ACTIONS = {"sqs:sendmessage": "sqs:SendMessage", "sns:publish": "sns:Publish"}  # As AWS misspells them.
 _LIST = "list --incident {id}"  # The next command, where a retry would send nothing.
+_RERENDER = "retry --incident {id} --rerender"
 _UNDELIVERABLE = frozenset(Undeliverable)
 NEVER_SENT = frozenset({Origin.BUS, Origin.PIPE, Origin.SUBSCRIBER})
 _RECOVER_BY_HAND = "Redrive cannot send these letters as they are. Show one to see how to recover its event."
@@ -48,6 +50,11 @@ class Diagnosis:
     fix: str
     then: str = "retry --incident {id}"  # The command for after the fix.
     exhibits: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def needs_manual_steps(self) -> bool:
+        """Its own command does not send letters that are undeliverable as they stand."""
+        return self.then != _RERENDER
 
     def command(self, incident: Incident) -> str:
         return self.then.replace("{id}", incident.id, 1)
@@ -128,8 +135,8 @@ _DRILL = Diagnosis(
     "drill",
 )
 _NO_TARGET = Diagnosis(
-    "These messages name no target, so Redrive cannot send them.",
-    "Read a letter to see where it came from. Export or discard them.",
+    "These messages name no target, so Redrive cannot send them by itself.",
+    "Read a letter to see where it came from. Then retry them with --to, or export or discard them.",
     _LIST,
 )
 _CONSUMER_FAILED = Diagnosis(
@@ -165,7 +172,7 @@ def diagnose(incident: Incident, evidence: Evidence | None = None, state: State 
         or _broken_rendering(incident, evidence)
         or _GENERAL[incident.cause]
     )
-    if diagnosis.then != _LIST and _cannot_be_sent(incident, state):
+    if diagnosis.then not in (_LIST, _RERENDER) and _cannot_be_sent(incident, state):
         return replace(diagnosis, fix=f"{diagnosis.fix} {_RECOVER_BY_HAND}", then=_LIST)
     return diagnosis
 
@@ -314,14 +321,34 @@ def _broken_rendering(incident: Incident, evidence: Evidence) -> Diagnosis | Non
         if target["Arn"] == incident.target and (transformer := target.get("InputTransformer")):
             exhibits["Template"] = transformer["InputTemplate"]
             exhibits["Paths"] = _json(transformer.get("InputPathsMap", {}))
+    if evidence.sample and _can_be_rerendered(
+        evidence.sample.payload, templates_for(incident.target, evidence.listed)
+    ):
+        return Diagnosis(
+            "The target's input transformer put a value with a quote, a backslash or a line break into its "
+            "template, and EventBridge escapes none of those.",
+            "The command below recovers the values and sends them escaped. Run it before you change the "
+            "template, or keep the old one for --template. Then pass the value within an object, such as "
+            "the whole of $.detail, or more letters will come.",
+            _RERENDER,
+            exhibits,
+        )
     return Diagnosis(
         "The target's input transformer rendered text that is not JSON. Usually a placeholder in quotes "
         "held an object or a quote, or one outside quotes had no value.",
-        "Mend the template. The letters hold only the broken text: write each anew with retry --edit, "
-        "or replay the events from an archive and discard these.",
+        "Mend the template. The letters hold only the broken text: try retry --rerender first, write them "
+        "anew with retry --through or --edit, or replay the events from an archive and discard these.",
         _LIST,
         exhibits,
     )
+
+
+def _can_be_rerendered(payload: str, templates: Sequence[str]) -> bool:
+    try:
+        rerender(payload, templates)
+    except Declined:
+        return False
+    return True
 
 
 def _json(value: object) -> str:

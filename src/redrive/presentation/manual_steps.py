@@ -18,6 +18,7 @@ from redrive.core.util import units
 from redrive.core.util.exact_json import dig, text_at
 
 DAY = 86400.0
+_LONGEST_RETRYING = 7 * 3600  # Lambda retries for six hours at most.
 
 
 class ManualStep(NamedTuple):
@@ -204,7 +205,14 @@ def _broken_rendering(parsed: ParsedLetter) -> ManualSteps | None:
         (
             ManualStep("Mend the target's InputTemplate, or every such event will fail.", targets),
             ManualStep(
-                "Correct the text, and send it.", "redrive retry {letter} --edit", takes_letter_id=True
+                "If a value was only left unescaped, recover it and send it.",
+                "redrive retry {letter} --rerender",
+                takes_letter_id=True,
+            ),
+            ManualStep(
+                "Otherwise correct the text, and send it.",
+                "redrive retry {letter} --edit",
+                takes_letter_id=True,
             ),
         ),
         "No limit: the letter is kept until someone decides.",
@@ -215,6 +223,22 @@ def _expiry(since: float | None, unless: str) -> tuple[str, float | None]:
     if since is None:
         return f"Within a day of their arrival{unless}.", None
     return f"By {units.iso(since + DAY)}{unless}.", since + DAY
+
+
+def request_logs(function: str, request_id: str, ended_at: float) -> str:
+    """The command that prints what one request logged, if the function writes to its default log group."""
+    if not (function and request_id):
+        return ""
+    return _aws(
+        "logs filter-log-events",
+        function,
+        log_group_name=f"/aws/lambda/{arns.of(function).name.partition(':')[0]}",
+        filter_pattern=json.dumps(request_id),
+        start_time=str(int((ended_at - _LONGEST_RETRYING) * 1000)),
+        end_time=str(int((ended_at + 60) * 1000)),
+        query="events[].message",
+        output="text",
+    )
 
 
 def _aws(call: str, where: str, **options: str) -> str:

@@ -1,6 +1,7 @@
 """A job's preview in words, for the CLI and the console alike."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from redrive.core import arn as arns
 from redrive.core.delivery.handover import CANARY_WAIT
@@ -41,7 +42,8 @@ def summary(job: Job, preview: Preview, now: float) -> list[tuple[str, str]]:
     return [
         ("Letters", ", ".join(f"{n:,} {state}" for state, n in preview.states.most_common())),
         ("Targets", "\n".join(targets)),
-        ("Instead to", job.to),
+        ("A copy to" if job.verb is Verb.COPY else "Instead to", job.to),
+        ("In group", job.group),
         ("Age", " to ".join(ages)),
         ("Will be", "\n".join(outcomes)),
         ("Going by", sample if preview.is_sampled else ""),
@@ -55,7 +57,10 @@ def warnings(job: Job, preview: Preview) -> Iterator[str]:
         yield "Their payloads and error text go for good. This cannot be undone."
         if unfinished := sum(n for state, n in preview.states.items() if not state.finished):
             yield f"{units.count(unfinished)} never reached a target, and now never will."
-    if (job.to or job.verb in (Verb.DISCARD, Verb.ERASE)) and any(
+    if job.verb is Verb.RESEND:
+        yield "These have been delivered already. The target gets each event a second time."
+    is_redirect = job.verb is Verb.RETRY and job.to
+    if (is_redirect or job.verb in (Verb.DISCARD, Verb.ERASE)) and any(
         each.holds_others for each in preview.incidents
     ):
         yield "Some of these hold back other letters of their rule. Any that wait behind them will be held."
@@ -75,19 +80,40 @@ def warnings(job: Job, preview: Preview) -> Iterator[str]:
     for caution, sentence in _CAUTIONS.items():
         if count := preview.cautions[caution]:
             yield sentence.format(letters=about + units.count(count))
-    if job.verb is Verb.RETRY:
-        yield from _of_sending(preview)
+    if job.verb.sends:
+        yield from _of_sending(job, preview)
         yield from _of_what_is_unknown(job, preview)
+
+
+def as_json(job: Job, preview: Preview) -> dict[str, Any]:
+    return {
+        "verb": job.verb,
+        "letters": preview.count,
+        "states": dict(preview.states),
+        "targets": dict(preview.targets),
+        "incidents": [each.id for each in preview.incidents],
+        "to": job.to or None,
+        "outcomes": {str(outcome): count for outcome, count in preview.outcomes.items()},
+        "sampled": preview.is_sampled,
+        "seconds": round(preview.seconds),
+        "warnings": list(warnings(job, preview)),
+        "diffs": preview.diffs,
+        "failed_repairs": [
+            {"reason": reason, "letter": letter_id, "detail": detail or None}
+            for reason, (letter_id, detail) in preview.failed_repairs.items()
+        ],
+    }
 
 
 def duplicates_left_out(count: int) -> str:
     return f"This leaves out {units.count(count, 'duplicate')}, which a retry would deliver a second time."
 
 
-def _of_sending(preview: Preview) -> Iterator[str]:
+def _of_sending(job: Job, preview: Preview) -> Iterator[str]:
     if handed_over := preview.outcomes[Outcome(OutcomeType.HANDED_OVER)]:
         canary = f" One goes first, and the rest after {units.span(CANARY_WAIT)} unless it comes back."
-        yield "Redrive cannot wait for this function's answer." + (canary if handed_over > 1 else "")
+        has_canary = handed_over > 1 and job.verb is not Verb.COPY
+        yield "Redrive cannot wait for this function's answer." + (canary if has_canary else "")
     if any(each.origin.next_failure_is_unseen for each in preview.incidents):
         yield "If the consumer fails on them again, they come back as new letters."
 

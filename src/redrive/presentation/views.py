@@ -5,10 +5,10 @@ from typing import Any
 
 from redrive.core.incidents.incident import Incident, totals
 from redrive.core.jobs.controls import EVERYTHING, Control
-from redrive.core.jobs.outcomes import JobStatus
+from redrive.core.jobs.outcomes import JobStatus, Outcome, OutcomeType
 from redrive.core.jobs.records import Job
 from redrive.core.letters.letter import Letter
-from redrive.core.origins import ParsedLetter
+from redrive.core.origins import ParsedLetter, invocation
 from redrive.core.util import units
 from redrive.flows.jobs import reports
 from redrive.flows.jobs.reports import Report
@@ -92,6 +92,20 @@ def of_letter(letter: Letter) -> dict[str, Any]:
         else None,
         "erased": letter.erased,
         "recovery": manual_steps_for(parsed, letter.id),
+        "invocation": _of_invocation(letter, parsed) if parsed else None,
+    }
+
+
+def _of_invocation(letter: Letter, parsed: ParsedLetter) -> dict[str, Any] | None:
+    if (found := invocation.of(parsed)) is None:
+        return None
+    logs = manual_steps.request_logs(letter.target, found.request_id, found.ended_at or letter.sent)
+    return {
+        "request_id": found.request_id or None,
+        "invoke_count": found.invoke_count,
+        "version": found.version or None,
+        "stack_trace": found.stack_trace or None,
+        "logs": logs or None,
     }
 
 
@@ -112,6 +126,7 @@ def of_job(report: Report) -> dict[str, Any]:
         "letters": job.size,
         "handled": report.handled,
         "delivered": report.delivered,
+        "copied": report.outcomes[Outcome(OutcomeType.COPIED)],
         "handed_over": report.handed_over,
         "failed": report.failed,
         "outcomes": {str(outcome): count for outcome, count in report.outcomes.items()},
@@ -120,6 +135,8 @@ def of_job(report: Report) -> dict[str, Any]:
         "reason": job.reason,
         "selection": job.selection,
         "to": job.to or None,
+        "group_id": job.group or None,
+        "incidents": job.incidents,
         "rate": job.rate,
         "repaired": job.repaired,
         "created": units.iso(job.created_at),

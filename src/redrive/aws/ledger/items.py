@@ -203,7 +203,8 @@ def counter_update(table: str, shard_key: Item, addition: Incident) -> "UpdateTy
         numbers |= {prefix + sender_key: n for sender_key, n in sums.items() if n}
     if addition.holding_nothing:
         numbers["holding_nothing"] = addition.holding_nothing
-    numbers |= {f"t_{team.replace('-', '_')}": n for team, n in addition.unfinished_by_team.items()}
+    for prefix, sums in (("t_", addition.unfinished_by_team), ("m_", addition.moved_to)):
+        numbers |= {prefix + name.replace("-", "_"): n for name, n in sums.items()}
     names = {f"#{name[1:]}": name[1:] for name in values}
     # An expression may have 4 KB, and one transaction may count 99 senders and teams, so these are numbered.
     for position, (name, number) in enumerate(numbers.items()):
@@ -240,10 +241,11 @@ def load_counter(item: Item) -> Incident:
         _sums(item, "h_"),
         int(item["holding_nothing"]["N"]) if "holding_nothing" in item else 0,
         _sums(item, "t_"),
+        _sums(item, "m_"),
     )
 
 
 def _sums(item: Item, prefix: str) -> Counter[str]:
-    """By region, sender key or team."""
+    """By region, sender key, team or incident."""
     names = (name for name in item if name.startswith(prefix))
     return Counter({name.removeprefix(prefix).replace("_", "-"): int(item[name]["N"]) for name in names})

@@ -228,6 +228,8 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
         Field("only_from", "auto_release_rule"),
         Field("cancelled_by", "cancelled_by"),
         Field("digests", "digests"),
+        Field("group", "group", dump=omit_if_empty),
+        Field("incidents", "incidents", dump=omit_if_empty),
     ),
     SelectionPage: _record_type(ORDERS, "page", _rows("entries", "entries", IndexEntry, *_ENTRY_COLUMNS)),
     LaneJob: _record_type(

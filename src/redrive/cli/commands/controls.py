@@ -8,8 +8,8 @@ from redrive.aws.operator.deployment import Deployment
 from redrive.cli import deployment_options, options, output
 from redrive.core import arn as arns
 from redrive.core.config import operator_input, validators
-from redrive.core.errors import InputError, RedriveError
-from redrive.core.jobs.controls import EVERYTHING, Limit, Pause
+from redrive.core.errors import InputError
+from redrive.core.jobs.controls import EVERYTHING, Limit
 from redrive.core.util import units
 from redrive.flows import controls
 from redrive.flows.queries import search
@@ -18,7 +18,7 @@ _target = options.together(
     click.argument("named", metavar="[TARGET]", required=False),
     click.option("--target", metavar="NAME", help="The same as TARGET."),
 )
-_common = options.together(deployment_options.one_deployment, options.yes, options.as_json)
+_common = options.together(deployment_options.one_deployment, options.confirmation, options.as_json)
 
 
 def in_words(targets: list[str]) -> str:
@@ -34,7 +34,7 @@ def pause(
 ) -> None:
     """Send nothing to a target, or to any, until `resume`. Letters still arrive, and still age."""
     targets = controls.targets_named(deployment.services, target if named is None else named)
-    options.confirm(f"Pause delivery to {in_words(targets)}?", yes)
+    options.confirm(f"Pause delivery to {in_words(targets)}?", yes, {"paused": targets})
     controls.pause(deployment.services, targets, deployment.caller, reason)
     output.result({"paused": targets}, f"Paused delivery to {in_words(targets)}.", as_json)
 
@@ -47,16 +47,9 @@ def resume(
     deployment: Deployment, named: str | None, target: str | None, reason: str, yes: bool, as_json: bool
 ) -> None:
     """Lift the pause of a target, or every pause."""
-    targets = controls.targets_named(deployment.services, target if named is None else named)
-    pauses = deployment.ledger.read(Pause)
-    if EVERYTHING not in targets:
-        if any(each.id == EVERYTHING for each in pauses):
-            raise RedriveError(
-                "Every target is paused. Pause those that must stay so, after `redrive resume`."
-            )
-        pauses = [each for each in pauses if each.id in targets]
+    pauses = controls.pauses_named(deployment.services, target if named is None else named)
     if lifted := [each.id for each in pauses]:
-        options.confirm(f"Resume delivery to {in_words(lifted)}?", yes)
+        options.confirm(f"Resume delivery to {in_words(lifted)}?", yes, {"resumed": lifted})
         controls.resume(deployment.services, pauses, deployment.caller, reason)
     output.result(
         {"resumed": lifted}, f"Resumed delivery to {in_words(lifted)}." if lifted else "Not paused.", as_json
@@ -69,7 +62,7 @@ def resume(
 @click.option(
     "--for",
     "seconds",
-    type=options.Parsed("TIME", validators.duration("1s", "365d")),
+    type=options.Parsed("TIME", operator_input.limit_length),
     help="Such as 2h [default: until --off].",
 )
 @click.option("--off", is_flag=True, help="Lift the limit.")
@@ -100,7 +93,7 @@ def limit(
                 "Give a lower one, pass --off, or raise `rate` in the settings and deploy."
             )
     what = f"{in_words(targets)} to {rate:g} a second" + (f" for {units.span(seconds)}" if seconds else "")
-    options.confirm(f"Limit {what}?", yes)
+    options.confirm(f"Limit {what}?", yes, {"limited": targets, "rate": rate})
     until = controls.limit(deployment.services, targets, rate, seconds, deployment.caller, reason)
     record = {"limited": targets, "rate": rate, "until": units.iso(until) if until else None}
     output.result(record, f"Limited {what}.", as_json)
@@ -110,7 +103,7 @@ def _lift_limits(deployment: Deployment, targets: list[str], reason: str, yes: b
     now = deployment.services.clock.now()
     limits = [each for each in deployment.ledger.read(Limit) if each.id in targets and each.is_in_force(now)]
     if lifted := [each.id for each in limits]:
-        options.confirm(f"Lift the limit on {in_words(lifted)}?", yes)
+        options.confirm(f"Lift the limit on {in_words(lifted)}?", yes, {"lifted": lifted})
         controls.lift_limits(deployment.services, limits, deployment.caller, reason)
     said = f"Lifted the limit on {in_words(lifted)}." if lifted else "Not limited."
     output.result({"lifted": lifted}, said, as_json)
@@ -136,7 +129,8 @@ def mute(
         raise InputError("Say for how long, as in --for 2h, or pass --off.")
     found = search.incident(deployment.ledger.incidents(), incident)
     what = f"{found.id} ({found.cause}, {arns.short(found.target)})"
-    options.confirm(f"Mute {what} for {units.span(seconds)}?" if seconds else f"Unmute {what}?", yes)
+    question = f"Mute {what} for {units.span(seconds)}?" if seconds else f"Unmute {what}?"
+    options.confirm(question, yes, {"id": found.id})
     until = units.iso(
         controls.mute(deployment.services, found, seconds or 0, deployment.caller, reason).until
     )

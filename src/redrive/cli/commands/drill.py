@@ -21,6 +21,7 @@ from redrive.flows.drill import Drill, Result
     show_default=True,
     help="The longest that one step may take.",
 )
+@options.dry_run
 @options.as_json
 @deployment_options.one_deployment
 def drill(deployment: Deployment, timeout: float, as_json: bool) -> None:
@@ -30,10 +31,11 @@ def drill(deployment: Deployment, timeout: float, as_json: bool) -> None:
     alert to every channel of every team, marked as a drill, with the severity `info`. Run one drill
     at a time.
     """
-    results, resources = [], AwsDrillResources(deployment)
-    with closing(
-        Drill(deployment.services, resources, deployment.caller, timeout, _channels(deployment)).run()
-    ) as steps:
+    results, resources, channels = [], AwsDrillResources(deployment), _channels(deployment)
+    if options.is_dry_run():
+        question = f"Send a drill's alert to {', '.join(map(str, channels))}?"
+        options.end_dry_run(question, {"channels": [each.id for each in channels]})
+    with closing(Drill(deployment.services, resources, deployment.caller, timeout, channels).run()) as steps:
         for result in steps:
             results.append(result)
             if as_json:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import click
+from api.jobs import Plan
 
 from redrive.aws.operator.deployment import Deployment
 from redrive.cli import deployment_options, job_runner, options, output
@@ -44,7 +45,7 @@ def import_(deployment: Deployment, file: IO[bytes], queue: str | None, **job_op
         )
     job = Job("", Verb.IMPORT, selection=Path(name).name)
     proposal = Proposal(deployment.services, job, found.selection, attachments=found.pages())
-    went_well = job_runner.run(deployment, proposal, **job_options)
+    went_well = job_runner.run(deployment, Plan(deployment, proposal), **job_options)
     if found.bad_records:
         raise click.exceptions.Exit(2)
     raise click.exceptions.Exit(0 if went_well else 1)

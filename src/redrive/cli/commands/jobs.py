@@ -1,16 +1,21 @@
 """`redrive retry`, `discard`, `restore`, `erase` and `cancel`."""
 
 import json
-from dataclasses import replace
 from typing import IO, Any
 
 import click
+from api import planning
+from api.jobs import Job
 
 from redrive.aws.operator.deployment import Deployment
 from redrive.cli import deployment_options, job_runner, options, output
+from redrive.cli.payload_tools import side_by_side
+from redrive.cli.payload_tools.shell import ShellCommand
+from redrive.cli.payload_tools.through import repair_through
 from redrive.cli.signals import exit_on_termination
 from redrive.core.config import operator_input, validators
 from redrive.core.errors import InputError
+from redrive.core.files.templates import templates_in
 from redrive.core.jobs.repairs import Repair
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.selectors import Selectors
@@ -18,9 +23,9 @@ from redrive.core.util import units
 from redrive.flows.jobs import reports
 from redrive.flows.jobs.attachments import AttachmentHolder, attachment_holders
 from redrive.flows.jobs.proposal import Proposal
-from redrive.flows.jobs.start import cancel_job
+from redrive.presentation import views
 
-_MAX_PATCH = 1 << 20
+_LONGEST_FILE = 1 << 20
 
 _selecting = options.together(
     click.argument("ids", nargs=-1, metavar="[LETTER|INCIDENT]..."),
@@ -28,28 +33,6 @@ _selecting = options.together(
     click.option("--all", "everything", is_flag=True, help="Every letter that it can act on."),
 )
 _running_a_job = options.together(deployment_options.one_deployment, job_runner.job_options)
-
-
-def _select(
-    deployment: Deployment,
-    verb: Verb,
-    ids: tuple[str, ...],
-    selectors: Selectors,
-    everything: bool,
-    duplicates: bool = False,
-) -> Proposal:
-    incidents = tuple(
-        operator_input.incident_prefix(each) for each in ids if each.strip().lower().startswith("i-")
-    )
-    letters = [each for each in ids if not each.strip().lower().startswith("i-")]
-    if incidents and letters:
-        raise InputError("Give ids of letters or of incidents, not both at once.")
-    selectors = replace(selectors, incidents=selectors.incidents + incidents)
-    if verb in (Verb.DISCARD, Verb.ERASE) and not (letters or everything or selectors != Selectors()):
-        raise InputError(
-            f"Say which letters to {verb}, by id or with a selector such as --incident; or pass --all."
-        )
-    return Proposal.select(deployment.services, verb, selectors, letters, duplicates=duplicates)
 
 
 @click.command()
@@ -60,8 +43,24 @@ def _select(
 @click.option(
     "--to", type=options.Parsed("ARN", validators.arn()), help="Send here instead of to their own target."
 )
+@click.option(
+    "--group-id",
+    type=options.Parsed("ID", operator_input.message_group),
+    help="With --to: the FIFO message group.",
+)
+@click.option("--again", is_flag=True, help="Send letters that have been delivered, a second time.")
+@click.option("--copy", is_flag=True, help="With --to: send a copy, and leave the letters as they are.")
 @click.option("--patch", type=click.File("rb"), metavar="FILE", help="Apply this JSON Patch to each payload.")
 @click.option("--edit", is_flag=True, help="Change one letter's payload in $EDITOR first.")
+@click.option("--through", metavar="COMMAND", help="Pipe each payload through this, and send what it prints.")
+@side_by_side.running_options
+@click.option("--rerender", is_flag=True, help="Escape the values that broke an input transformer's JSON.")
+@click.option(
+    "--template",
+    type=click.File("rb"),
+    metavar="FILE",
+    help="Rerender by this template, if the rule's has changed.",
+)
 @_running_a_job
 def retry(
     deployment: Deployment,
@@ -70,38 +69,60 @@ def retry(
     everything: bool,
     rate: float | None,
     to: str | None,
+    group_id: str | None,
+    again: bool,
+    copy: bool,
     patch: IO[bytes] | None,
     edit: bool,
+    through: str | None,
+    timeout: float,
+    parallel: int,
+    rerender: bool,
+    template: IO[bytes] | None,
     **job_options: Any,
 ) -> None:
     """Send held, parked or waiting letters, canary first. The job stops by itself if failures mount."""
-    if patch and edit:
-        raise InputError("Use --patch or --edit, not both.")
-    repair = _patch(patch) if patch else None
-    proposal = _select(deployment, Verb.RETRY, ids, selectors, everything)
-    if to:
-        proposal = proposal.redirected(to, deployment.residency)
-    if edit and proposal.selection:
-        repair = _edit(proposal)
-    if repair:
-        proposal = proposal.repaired(repair)
-    job_runner.run_and_exit(deployment, proposal.at_rate(rate), **job_options)
+    asked = {
+        "--patch": patch,
+        "--edit": edit,
+        "--through": through is not None,
+        "--rerender": rerender or template,
+    }
+    if len(given := [flag for flag, is_given in asked.items() if is_given]) > 1:
+        raise InputError(f"Use {given[0]} or {given[1]}, not both.")
+    repair_of: planning.RepairOf | None = _edit if edit else None
+    if patch:
+        repair_of = _patch(patch)
+    elif through is not None:
+        repair_of = repair_through(ShellCommand(through, timeout), parallel)
+    elif rerender or template:
+        rerenderer = planning.rerenderer(deployment, templates_in(_text_of(template)) if template else ())
+        repair_of = planning.rewriting(
+            rerenderer, lambda work, letters, count: side_by_side.with_progress(map(work, letters), count)
+        )
+    sending = planning.Sending(rate, to or "", group_id or "", again, copy, repair_of)
+    with exit_on_termination():  # Or a command would go on, or an editor's file stay, with a payload in it.
+        plan = planning.plan_retry(deployment, selectors, ids, sending, everything=everything)
+    job_runner.run_and_exit(deployment, plan, **job_options)
 
 
-def _patch(file: IO[bytes]) -> Repair:
-    name = getattr(file, "name", "<stdin>")
-    data = file.read(_MAX_PATCH + 1)
+def _text_of(file: IO[bytes]) -> str:
+    if len(data := file.read(_LONGEST_FILE + 1)) > _LONGEST_FILE:
+        raise InputError(f"{options.name_of(file)} is over 1 MiB, which is more than a payload may hold.")
     try:
-        if len(data) > _MAX_PATCH:
-            raise ValueError("over 1 MiB, which is more than a payload may hold")
-        return Repair.of_patch(data.decode(json.detect_encoding(data)))
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
-        raise InputError(f"{name} is not Unicode text. Save it as UTF-8.") from None
+        raise InputError(f"{options.name_of(file)} is not Unicode text. Save it as UTF-8.") from None
+
+
+def _patch(file: IO[bytes]) -> planning.RepairOf:
+    try:
+        repair = Repair.of_patch(_text_of(file))
     except ValueError as error:
-        raise InputError(f"{name} is {error}.") from None
+        raise InputError(f"{options.name_of(file)} is {error}.") from None
+    return lambda proposal: repair
 
 
-@exit_on_termination()  # Or the editor's file would stay, with the payload in it.
 def _edit(proposal: Proposal) -> Repair:
     text = proposal.text_to_edit()
     try:
@@ -124,8 +145,8 @@ def _command_for(verb: Verb, summary: str) -> click.Command:
     ) -> None:
         # Before the search, which would miss the letters of an import that ends meanwhile.
         holders = attachment_holders(deployment.ledger) if verb is Verb.ERASE else []
-        proposal = _select(deployment, verb, ids, selectors, everything, duplicates)
-        went_well = job_runner.run(deployment, proposal, **job_options)
+        plan = planning.plan(deployment, verb, selectors, ids, everything=everything, duplicates=duplicates)
+        went_well = job_runner.run(deployment, plan, **job_options)
         for holder in holders:
             output.say((_not_erased(holder), "yellow"), stderr=True)
         raise click.exceptions.Exit(0 if went_well and not holders else 1)
@@ -153,17 +174,16 @@ erase = _command_for(Verb.ERASE, "Remove the payloads and error text of letters,
 @click.command()
 @click.argument("job_id", metavar="JOB")
 @deployment_options.one_deployment
-@options.yes
+@options.confirmation
 @options.as_json
 def cancel(deployment: Deployment, job_id: str, yes: bool, as_json: bool) -> None:
     """End a job after the round in flight. Letters that it has not reached stay as they were."""
-    job = reports.find(deployment.ledger, "j-" + job_id.strip().lower().removeprefix("j-"))
-    report = reports.follow(deployment.ledger, job)
+    job = Job(deployment, reports.find(deployment.ledger, "j-" + job_id.strip().lower().removeprefix("j-")))
+    report = job.refresh().report
     if report.ended:
         output.say(f"{job.id} has already ended.", stderr=True)
     else:
-        options.confirm(
-            f"Cancel {job.id} ({job.verb}), with {units.count(job.size - report.handled)} to go?", yes
-        )
-        cancel_job(deployment.services, job, deployment.caller)
+        question = f"Cancel {job.id} ({report.job.verb}), with {units.count(report.job.size - report.handled)} to go?"
+        options.confirm(question, yes, views.of_job(report))
+        job.cancel()
     job_runner.watch(deployment, job, wait=True, as_json=as_json)

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from functools import partial
 
 import click
 
@@ -13,8 +14,9 @@ from redrive.core.errors import InputError
 from redrive.core.jobs.controls import Control
 from redrive.core.letters.selectors import Selectors
 from redrive.core.util import units
+from redrive.core.util.spellings import Excerpt
 from redrive.flows.jobs import reports
-from redrive.flows.queries import search
+from redrive.flows.queries import search, timeline
 from redrive.flows.queries.scan import SearchResult
 from redrive.presentation import views
 
@@ -32,14 +34,16 @@ def list_(deployments: Deployments, selectors: Selectors, of_jobs: bool, as_json
     found, width = False, shutil.get_terminal_size().columns
     label_width = max((len(each.label) + 2 for each in deployments.found), default=0) * deployments.is_several
 
-    def results(deployment: Deployment) -> Iterator[SearchResult]:
-        return search.results(
-            deployment.ledger, selectors, on_doubt=lambda: output.say(views.LIST_IN_DOUBT, stderr=True)
-        )
+    def results(deployment: Deployment) -> Iterator[tuple[SearchResult, Excerpt | None]]:
+        if selectors.contains is not None:
+            letters = search.letters(deployment.ledger, selectors)
+            return ((result, selectors.excerpt(letter)) for result, letter in letters)
+        in_doubt = partial(output.say, views.LIST_IN_DOUBT, stderr=True)
+        return ((result, None) for result in search.results(deployment.ledger, selectors, on_doubt=in_doubt))
 
-    for deployment, result in deployments.each(results, selectors.limit):
+    for deployment, (result, excerpt) in deployments.each(results, selectors.limit):
         if as_json:
-            output.emit(_record(result) | deployment.where)
+            output.emit(_record(result) | deployment.where | ({"match": "".join(excerpt)} if excerpt else {}))
         else:
             if not found:
                 print("WHERE".ljust(label_width)[:label_width], end="")
@@ -48,6 +52,9 @@ def list_(deployments: Deployments, selectors: Selectors, of_jobs: bool, as_json
                 output.printable(deployment.label).ljust(label_width)[:label_width]
                 + _row(result, width - label_width)
             )
+            if excerpt:
+                before, match, after = map(output.printable, excerpt)
+                click.echo(f"  {before}{click.style(match, bold=True, underline=True)}{after}")
         found = True
     if not (found or deployments.failures):
         output.say(
@@ -57,11 +64,17 @@ def list_(deployments: Deployments, selectors: Selectors, of_jobs: bool, as_json
 
 
 def _list_jobs(deployments: Deployments, selectors: Selectors, as_json: bool) -> None:
-    if selectors != Selectors(since=selectors.since, until=selectors.until, limit=selectors.limit):
-        raise InputError("Of the selectors, --jobs takes only --since, --until and --limit.")
+    if selectors != Selectors(
+        selectors.incidents, since=selectors.since, until=selectors.until, limit=selectors.limit
+    ):
+        raise InputError("Of the selectors, --jobs takes only --incident, --since, --until and --limit.")
 
     def in_period(deployment: Deployment) -> list[reports.Report | Control]:
         entries = reports.with_controls(deployment.ledger)
+        if selectors.incidents:
+            known = deployment.ledger.incidents()
+            incidents = [search.incident(known, prefix) for prefix in selectors.incidents]
+            entries = [each for each in entries if any(timeline.bears_on(one, each) for one in incidents)]
         return [each for each in entries if selectors.admits_time(reports.time_of(each))]
 
     found = list(deployments.each(in_period, selectors.limit))

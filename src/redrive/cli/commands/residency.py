@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 import tomlkit
+from api.jobs import Plan
 
 from redrive import config_file
 from redrive.aws.operator import residency as policies
@@ -151,7 +152,7 @@ def _print(deployment: Deployment, report: dict[str, Any]) -> None:
 )
 @options.profile()
 @options.region()
-@options.yes
+@options.confirmation
 @options.as_json
 def sync(path: Path, profile: str | None, region: str | None, yes: bool, as_json: bool) -> None:
     """Recompute the settings from the organisation's list, after showing the diff. Deploy to apply them."""
@@ -164,7 +165,7 @@ def sync(path: Path, profile: str | None, region: str | None, yes: bool, as_json
     load.parse(after.encode(), str(path)).under(organisation)
     if diff := list(difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm=""))[2:]:
         output.diff(diff)
-        options.confirm(f"Write this to {path}?", yes)
+        options.confirm(f"Write this to {path}?", yes, {"file": str(path), "changed": True, "diff": diff})
         path.write_bytes(after.encode())
     said = f"{path} {'now' if diff else 'already'} follows {parameter}. To apply today's list:"
     output.result(
@@ -208,4 +209,6 @@ def move(deployment: Deployment, **job_options: Any) -> None:
     """Move the payloads that are outside today's list into it: copy, verify, then delete."""
     selection = inventory.misplaced(deployment.ledger, deployment.residency, deployment.region)
     job = Job("", Verb.MOVE, selection="outside today's list")
-    job_runner.run_and_exit(deployment, Proposal(deployment.services, job, selection), **job_options)
+    job_runner.run_and_exit(
+        deployment, Plan(deployment, Proposal(deployment.services, job, selection)), **job_options
+    )

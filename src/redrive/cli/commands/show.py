@@ -1,21 +1,25 @@
 """`redrive show`."""
 
+import sys
 import time
 from typing import Any
 
 import click
+from api.jobs import Job
 
 from redrive.aws.operator import evidence
 from redrive.aws.operator.deployment import Deployment
 from redrive.aws.operator.explain_errors import explained
 from redrive.cli import job_runner, options, output
 from redrive.cli.many_deployments import Deployments, many_deployments
-from redrive.core.errors import InputError
+from redrive.core.errors import InputError, RedriveError
+from redrive.core.letters.letter import Letter
 from redrive.core.util import units
 from redrive.flows import audit_trail
 from redrive.flows.jobs import reports
-from redrive.flows.queries import search
+from redrive.flows.queries import search, timeline
 from redrive.flows.queries.overview import Overview
+from redrive.presentation import timeline_text
 from redrive.presentation.diagnosis import diagnose
 from redrive.presentation.views import (
     control_subject,
@@ -30,14 +34,21 @@ from redrive.presentation.views import (
 @click.command()
 @click.argument("id_", metavar="ID")
 @click.option("--wait/--no-wait", default=None, help="Follow a job to its end [default: unless --json].")
+@click.option("--payload", is_flag=True, help="Write a letter's exact payload, and nothing else.")
 @many_deployments
 @options.as_json
-def show(id_: str, wait: bool | None, deployments: Deployments, as_json: bool) -> None:
+def show(id_: str, wait: bool | None, payload: bool, deployments: Deployments, as_json: bool) -> None:
     """Show one letter, incident or job. The start of an id will do."""
     id_ = id_.strip().lower()
+    if payload and (as_json or id_[1:2] == "-"):
+        raise InputError("--payload takes a letter's id, and no --json. `redrive list` gives the ids.")
     if wait is None:
         wait = not as_json
     if not (deployment := _having(id_, deployments)):
+        return
+    if payload:
+        with explained(deployment):
+            _write_payload(search.letter(deployment.ledger, id_))
         return
     if deployments.is_several:
         output.say((f"In {deployment.label}\n", "bold"), stderr=as_json)
@@ -75,7 +86,9 @@ def _having(prefix: str, deployments: Deployments) -> Deployment | None:
 
 
 def _job(deployment: Deployment, prefix: str, as_json: bool, *, wait: bool) -> None:
-    job_runner.watch(deployment, reports.find(deployment.ledger, prefix), wait=wait, as_json=as_json)
+    job_runner.watch(
+        deployment, Job(deployment, reports.find(deployment.ledger, prefix)), wait=wait, as_json=as_json
+    )
 
 
 def _control(deployment: Deployment, prefix: str, as_json: bool) -> None:
@@ -100,17 +113,24 @@ def _incident(deployment: Deployment, prefix: str, as_json: bool) -> None:
     found = evidence.gather(deployment, incident)
     diagnosis = diagnose(incident, found)
     view = of_incident(overview, incident, time.time())
-    timeline = overview.last_alerted(incident).timeline
+    entries = [
+        timeline_text.of_entry(each)
+        for each in timeline.of(deployment.ledger, overview, incident, time.time())
+    ]
+    moved = {"moved_to": dict(+incident.moved_to), "moved_from": timeline.moved_from(overview, incident)}
     words = next_step(overview, incident, diagnosis)
     command = words and deployment.command(words)
     if as_json:
         alerts = [
-            {"at": units.iso(at), "news": alert_type, "count": count} for at, alert_type, count in timeline
+            {"at": units.iso(at), "news": alert_type, "count": count}
+            for at, alert_type, count in overview.last_alerted(incident).timeline
         ]
         answer = {"reason": diagnosis.reason, "fix": diagnosis.fix, "exhibits": diagnosis.exhibits}
         more = {
             "next": command or None,
             "alerts": alerts,
+            "timeline": entries,
+            **moved,
             "recovery": manual_steps_for(found.sample, "LETTER"),
         }
         output.emit(view | {"diagnosis": answer, **more} | deployment.where)
@@ -129,12 +149,13 @@ def _incident(deployment: Deployment, prefix: str, as_json: bool) -> None:
             ("Latest", view["last_seen"]),
             ("Lane", view["lane"]),
             ("Muted", view["muted_until"] and f"until {view['muted_until']}"),
-            (
-                "Alerts",
-                "\n".join(f"{units.iso(at)}  {alert_type} ({count:,})" for at, alert_type, count in timeline),
-            ),
+            ("Moved to", _incidents_with_counts(moved["moved_to"])),
+            ("Moved from", _incidents_with_counts(moved["moved_from"])),
         ]
     )
+    if entries:
+        output.say(("\nTimeline", "bold"))
+        output.labelled((each["at"], each["text"]) for each in entries)
     if not incident.unfinished:
         return
     output.say(("\nLikely reason\n", "bold"), diagnosis.reason)
@@ -146,7 +167,7 @@ def _incident(deployment: Deployment, prefix: str, as_json: bool) -> None:
         output.say(("\nFix\n", "bold"), diagnosis.fix)
     for title, text in diagnosis.exhibits.items():
         output.verbatim((f"\n{title}\n", "bold"), text)
-    if advice := manual_steps_for(found.sample, "LETTER"):
+    if diagnosis.needs_manual_steps and (advice := manual_steps_for(found.sample, "LETTER")):
         output.say(
             ("\nCannot be sent\n", "bold"),
             advice["what"],
@@ -155,6 +176,22 @@ def _incident(deployment: Deployment, prefix: str, as_json: bool) -> None:
         command = deployment.command(f"list --incident {incident.id}")
     if command:
         output.verbatim(("\nThen\n", "bold"), command)
+
+
+def _incidents_with_counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{incident} ({units.count(count)})" for incident, count in counts.items())
+
+
+def _write_payload(letter: Letter) -> None:
+    if letter.content is None:
+        raise RedriveError(
+            f"The payload of {letter.id} {'was erased' if letter.erased else 'is missing from S3'}."
+        )
+    payload = letter.content.parse().payload
+    if sys.stdout.isatty():
+        output.verbatim(payload)  # Its control characters could otherwise command the terminal.
+    else:
+        sys.stdout.buffer.write(payload.encode(errors="surrogatepass"))
 
 
 def _letter(deployment: Deployment, prefix: str, as_json: bool) -> None:
@@ -181,6 +218,7 @@ def _letter(deployment: Deployment, prefix: str, as_json: bool) -> None:
             ("Cannot send", record["undeliverable_because"]),
         ]
     )
+    _print_invocation(record["invocation"])
     _print_advice(record["recovery"])
     output.say(("\nHistory", "bold"))
     output.labelled(
@@ -196,6 +234,22 @@ def _letter(deployment: Deployment, prefix: str, as_json: bool) -> None:
     output.verbatim("(erased)" if record["payload"] is None else record["payload"])
     if record["original_payload"] is not None:
         output.verbatim(("\nBefore it was repaired\n", "bold"), record["original_payload"])
+
+
+def _print_invocation(invocation: dict[str, Any] | None) -> None:
+    if not invocation:
+        return
+    output.say(("\nInvocation", "bold"))
+    output.labelled(
+        [
+            ("Request", invocation["request_id"] or "not recorded"),
+            ("Invoked", invocation["invoke_count"] and units.count(invocation["invoke_count"], "time")),
+            ("Version", invocation["version"]),
+            ("Logs", output.OneLine(invocation["logs"] or "")),
+        ]
+    )
+    if invocation["stack_trace"]:
+        output.verbatim(("\nStack trace\n", "bold"), invocation["stack_trace"].expandtabs(4))
 
 
 def _print_advice(advice: dict[str, Any] | None) -> None:

@@ -3,6 +3,8 @@
 import time
 from dataclasses import replace
 
+from api import planning
+from api.jobs import Job, Plan
 from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
@@ -16,7 +18,6 @@ from redrive.core.letters.selectors import Selectors
 from redrive.flows import controls
 from redrive.flows.jobs import reports
 from redrive.flows.jobs.proposal import Proposal
-from redrive.flows.jobs.start import cancel_job
 from redrive.flows.queries import search
 from redrive.presentation import preview_text
 from redrive.presentation.commands import error_text
@@ -44,12 +45,9 @@ def edit(letter: str) -> str:
 def propose(verb: str) -> ResponseReturnValue:
     letter = request.args.get("letter")
     try:
-        proposal = _proposal(Verb(verb), letter)
-        deployment = context.deployment()
-        deployment.require_functions()
-        shown = proposal.preview(deployment.forecaster)
+        plan = _plan(Verb(verb), letter)
         pending = PendingProposal(
-            proposal, shown, deployment.caller, time.time(), _back(letter), forms.selecting()
+            plan, plan.preview, context.deployment().caller, time.time(), _back(letter), forms.selecting()
         )
     except RedriveError as error:
         # The form again, so that nothing typed is lost.
@@ -72,10 +70,7 @@ def preview(key: str) -> ResponseReturnValue:
 
 @pages.post("/previews/<key>")
 def confirm(key: str) -> ResponseReturnValue:
-    pending = _pending(key)
-    if not pending.started:
-        context.deployment().require_functions()
-    job = pending.confirm(forms.one("reason", operator_input.reason) or "")
+    job = _pending(key).plan.start(forms.one("reason", operator_input.reason) or "")
     return redirect(url_for("jobs.show", prefix=job.id), _SEE_OTHER)
 
 
@@ -83,9 +78,8 @@ def confirm(key: str) -> ResponseReturnValue:
 def cancel(prefix: str) -> ResponseReturnValue:
     deployment = context.deployment()
     with context.or_not_found():
-        job = reports.find(deployment.ledger, prefix)
-    if not reports.follow(deployment.ledger, job).ended:
-        cancel_job(deployment.services, job, deployment.caller)
+        job = Job(deployment, reports.find(deployment.ledger, prefix))
+    job.cancel()
     return redirect(url_for("jobs.show", prefix=job.id), _SEE_OTHER)
 
 
@@ -103,7 +97,7 @@ def mute(prefix: str) -> ResponseReturnValue:
     return redirect(url_for("incidents.show", prefix=incident.id), _SEE_OTHER)
 
 
-def _proposal(verb: Verb, letter: str | None) -> Proposal:
+def _plan(verb: Verb, letter: str | None) -> Plan:
     # A copy has nothing cached, and so obeys today's residency policy, not that of the launch.
     deployment = replace(context.deployment())
     selectors = forms.selectors()
@@ -114,22 +108,13 @@ def _proposal(verb: Verb, letter: str | None) -> Proposal:
         raise InputError(
             f"Only a retry can be paced, redirected or repaired. {verb.title()} them as they are."
         )
-    proposal = Proposal.select(
-        deployment.services,
-        verb,
-        selectors,
-        [letter] if letter else [],
-        duplicates="duplicates" in request.args,
-    )
-    if not proposal.selection:
-        raise InputError(proposal.nothing_matches)
-    if to:
-        proposal = proposal.redirected(to, deployment.residency)
-    if "payload" in request.form:
-        repair = _edited(proposal)
-    if repair:
-        proposal = proposal.repaired(repair)
-    return proposal.at_rate(rate)
+    ids = [letter] if letter else []
+    if verb != Verb.RETRY:
+        duplicates = "duplicates" in request.args
+        return planning.plan(deployment, verb, selectors, ids, everything=True, duplicates=duplicates)
+    repair_of: planning.RepairOf | None = (lambda proposal: repair) if repair else None
+    sending = planning.Sending(rate, to or "", repair_of=_edited if "payload" in request.form else repair_of)
+    return planning.plan_retry(deployment, selectors, ids, sending)
 
 
 def _edited(proposal: Proposal) -> Repair:

@@ -1,8 +1,11 @@
 """What operators type, read alike by the CLI and the console. A ValueError gives the remedy."""
 
-from redrive.core.config import validators
+import re
+
+from redrive.core.config import alerts, validators
 
 mute_length = validators.duration("1s", "30d")
+limit_length = validators.duration("1s", "365d")
 
 
 def incident_prefix(text: str) -> str:
@@ -19,3 +22,13 @@ def reason(text: str) -> str:
     if len(text) > 1000:
         raise ValueError("keep it to 1,000 characters")
     return text.strip()
+
+
+def message_group(text: str) -> str:
+    if not re.fullmatch("[!-~]{1,128}", text):
+        raise ValueError("use 1 to 128 letters, digits and punctuation marks of ASCII, with no space")
+    return text
+
+
+def team(text: str) -> str:
+    return alerts.team_name(text.lower())

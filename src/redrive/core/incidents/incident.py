@@ -39,6 +39,9 @@ class Incident:
     holding_by_sender: Counter[str] = field(default_factory=Counter)
     holding_nothing: int = 0
     unfinished_by_team: Counter[str] = field(default_factory=Counter)  # Of the letters that have one.
+    moved_to: Counter[str] = field(
+        default_factory=Counter
+    )  # Letters that then failed otherwise, by incident.
 
     @property
     def id(self) -> str:
@@ -151,6 +154,7 @@ class Incident:
         self.holding_by_sender.update(other.holding_by_sender)
         self.holding_nothing += other.holding_nothing
         self.unfinished_by_team.update(other.unfinished_by_team)
+        self.moved_to.update(other.moved_to)
         for state, reason in other.reasons.items():
             self.reasons[state] = max(reason, self.reasons.get(state, reason))
 
@@ -178,6 +182,7 @@ def closed(queue: str, incidents: Iterable[Incident]) -> Incident:
         sums.add(incident)
     sums.origin, sums.sender, sums.reasons = Origin.UNKNOWN, "", {}
     sums.unfinished_by_team.clear()
+    sums.moved_to.clear()
     return sums
 
 
@@ -201,6 +206,7 @@ def counter_additions(changes: Iterable[Change]) -> list[Incident]:
             old.count(before, -1)
             if joins_incident:
                 old.received -= 1
+                old.moved_to[after.incident] += 1
         new = addition(after)
         new.count(after, 1)
         new.reasons[after.state] = (after.changed_at, after.reason)

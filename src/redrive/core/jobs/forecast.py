@@ -6,7 +6,9 @@ from typing import Any
 
 from redrive.core.delivery.reach import Reach
 from redrive.core.jobs.outcomes import Outcome
+from redrive.core.jobs.records import Job
 from redrive.core.jobs.repairs import Repair
+from redrive.core.jobs.verbs import Verb
 from redrive.core.util.open_enum import OpenEnum
 
 
@@ -29,6 +31,8 @@ class ForecastRequest:
     ids: list[str]
     to: str = ""
     repair: Repair | None = None
+    verb: Verb = Verb.RETRY
+    group: str = ""
 
     def dump(self) -> dict[str, Any]:
         return vars(self) | {"repair": self.repair and self.repair.dumps().decode()}
@@ -36,7 +40,12 @@ class ForecastRequest:
     @classmethod
     def load(cls, data: dict[str, Any]) -> "ForecastRequest":
         repair = Repair.loads(data["repair"].encode()) if data["repair"] else None
-        return cls(data["queue"], data["target"], data["ids"], data["to"], repair)
+        verb = Verb(data["verb"])
+        return cls(data["queue"], data["target"], data["ids"], data["to"], repair, verb, data["group"])
+
+    @property
+    def job(self) -> Job:
+        return Job("", self.verb, to=self.to, group=self.group)
 
 
 @dataclass

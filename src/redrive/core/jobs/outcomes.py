@@ -11,6 +11,7 @@ class OutcomeType(StrEnum):
 
     DELIVERED = "delivered"
     HANDED_OVER = "handed over, outcome unknown"
+    COPIED = "copied"
     DISCARDED = "discarded"
     RESTORED = "restored"
     ERASED = "erased"

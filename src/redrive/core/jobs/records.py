@@ -30,10 +30,12 @@ class Job(Record):
     lanes: dict[str, int] = field(default_factory=dict)  # The number of letters in each.
     rate: float | None = None
     to: str = ""  # Where a retry sends them, if not to their own targets.
-    repaired: bool = False  # A patch or an edit is attached.
+    repaired: bool = False  # A Repair is attached.
     auto_release_rule: str = ""  # The rule that looks mended, if auto_release started the job.
     cancelled_by: str = ""
     digests: dict[str, str] = field(default_factory=dict)  # Of its LaneJob in each lane. 0.1.0 wrote none.
+    group: str = ""  # The FIFO message group of every letter that it redirects.
+    incidents: list[str] = field(default_factory=list)  # Those of its letters. 0.1.0 wrote none.
 
     @property
     def is_automatic(self) -> bool:

@@ -1,9 +1,10 @@
-"""An operator's change to payloads: a JSON Patch, or one letter's edited text. It changes nothing else."""
+"""An operator's change to payloads: a JSON Patch, or new text for each. It changes nothing else."""
 
 import difflib
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 
 from redrive.core.delivery.request import Unsendable
@@ -21,10 +22,14 @@ _LONGEST_NOTE = 1500  # An import refuses a history with a note of over 2,000 ch
 
 @dataclass(frozen=True)
 class Repair:
-    """Either a JSON Patch for every letter of a job, or the new text of its one letter."""
+    """A JSON Patch for every letter of a job, the new text of its one letter, or new text letter by letter."""
 
     patch: str | None = None
     text: str | None = None
+    texts: Mapping[str, str] = field(default_factory=dict)  # By letter id. Any other is sent as it is.
+    problems: Mapping[str, str] = field(default_factory=dict)  # Why a letter could not be repaired.
+    # Where there are too many for one attachment, the ids of the letters in each of the next ones.
+    pages: Sequence[Sequence[str]] = ()
 
     @classmethod
     def of_patch(cls, text: str) -> "Repair":
@@ -61,15 +66,17 @@ class Repair:
     @classmethod
     def loads(cls, data: bytes) -> "Repair":
         stored = json.loads(data)
-        return cls(patch=stored.get("patch"), text=stored.get("text"))
+        return cls(**{each.name: stored[each.name] for each in fields(cls) if each.name in stored})
 
     def dumps(self) -> bytes:
-        return json.dumps({"patch": self.patch, "text": self.text}).encode()
+        return json.dumps({each.name: getattr(self, each.name) for each in fields(self)}).encode()
 
-    def apply(self, payload: str) -> str:
-        """Raises Unsendable if the patch does not fit this payload."""
+    def apply(self, payload: str, letter_id: str = "") -> str:
+        """Raises Unsendable if it does not fit this payload."""
+        if problem := self.problems.get(letter_id):
+            raise Unsendable(problem)
         if self.patch is None:
-            return self.text or payload
+            return self.texts.get(letter_id) or self.text or payload
         return json_patch.apply(self._operations, payload)
 
     @cached_property

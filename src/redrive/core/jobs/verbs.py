@@ -8,6 +8,8 @@ class Verb(OpenEnum):
     """The type of a job."""
 
     RETRY = "retry"
+    RESEND = "resend"  # A letter that has been delivered.
+    COPY = "copy"
     DISCARD = "discard"
     RESTORE = "restore"
     ERASE = "erase"
@@ -19,6 +21,22 @@ class Verb(OpenEnum):
         """The states of the letters that it can be applied to."""
         return _ACTS_ON.get(self, tuple(State))
 
+    @property
+    def sends(self) -> bool:
+        return self is Verb.RETRY or self.is_extra_send
+
+    @property
+    def is_extra_send(self) -> bool:
+        """It sends an event on purpose though it may have been delivered, and changes no letter's state."""
+        return self in (Verb.RESEND, Verb.COPY)
+
 
 _UNFINISHED = (State.HELD, State.PARKED, State.WAITING)
-_ACTS_ON = {Verb.RETRY: _UNFINISHED, Verb.DISCARD: _UNFINISHED, Verb.RESTORE: (State.DISCARDED,)}
+_ACTS_ON = {
+    Verb.RETRY: _UNFINISHED,
+    Verb.RESEND: (State.DELIVERED,),
+    # A waiting letter would have to wait for its copy.
+    Verb.COPY: (State.HELD, State.PARKED, State.DELIVERED, State.DISCARDED),
+    Verb.DISCARD: _UNFINISHED,
+    Verb.RESTORE: (State.DISCARDED,),
+}

@@ -57,6 +57,9 @@ class Reason(Enum):
     RESTORED_BY_JOB = "restored by {job}"
     ERASED_BY_JOB = "erased by {job}"
     IMPORTED_BY_JOB = "imported by {job}"
+    SENT_AGAIN_BY_JOB = "sent again by {job}"
+    COPIED_BY_JOB = "a copy was sent to {target} by {job}"
+    HANDED_OVER_BY_JOB = "handed over to {target} by {job}, outcome unknown"
     EDITED_BY_JOB = "edited for {job} by {caller}: {why}"
 
     def text(self, **values: object) -> str:
@@ -100,6 +103,11 @@ class Undeliverable(StrEnum):
     SCHEDULER_INVALID = "Scheduler found the payload invalid"
     NOT_AN_API_REQUEST = "the body is not an API request"
     UNIVERSAL_TARGET = "it is a universal call, which could do anything"
+
+    @property
+    def lacks_only_a_target(self) -> bool:
+        """The message is whole, so it can go wherever an operator says."""
+        return self in (Undeliverable.NO_TARGET, Undeliverable.NO_FUNCTION, Undeliverable.NO_SUBSCRIPTION)
 
 
 @cache

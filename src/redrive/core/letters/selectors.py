@@ -69,6 +69,13 @@ class Selectors:
             and (not self.reads_payloads or self._admits_payload(letter))
         )
 
+    def excerpt(self, letter: Letter) -> spellings.Excerpt | None:
+        """Where `contains` matches."""
+        if self.contains is None or letter.content is None:
+            return None
+        found = (spellings.excerpt(text, self.contains) for text in self._searched_texts(letter.content))
+        return next(filter(None, found), None)
+
     def _admits_payload(self, letter: Letter) -> bool:
         if (content := letter.content) is None:
             return False

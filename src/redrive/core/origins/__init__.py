@@ -48,6 +48,8 @@ def unrecognised(message: Message, problem: str, document: object = None) -> Par
         Failure(Cause.UNKNOWN, problem) if problem else NO_ERROR,
         message.body,
         document,
+        attributes=message.attributes,
         undeliverable=Undeliverable.NO_TARGET,
+        group=message.system.get("MessageGroupId", ""),
         review_reason=f"{no_origin}, and {problem}" if problem else no_origin,
     )

@@ -102,6 +102,7 @@ def parse_destination_record(decoded: DecodedMessage) -> ParsedLetter | None:
         review_reason=malformed or first_reason((error is NO_ERROR, "it names no error")),
         succeeded=error is SUCCESS,
         request_id=text_at(record, "requestContext", "requestId"),
+        record=record,
     )
 
 

@@ -47,10 +47,16 @@ class ParsedLetter:
     group: str = ""  # The message group that it came in.
     request_id: str = ""  # Of the asynchronous invocation that failed.
     trace: str = ""  # The event's X-Ray trace header.
+    record: Any = None  # Lambda's record of the invocation, parsed.
 
     @property
     def deliverable(self) -> bool:
         return not self.undeliverable
+
+    @property
+    def is_whole(self) -> bool:
+        """It holds all of its payload, whether or not it says where that should go."""
+        return self.undeliverable is None or self.undeliverable.lacks_only_a_target
 
     @property
     def event(self) -> dict[str, Any] | None:

@@ -6,12 +6,22 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 # A run of escapes is decoded together, since two of them may be the halves of one character.
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 # Kinesis, Kafka and Scheduler put a whole payload in one such string.
 _BASE64_STRING = re.compile(r'"([A-Za-z0-9+/]{8,}={0,2})(?=")')
 _MAX_NESTING = 32  # Each level doubles its backslashes, so no payload of 1 MiB has more than twenty.
+_CONTEXT = 30
+
+
+class Excerpt(NamedTuple):
+    """Text that was searched for, with a little of what is around it."""
+
+    before: str
+    match: str
+    after: str
 
 
 def contains(text: str, wanted: str) -> bool:
@@ -19,14 +29,29 @@ def contains(text: str, wanted: str) -> bool:
 
     The text is not parsed, so this also finds what is in broken JSON, or under a repeated key.
     """
+    return _find(text, wanted) is not None
+
+
+def excerpt(text: str, wanted: str) -> Excerpt | None:
+    """The first place where `contains` finds it, decoded as far as that took."""
+    if (found := _find(text, wanted)) is None:
+        return None
+    before, match, after = found[0].partition(found[1])
+    return Excerpt(before[-_CONTEXT:], match, after[:_CONTEXT])
+
+
+def _find(text: str, wanted: str) -> tuple[str, str] | None:
+    """The spellings of both in which one holds the other."""
     composed = unicodedata.normalize("NFC", wanted)  # An accent may be a character of its own.
     for _ in range(_MAX_NESTING):
-        if wanted in text or composed in unicodedata.normalize("NFC", text):
-            return True
+        if wanted in text:
+            return text, wanted
+        if composed in (normal := unicodedata.normalize("NFC", text)):
+            return normal, composed
         text, decoded = _ESCAPES.subn(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
         if not decoded:
             break
-    return any(contains(inner, wanted) for inner in _texts_in_base64(text))
+    return next(filter(None, (_find(inner, wanted) for inner in _texts_in_base64(text))), None)
 
 
 def _texts_in_base64(text: str) -> Iterator[str]:

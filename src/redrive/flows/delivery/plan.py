@@ -242,10 +242,12 @@ class Planner:
         return PlannedLetter(letter, parsed, request, keys)
 
     def _build_request(self, letter: Letter, parsed: ParsedLetter) -> Request:
-        if parsed.undeliverable:
+        if parsed.undeliverable and not (self.source.to and parsed.is_whole):
             raise Unsendable(parsed.undeliverable)
         self._check_residency(letter, self.source.to or letter.target)
-        request = self.target_client.build_request(letter.token, parsed, self.source.to)
+        request = self.target_client.build_request(
+            letter.token + self.source.token_suffix, parsed, self.source.to
+        )
         if request.target == letter.queue:
             raise Unsendable("its route leads back into the DLQ that it came from")
         if request.target != letter.target:

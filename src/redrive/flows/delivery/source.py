@@ -51,6 +51,7 @@ class LetterSource(ABC):
 
     by_operator = False  # An operator chose these letters, and so answers for their age and mode.
     to = ""  # Where they go, if not to their own target.
+    token_suffix = ""  # So that a target does not take a send that is meant as a repeat of an earlier one.
     max_loaded_bytes = 48 << 20
 
     def __init__(self) -> None:

@@ -72,6 +72,6 @@ def first_to_run(jobs: Iterable[Job], lane_id: str) -> list[Job]:
     Of many retries the smallest go first, so that one letter never waits for thousands.
     """
     known = [job for job in jobs if job.verb in HANDLERS]
-    if quick := [job for job in known if job.cancelled_by or not HANDLERS[job.verb].sends]:
+    if quick := [job for job in known if job.cancelled_by or not job.verb.sends]:
         return [min(quick, key=lambda job: job.created_at)]
     return sorted(known, key=lambda job: (job.lanes[lane_id], job.created_at))[:_MOST_RETRIES_AT_ONCE]

@@ -50,8 +50,9 @@ def of_retry(
     if request.to:
         with suppress(Refused):  # The dry run meets the same refusal, and says what comes of it.
             forecast.reach = check_reach(request.queue, request.to)
+    dedupe_lookup = None if request.verb.is_extra_send else services.ledger.dedupe_records
     try:
-        for each in dry_run(source, policy, target_client, now, services.ledger.dedupe_records):
+        for each in dry_run(source, policy, target_client, now, dedupe_lookup):
             if isinstance(each, PlannedLetter):
                 sent = OutcomeType.HANDED_OVER if each.request.outcome_unknown else OutcomeType.DELIVERED
                 forecast.outcomes[Outcome(sent)] += 1
@@ -67,7 +68,7 @@ def of_retry(
 
 
 def _not_skipped(ledger: Ledger, job: Job, ids: Sequence[str], forecast: Forecast) -> Iterator[Letter]:
-    letters = ledger.get(ids, payloads=job.verb is Verb.RETRY)
+    letters = ledger.get(ids, payloads=job.verb.sends)
     forecast.outcomes[Outcome(OutcomeType.SKIPPED, SkipReason.GONE)] += len(ids) - len(letters)
     for letter in letters:
         if reason := reason_to_skip(job, letter):
@@ -77,9 +78,10 @@ def _not_skipped(ledger: Ledger, job: Job, ids: Sequence[str], forecast: Forecas
 
 
 def _prepared(ledger: Ledger, request: ForecastRequest, forecast: Forecast) -> Iterator[LoadedLetter]:
-    for letter in _not_skipped(ledger, Job("", Verb.RETRY), request.ids, forecast):
+    job = request.job
+    for letter in _not_skipped(ledger, job, request.ids, forecast):
         try:
-            yield prepared(letter, request.repair)
+            yield prepared(letter, job, request.repair)
         except Unsendable as problem:
             forecast.outcomes[Outcome(OutcomeType.NOT_SENT, str(problem))] += 1
 

@@ -1,6 +1,9 @@
 """Reads what an operator stored for a job, and refuses what is not as it was when the job was accepted."""
 
+from functools import cached_property, lru_cache
+
 from redrive.core.jobs.records import Job, LaneJob, SelectionPage, attachment_digest
+from redrive.core.jobs.repairs import Repair
 from redrive.core.letters.location import beside
 from redrive.flows.audit_trail import record_with_id
 from redrive.flows.ports import Ledger
@@ -34,3 +37,22 @@ def read_attachment(ledger: Ledger, job: Job, lane_job: LaneJob, number: int) ->
 
 def _digest_at(digests: list[str], number: int) -> str | None:
     return digests[number] if number < len(digests) else None
+
+
+class AttachedRepair:
+    """A job's repair in one lane. New text for many letters is read a page at a time."""
+
+    def __init__(self, ledger: Ledger, job: Job, lane_job: LaneJob) -> None:
+        def read(number: int) -> Repair:
+            if (data := read_attachment(ledger, job, lane_job, number)) is None:
+                raise OrdersChanged
+            return Repair.loads(data)
+
+        self._read = lru_cache(maxsize=3)(read)
+
+    def of(self, letter_id: str) -> Repair:
+        return self._read(self._page_numbers.get(letter_id, 0))
+
+    @cached_property
+    def _page_numbers(self) -> dict[str, int]:
+        return {letter_id: number for number, ids in enumerate(self._read(0).pages, 1) for letter_id in ids}

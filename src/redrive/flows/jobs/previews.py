@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -21,6 +21,8 @@ from redrive.flows import audit_trail
 from redrive.flows.delivery import redirects
 from redrive.flows.dispatch.job_queue import first_to_run
 from redrive.flows.jobs import forecasts, samples
+from redrive.flows.jobs.rewrites import FailureExample, Rewrites
+from redrive.flows.jobs.samples import Sample
 from redrive.flows.jobs.selections import Selection
 from redrive.flows.ports import Ledger, Services
 from redrive.flows.queries.overview import Overview
@@ -51,7 +53,12 @@ class Preview:
     paused: set[str] = field(default_factory=set)  # The targets that it must wait for.
     jobs_ahead: list[Job] = field(default_factory=list)  # Those that it must wait for.
     jobs_beside: list[Job] = field(default_factory=list)  # Those that it takes turns with.
-    diff: list[str] = field(default_factory=list)  # Of the first letter that the repair changes.
+    diffs: dict[str, list[str]] = field(default_factory=dict)  # Of the first letters that a repair changes.
+    failed_repairs: dict[str, FailureExample] = field(default_factory=dict)  # By reason.
+
+    @classmethod
+    def of_nothing(cls) -> "Preview":
+        return cls(0, Counter(), [], 0, 0)
 
     @property
     def is_sampled(self) -> bool:
@@ -59,7 +66,11 @@ class Preview:
 
 
 def preview(
-    services: Services, forecaster: Forecaster, job: Job, selection: Selection, repair: Repair | None = None
+    services: Services,
+    forecaster: Forecaster,
+    job: Job,
+    selection: Selection,
+    repair: Repair | Rewrites | None = None,
 ) -> Preview:
     """Raises InputError if the job's redirect cannot work."""
     ledger, overview = services.ledger, Overview.read(services.ledger)
@@ -67,17 +78,22 @@ def preview(
     result = Preview(
         len(selection), selection.states, list(selection.incidents.values()), min(times), max(times)
     )
-    tried = samples.of(selection)
-    requests = [ForecastRequest(*selection.lanes[each.lane], each.ids, job.to, repair) for each in tried]
-    if job.verb is Verb.RETRY:
-        found = forecaster(requests)
+    for lane, entries in selection.entries.items():
+        result.targets[selection.lanes[lane][1]] += len(entries)
+    if isinstance(repair, Rewrites):
+        _add_failed_rewrites(result, repair)
+        tried = list(_in_pages(samples.of(selection.without(repair.problems)), repair))
+    else:
+        tried = samples.of(selection)
+    requests = [_request(job, selection, each, repair) for each in tried]
+    if job.verb.sends:
+        found = forecaster(requests) if requests else []
     else:
         found = [forecasts.of_bookkeeping(ledger, job, request.ids) for request in requests]
 
     seconds: dict[str, float] = defaultdict(float)
     for (lane, _, count), request, forecast in zip(tried, requests, found, strict=True):
         destination = job.to or request.target
-        result.targets[request.target] += count
         result.tried += len(request.ids)
         outcomes = _scaled(forecast.outcomes, count / len(request.ids))
         result.outcomes += outcomes
@@ -88,15 +104,37 @@ def preview(
         if job.to:
             redirects.check_reach(job.to, request.queue, forecast.reach)
             result.reach.add(forecast.reach)
-        if job.verb is Verb.RETRY and overview.pause(destination):
+        if job.verb.sends and overview.pause(destination):
             result.paused.add(destination)
-        if repair and forecast.repaired_letter and not result.diff:
-            result.diff = _diff(ledger, forecast.repaired_letter, repair)
-    result.seconds = max(seconds.values())  # Lanes run side by side.
-    if result.outcomes[Outcome(OutcomeType.HANDED_OVER)] > 1:
+        if isinstance(repair, Repair) and forecast.repaired_letter and not result.diffs:
+            result.diffs[forecast.repaired_letter] = _diff(ledger, forecast.repaired_letter, repair)
+    result.seconds = max(seconds.values(), default=0)  # Lanes run side by side.
+    if result.outcomes[Outcome(OutcomeType.HANDED_OVER)] > 1 and job.verb is not Verb.COPY:
         result.seconds += CANARY_WAIT
     result.jobs_ahead, result.jobs_beside = _other_jobs(ledger, overview, job, selection)
     return result
+
+
+def _request(
+    job: Job, selection: Selection, sample: Sample, repair: Repair | Rewrites | None
+) -> ForecastRequest:
+    if isinstance(repair, Rewrites):
+        repair = repair.repair_of(sample.ids)
+    return ForecastRequest(*selection.lanes[sample.lane], sample.ids, job.to, repair, job.verb, job.group)
+
+
+def _add_failed_rewrites(result: Preview, rewrites: Rewrites) -> None:
+    """Every letter has been tried for these, so they are exact."""
+    result.diffs, result.failed_repairs = rewrites.diffs, rewrites.examples
+    result.tried += len(rewrites.problems)
+    result.outcomes.update({Outcome(OutcomeType.NOT_SENT, why): n for why, n in rewrites.failures.items()})
+
+
+def _in_pages(tried: Sequence[Sample], rewrites: Rewrites) -> Iterator[Sample]:
+    """Each request carries its letters' new text, and an invocation holds only so much."""
+    for lane, ids, stands_for in tried:
+        for page in rewrites.in_pages(ids):
+            yield Sample(lane, page, stands_for * len(page) / len(ids))
 
 
 def _scaled(counts: Mapping[T, int], factor: float) -> Counter[T]:
@@ -130,7 +168,7 @@ def _other_jobs(
     by_lane: dict[str, list[Job]] = defaultdict(list)
     for lane_job in (each for each in ledger.read(LaneJob) if each.lane in selection.lanes):
         for other in audit_trail.jobs(ledger, lane_job.job).values():
-            is_paused = other.verb is Verb.RETRY and overview.pause(other.to or lane_job.target)
+            is_paused = other.verb.sends and overview.pause(other.to or lane_job.target)
             if lane_job.lane in other.lanes and not (other.cancelled_by or is_paused):
                 by_lane[lane_job.lane].append(other)
     ahead: dict[str, Job] = {}

@@ -1,7 +1,7 @@
-"""A job before it is confirmed. The CLI and the console both build one, preview it and start it."""
+"""A job before it is confirmed. Every interface builds one, previews it and starts it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from redrive.core.config.schema import Config
@@ -10,16 +10,20 @@ from redrive.core.jobs.records import Job
 from redrive.core.jobs.repairs import Repair
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.enums import State
+from redrive.core.letters.letter import Letter
 from redrive.core.letters.reasons import Undeliverable
 from redrive.core.letters.selectors import Selectors
 from redrive.core.origins import ParsedLetter
+from redrive.core.target_types import TargetType, target_type_of
 from redrive.core.util import json_text
 from redrive.flows.delivery import redirects
 from redrive.flows.jobs import previews, restorable, selections
 from redrive.flows.jobs.previews import Forecaster, Preview
+from redrive.flows.jobs.rewrites import Rewrites
 from redrive.flows.jobs.selections import Selection
 from redrive.flows.jobs.start import Attachments, start_job
 from redrive.flows.ports import Services
+from redrive.flows.queries import loading
 
 
 @dataclass(frozen=True)
@@ -29,8 +33,8 @@ class Proposal:
     services: Services
     job: Job
     selection: Selection
-    repair: Repair | None = None
-    attachments: Attachments | None = None
+    repair: Repair | Rewrites | None = None
+    attachments: Attachments | None = None  # Of an import.
     duplicates_left_out: int = 0  # Of a restore.
 
     @classmethod
@@ -54,20 +58,29 @@ class Proposal:
     def at_rate(self, rate: float | None) -> "Proposal":
         return replace(self, job=replace(self.job, rate=None if rate == math.inf else rate))
 
-    def redirected(self, to: str, residency: Config) -> "Proposal":
+    def redirected(self, to: str, residency: Config, group: str = "") -> "Proposal":
         """`residency` is the deployed policy, which may differ from the operator's copy of the settings."""
         redirects.check_address(to, [queue for queue, _ in self.selection.lanes.values()])
+        if group and target_type_of(to) not in (TargetType.SQS, TargetType.SNS):
+            raise InputError(Option("group-id"), f" is for a queue or a topic, which {to} is not.")
         for _, target in self.selection.lanes.values():
             if refusal := residency.residency_refusal(target, to):
                 raise RedriveError(
                     f"{refusal.signature.capitalize()}. "
                     "Name a target in a region that `redrive residency` lists."
                 )
-        return replace(self, job=replace(self.job, to=to))
+        return replace(self, job=replace(self.job, to=to, group=group))
 
-    def repaired(self, repair: Repair) -> "Proposal":
-        attachments = {lane: [repair.dumps()] for lane in self.selection.lanes}
-        return replace(self, job=replace(self.job, repaired=True), repair=repair, attachments=attachments)
+    def repaired(self, repair: Repair | Rewrites) -> "Proposal":
+        return replace(self, job=replace(self.job, repaired=True), repair=repair)
+
+    @property
+    def no_letter_was_repaired(self) -> bool:
+        return isinstance(self.repair, Rewrites) and len(self.repair.problems) == len(self.selection)
+
+    def letters(self) -> Iterator[Letter]:
+        """With their payloads, oldest first."""
+        return loading.letters_of(self.services.ledger, sorted(self.selection))
 
     def text_to_edit(self) -> str:
         return json_text.indented(self._only_letter().payload)
@@ -102,4 +115,10 @@ class Proposal:
 
     def start(self, caller: str, reason: str) -> Job:
         job = replace(self.job, caller=caller, reason=reason)
-        return start_job(self.services, job, self.selection, self.attachments)
+        return start_job(self.services, job, self.selection, self.attachments or self._attached_repair())
+
+    def _attached_repair(self) -> Attachments | None:
+        repair, lanes = self.repair, self.selection.entries
+        if isinstance(repair, Rewrites):
+            return {lane: repair.attachments([each.id for each in sorted(lanes[lane])]) for lane in lanes}
+        return {lane: [repair.dumps()] for lane in lanes} if repair else None

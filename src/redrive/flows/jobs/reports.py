@@ -15,6 +15,8 @@ from redrive.flows.queries import search
 # Any other skipped letter was already as the job would have left it, or was never the job's to change.
 _MISSED_IF_SKIPPED = {
     Verb.RETRY: (SkipReason.ALREADY_DISCARDED, SkipReason.ALREADY_ERASED, SkipReason.GONE),
+    Verb.RESEND: tuple(SkipReason),
+    Verb.COPY: tuple(SkipReason),
     Verb.DISCARD: (SkipReason.ALREADY_DELIVERED,),
     Verb.RESTORE: (SkipReason.ALREADY_ERASED, SkipReason.GONE),
 }

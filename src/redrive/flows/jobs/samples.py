@@ -18,7 +18,7 @@ class Sample(NamedTuple):
 
     lane: str
     ids: list[str]
-    stands_for: int  # This many letters, themselves included.
+    stands_for: float  # This many letters, themselves included.
 
 
 def of(selection: Selection) -> list[Sample]:

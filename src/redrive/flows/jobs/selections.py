@@ -1,7 +1,7 @@
 """The letters that a job is over, frozen when it is previewed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from redrive.core.errors import InputError, Option
@@ -37,6 +37,13 @@ class Selection:
 
     def __iter__(self) -> Iterator[IndexEntry]:
         return (entry for entries in self.entries.values() for entry in entries)
+
+    def without(self, ids: Container[str]) -> "Selection":
+        """For choosing a sample, so only its entries are narrowed."""
+        left = {
+            lane: {each for each in entries if each.id not in ids} for lane, entries in self.entries.items()
+        }
+        return replace(self, entries={lane: entries for lane, entries in left.items() if entries})
 
     def add(self, result: SearchResult) -> None:
         incident, state, entry = result

@@ -27,6 +27,7 @@ class JobSource(LetterSource):
     ) -> None:
         super().__init__()
         self.by_operator, self.to = not job.is_automatic, job.to
+        self.token_suffix = f"-{job.id}" if job.verb.is_extra_send else ""
         self.is_read_to_end = False
         self.was_refused = False  # For several letters in a row.
         self._ledger, self._job, self._lane_job = ledger, job, lane_job

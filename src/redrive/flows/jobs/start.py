@@ -16,12 +16,14 @@ from redrive.flows.ports import Ledger, Services
 Attachments = Mapping[str, Iterable[bytes]]  # For each lane, a repair or the pages of an import.
 
 _PAGE_LIFE = 366 * 86400
+_MOST_INCIDENTS_RECORDED = 5000  # A job is one item.
 
 
 def start_job(services: Services, job: Job, selection: Selection, attached: Attachments | None = None) -> Job:
     ledger, now = services.ledger, services.clock.now()
     lanes = {lane: len(entries) for lane, entries in selection.entries.items()}
     job = replace(job, id=f"j-{services.random.getrandbits(48):012x}", created_at=now, lanes=lanes)
+    job.incidents = sorted(selection.incidents)[:_MOST_INCIDENTS_RECORDED]
     lane_jobs = {}
     for lane, (queue, target) in selection.lanes.items():
         lane_job = lane_jobs[lane] = LaneJob(LaneJob.id_of(lane, job.id), queue, target, now)

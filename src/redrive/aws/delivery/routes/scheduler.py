@@ -27,13 +27,13 @@ def find(clients: Clients, parsed: ParsedLetter, to: str) -> Route:
         RouteCheck.SCHEDULE, lambda: _look_up(clients, parsed.sender), redirected=bool(to)
     )
     if isinstance(schedule, Failure):
-        return Route(to, reshape=partial(_unwrap, None), owner_refusal=schedule)
+        return Route(to, reshape=partial(unwrap, None), owner_refusal=schedule)
     target = schedule.get("Target", {})
     if target and target["Arn"] != parsed.target and not to:
         raise Refused(_REMOVED)
     return Route(
         to or parsed.target,
-        reshape=partial(_unwrap, target.get("Input")),
+        reshape=partial(unwrap, target.get("Input")),
         own_max_age=max_age(target),
         owner_refusal=_DISABLED if schedule.get("State") == "DISABLED" else None,
     )
@@ -51,10 +51,10 @@ def _look_up(clients: Clients, schedule_arn: str) -> dict[str, Any]:
         raise
 
 
-def _unwrap(live_input: str | None, request_input: RequestInput) -> RequestInput:
+def unwrap(live_input: str | None, request_input: RequestInput) -> RequestInput:
     # The request was built for the target that failed, even if the letter now goes to another.
     parsed = request_input.parsed
     target_class = TARGET_CLASSES.get(target_type_of(parsed.target), Target)
     unwrapped = target_class.unwrap(SchedulerRequest(parsed.document, live_input))
-    request_input = with_payload(request_input, unwrapped.payload, group=unwrapped.group)
+    request_input = with_payload(request_input, unwrapped.payload, group=parsed.group or unwrapped.group)
     return request_input._replace(parameters=unwrapped.parameters)

@@ -32,7 +32,6 @@ class JobHandler(ABC):
     """Carries out one job in one lane, a step at a time. Dispatch saves its progress after each step."""
 
     success_outcome: ClassVar[OutcomeType]
-    sends: ClassVar[bool] = False
     needs_payloads: ClassVar[bool] = False
 
     def __init__(self, job: Job, lane_job: LaneJob, lane: LeasedLane) -> None:

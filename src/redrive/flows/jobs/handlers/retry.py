@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
+from typing import ClassVar
 
 from redrive.core.delivery.handover import CANARY_WAIT
 from redrive.core.delivery.holds import holds_back
@@ -17,8 +17,8 @@ from redrive.flows.delivery.plan import RoundPlan
 from redrive.flows.delivery.source import LoadedLetter
 from redrive.flows.dispatch import returns
 from redrive.flows.dispatch.leased_lane import AT_ONCE, LeasedLane
-from redrive.flows.jobs import orders
 from redrive.flows.jobs.handlers.base import JobHandler, StepResult
+from redrive.flows.jobs.orders import AttachedRepair
 
 _FAILED_CANARIES = 3
 _FAILURES_TOLERATED, _SHARE_TOLERATED = 10, 0.2
@@ -30,7 +30,8 @@ class RetryHandler(JobHandler):
     """Sends one round in each step, to the letters' own target or to the one that the job names."""
 
     success_outcome = OutcomeType.DELIVERED
-    sends = needs_payloads = True
+    needs_payloads = True
+    watches_handovers: ClassVar[bool] = True
 
     def __init__(self, job: Job, lane_job: LaneJob, lane: LeasedLane) -> None:
         super().__init__(job, lane_job, lane)
@@ -43,12 +44,13 @@ class RetryHandler(JobHandler):
             if not self.progress.record.revision:
                 pacer.pace.rate, pacer.pace.gain = lane.record.pace.rate, lane.record.pace.gain
         self._runner = replace(lane.runner, pacer=pacer, fallback_pacer=None)
+        self._repair = AttachedRepair(self.ledger, job, lane_job) if job.repaired else None
 
     def ready_at(self) -> float:
         return self._runner.ready_at(self.source)
 
     def prepare(self, letter: Letter) -> LoadedLetter:
-        return prepared(letter, self._repair)
+        return prepared(letter, self.job, self._repair and self._repair.of(letter.id))
 
     def step(self) -> StepResult:
         if self.job.is_automatic and self._refused_since_start():
@@ -66,7 +68,7 @@ class RetryHandler(JobHandler):
                 return StepResult(self.progress.record.canary_until)
         plan = self._runner.plan(self.source)
         self.progress.record.note = plan.note
-        if not self.progress.record.canary_until:
+        if self.watches_handovers and not self.progress.record.canary_until:
             _keep_to_first_handover(plan)
         self.save_cursor()
         self._commit_results(self.lane.send(self._runner, plan, self.source))
@@ -86,12 +88,6 @@ class RetryHandler(JobHandler):
             return Outcome(OutcomeType.SKIPPED, SkipReason.DUPLICATE)
         return Outcome(OutcomeType.NOT_SENT, letter.reason)
 
-    @cached_property
-    def _repair(self) -> Repair | None:
-        if not self.job.repaired:
-            return None
-        return Repair.loads(orders.read_attachment(self.ledger, self.job, self.lane_job, 0) or b"")
-
     @property
     def _backoff_step(self) -> int:
         return self._runner.pacer.pace.backoff_step
@@ -103,26 +99,25 @@ class RetryHandler(JobHandler):
         )
 
     def _commit_results(self, changes: list[Change]) -> None:
+        self._update_holds(changes)
+        if self.watches_handovers and any(change.after.handed_over_as for change in changes):
+            self.lane.keep_trying(lambda: returns.watch_for(self.lane, self.job.id, changes))
+            self.progress.record.canary_until = self.progress.record.canary_until or self.now() + CANARY_WAIT
+        self.commit([change._replace(after=self._revision_to_store(change)) for change in changes])
+
+    def _update_holds(self, changes: list[Change]) -> None:
         for change in changes:
             if change.after.state is State.DELIVERED and not self.job.to:
                 self.lane.note_delivery_by_job(change.after)
             else:
                 self.keep_hold(change)
-        if any(change.after.handed_over_as for change in changes):
-            self.lane.keep_trying(lambda: returns.watch_for(self.lane, self.job.id, changes))
-            self.progress.record.canary_until = self.progress.record.canary_until or self.now() + CANARY_WAIT
-        self.commit([change._replace(after=self._revision_to_store(change)) for change in changes])
 
     def _revision_to_store(self, change: Change) -> Letter:
         before, after = change.before, change.after
         if change.stays_loaded or before is None:
             return after
         if after.state is State.DELIVERED:
-            sent = self.source.loaded[after.id].parsed
-            if self._repair and after.content and sent:
-                after = after._replace(content=replace(after.content, patched=sent.payload))
-                return with_edit_in_history(before, after, self.job)
-            return after
+            return self._with_repair(before, after)
         was_sent = after.tried_at > before.tried_at
         failed_unchanged_at_own_target = was_sent and not self.job.to and not self._repair
         if after.state.finished or failed_unchanged_at_own_target:
@@ -131,6 +126,14 @@ class RetryHandler(JobHandler):
         noted = before.moved(before.state, after.reason, after.changed_at, tried_at=after.tried_at)
         noted = noted._replace(tokens_spent=after.tokens_spent)
         return with_edit_in_history(before, noted, self.job) if self._repair and was_sent else noted
+
+    def _with_repair(self, before: Letter, after: Letter) -> Letter:
+        """For a letter that has been accepted. It keeps the original too."""
+        sent = self.source.loaded[after.id].parsed
+        if not (self._repair and after.content and sent) or sent.payload == after.content.parse().payload:
+            return after
+        after = after._replace(content=replace(after.content, patched=sent.payload))
+        return with_edit_in_history(before, after, self.job)
 
     def _give_up_on_loaded_letters(self) -> None:
         """Count them as failed, and leave them in the state that they were in."""
@@ -143,7 +146,7 @@ class RetryHandler(JobHandler):
     def _reason_to_stop(self) -> str:
         outcomes = self.progress.record.outcomes
         failed = sum(count for outcome, count in outcomes.items() if outcome.type is OutcomeType.FAILED)
-        delivered = outcomes[Outcome(OutcomeType.DELIVERED)] + outcomes[Outcome(OutcomeType.HANDED_OVER)]
+        delivered = outcomes[Outcome(self.success_outcome)] + outcomes[Outcome(OutcomeType.HANDED_OVER)]
         if not delivered and failed >= _FAILED_CANARIES:
             return "the canary failed, so the rest were not sent"
         if self.source.was_refused:
@@ -163,12 +166,16 @@ def _keep_to_first_handover(plan: RoundPlan) -> None:
             return
 
 
-def prepared(letter: Letter, repair: Repair | None) -> LoadedLetter:
+def prepared(letter: Letter, job: Job, repair: Repair | None) -> LoadedLetter:
     """The letter as a retry sends it. Raises Unsendable if the repair does not fit it."""
     # The operator has seen what went before, so the letter starts afresh.
     loaded = LoadedLetter.of(
         letter._replace(attempts=0, failed_sends=0, tried_at=0, due=0, handed_over_as="")
     )
     if repair and loaded.parsed and letter.content:
-        loaded.parsed = replace(letter.content, patched=repair.apply(loaded.parsed.payload)).parse()
+        text = repair.apply(loaded.parsed.payload, letter.id)
+        if text != loaded.parsed.payload:  # Or a broken rendering would pass for mended.
+            loaded.parsed = replace(letter.content, patched=text).parse()
+    if job.group and loaded.parsed:
+        loaded.parsed = replace(loaded.parsed, group=job.group)
     return loaded

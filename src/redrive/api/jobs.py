@@ -1,0 +1,105 @@
+"""A job before it is started, and after."""
+
+import threading
+import time
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Self
+
+from redrive.aws.operator.deployment import Deployment
+from redrive.aws.operator.explain_errors import explained
+from redrive.aws.operator.functions_check import FunctionsCheck
+from redrive.core.errors import NothingSelected, RedriveError
+from redrive.core.jobs import records
+from redrive.core.jobs.outcomes import JobStatus
+from redrive.flows.jobs import reports
+from redrive.flows.jobs.previews import Preview
+from redrive.flows.jobs.proposal import Proposal
+from redrive.flows.jobs.start import cancel_job
+from redrive.presentation import preview_text
+
+_FIRST_LOOK, _LONGEST_BETWEEN_LOOKS = 0.1, 1.0
+
+
+class Job:
+    """A job that has been started. Dispatch carries it out, whether or not this process goes on."""
+
+    def __init__(self, deployment: Deployment, job: records.Job) -> None:
+        self._deployment = deployment
+        self.id: str = job.id
+        self.report = reports.report(job, [])
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id} {self.status}>"
+
+    @property
+    def status(self) -> JobStatus:
+        """As of the last look, like the outcomes."""
+        return self.report.status
+
+    @property
+    def outcomes(self) -> dict[str, int]:
+        """How many letters have had each, such as `{"delivered": 500}`."""
+        return {str(outcome): count for outcome, count in self.report.outcomes.items()}
+
+    def refresh(self) -> Self:
+        with explained(self._deployment):
+            self.report = reports.follow(self._deployment.ledger, self.report.job)
+        return self
+
+    def wait(self, timeout: float | None = None, on_progress: Callable[[Self], object] | None = None) -> Self:
+        """Return once it has ended, however it did. Raises RedriveError after `timeout` seconds."""
+        began, pause, functions = time.time(), _FIRST_LOOK, FunctionsCheck(self._deployment)
+        while not self.refresh().report.ended:
+            if functions.are_gone():
+                self._deployment.require_functions(f"Until then {self.id} cannot end.")
+            if timeout is not None and time.time() - began >= timeout:
+                raise RedriveError(
+                    f"{self.id} has not ended after {timeout:g} s. It goes on unless it is cancelled."
+                )
+            if on_progress:
+                on_progress(self)
+            time.sleep(pause)
+            pause = min(_LONGEST_BETWEEN_LOOKS, pause * 1.3)
+        return self
+
+    def cancel(self) -> Self:
+        """End it after the round in flight. Letters that it has not reached stay as they were."""
+        if not self.refresh().report.ended:
+            with explained(self._deployment):
+                cancel_job(self._deployment.services, self.report.job, self._deployment.caller)
+        return self.refresh()
+
+
+class Plan:
+    """A job over exactly the letters that were selected. Nothing changes until `start`."""
+
+    def __init__(self, deployment: Deployment, proposal: Proposal) -> None:
+        self._deployment, self.proposal = deployment, proposal
+        self.started: Job | None = None
+        self._starting = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self.proposal.selection)
+
+    @cached_property
+    def preview(self) -> Preview:
+        """Raises NothingSelected, or InputError for a redirect that cannot work."""
+        if not self:
+            raise NothingSelected(self.proposal.nothing_matches)
+        with explained(self._deployment):
+            self._deployment.require_functions()
+            return self.proposal.preview(self._deployment.forecaster)
+
+    def describe(self) -> dict[str, Any]:
+        """What it would do, with the keys of the command line's dry run."""
+        return preview_text.as_json(self.proposal.job, self.preview if self else Preview.of_nothing())
+
+    def start(self, reason: str = "") -> Job:
+        """However often it is called, it starts one job."""
+        _ = self.preview  # It makes the checks.
+        with self._starting, explained(self._deployment):
+            if self.started is None:
+                self._deployment.require_functions()
+                self.started = Job(self._deployment, self.proposal.start(self._deployment.caller, reason))
+            return self.started

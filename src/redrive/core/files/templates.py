@@ -1,0 +1,24 @@
+"""An input transformer's template, in the forms in which people have one at hand."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from redrive.core.util import exact_json
+
+
+def templates_in(text: str) -> list[str]:
+    """What a file could mean: the template itself, or any that the AWS CLI's JSON holds."""
+    if found := list(_within(document := exact_json.parse_or_none(text))):
+        return found
+    # `--query` prints one as a JSON string, and a template may be a string too.
+    quoted = [document] if isinstance(document, str) and document.lstrip().startswith(("{", "[", '"')) else []
+    return quoted or list(dict.fromkeys([text, text.replace("\r\n", "\n")]))
+
+
+def _within(document: Any) -> Iterator[str]:
+    if isinstance(document, dict):
+        if isinstance(template := document.get("InputTemplate"), str):
+            yield template
+        document = list(document.values())
+    for each in document if isinstance(document, list) else ():
+        yield from _within(each)

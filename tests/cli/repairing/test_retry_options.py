@@ -1,0 +1,168 @@
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+
+from redrive.flows.jobs import rewrites
+from tests.support.messages import FIFO, QUEUE, SIBLING, dead_letter, denial, event, message
+
+TEMPLATE = '{"order": <id>, "note": "<note>"}'
+
+
+def retry(account, *arguments):
+    result = account.redrive("retry", *arguments, "--yes", "--no-wait", "--json")
+    assert result.exit_code == 0, result.stderr
+    account.said = " ".join(result.stderr.split())
+    account.sweep()
+    return account.records("show", json.loads(result.stdout)["id"])[0]
+
+
+def parked(*bodies, **how):
+    return [dead_letter("INVALID_PARAMETER", body=body, **how) for body in bodies]
+
+
+def test_through_sends_what_was_previewed_and_keeps_the_original(account, monkeypatch):
+    monkeypatch.setattr(rewrites, "_PAGE_LETTERS", 2)
+    bodies = [f'"EURO; $(touch ran) {n}"' for n in range(5)]
+    account.triage(*parked(*bodies, '"bad"', '"fine"'))
+    command = (
+        'echo run >> runs; text=$(cat); case $text in *bad*) echo "no: $text" >&2; exit 5;; esac; '
+        'echo "$text" | sed s/EURO/EUR/'
+    )
+    job = retry(account, "--through", command)
+
+    assert job["outcomes"] == {"delivered": 6, "not sent: the command exited with status 5": 1}
+    assert job["status"] == "partial"
+    assert sorted(account.bodies(QUEUE)) == [*(each.replace("EURO", "EUR") for each in bodies), '"fine"']
+    assert (Path("runs").read_text().count("run"), Path("ran").exists()) == (7, False)
+    for said in ("6 sent", "1 not sent: the command exited with status 5", 'no: "bad"', '+"EUR; $(touch'):
+        assert said in account.said
+    (letter,) = account.records("list", "--contains", "ran) 3")
+    assert account.records("show", letter["id"])[0]["original_payload"] == bodies[3]
+    assert account.totals() == {"delivered": 6, "parked": 1}
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "says"),
+    [
+        ("sleep 30 & wait", 1, "timed out after 1s"),
+        ("true", 1, "left it empty"),
+        ("yes", 1, "printed more than 16 MiB"),
+        (r"printf '\377'", 1, "other than UTF-8"),
+        ("no-such-program", 2, "could not start the command"),
+    ],
+)
+def test_a_command_that_fails_on_every_letter_starts_no_job(account, command, status, says):
+    account.triage(*parked("{}"))
+    result = account.redrive("retry", "--through", command, "--timeout=1s", "--yes")
+    assert (result.exit_code, says in " ".join(result.stderr.split())) == (status, True)
+    assert account.records("list", "--jobs") == []
+
+
+def broken(account, *notes):
+    account.add_target(
+        QUEUE, InputTransformer={"InputPathsMap": {"id": "$.id", "note": "$.n"}, "InputTemplate": TEMPLATE}
+    )
+    account.triage(*(dead_letter("INVALID_JSON", body=f'{{"order": 7, "note": "{note}"}}') for note in notes))
+
+
+def test_the_diagnosis_offers_a_rerender_that_mends_the_letters(account):
+    broken(account, 'a 5" nail', "two\nlines")
+    (incident,) = account.records("status")[0]["incidents"]
+    command = shlex.split(account.records("show", incident["id"])[0]["next"])
+    assert "--rerender" in command
+    assert "Cannot be sent" not in account.redrive("show", incident["id"]).stdout
+    assert retry(account, *command[2:])["status"] == "done"
+    assert sorted(json.loads(body)["note"] for body in account.bodies(QUEUE)) == ['a 5" nail', "two\nlines"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_old_template_can_be_given_and_what_does_not_fit_stays(account, encoding):
+    broken(account, 'a 5" nail')
+    account.triage(dead_letter("INVALID_JSON", body='{"order": , "note": ""}'))
+    account.add_target(QUEUE)
+    assert "must be given" in " ".join(account.redrive("retry", "--rerender", "--yes").stderr.split())
+    Path("old.txt").write_text(TEMPLATE + "\r\n", encoding)
+    assert retry(account, "--template", "old.txt")["outcomes"] == {
+        "delivered": 1,
+        "not sent: a placeholder outside quotes had no value, or lost its quotes": 1,
+    }
+    assert account.totals() == {"delivered": 1, "parked": 1}
+
+
+def test_a_command_that_changes_nothing_does_not_make_broken_text_sendable(account):
+    account.triage(dead_letter("INVALID_JSON", body='"say "hi""'))
+    assert retry(account, "--through", "cat")["status"] == "failed"
+    assert account.bodies(QUEUE) == []
+
+
+def test_again_sends_a_delivered_letter_past_every_deduplication(account):
+    account.add_fifo()
+    account.triage(letter := dead_letter(target=FIFO))
+    account.sweep()
+    assert account.redrive("retry", "--again", "--yes").exit_code == 2
+    for _ in range(2):
+        job = retry(account, "--again", "--all")
+        assert (job["verb"], job["status"], job["delivered"]) == ("resend", "done", 1)
+    assert "gets each event a second time" in account.said
+    assert account.bodies(FIFO) == [letter.body] * 3
+    assert (account.totals(), account.letters()[0].reason) == ({"delivered": 1}, f"sent again by {job['id']}")
+
+
+def test_a_resend_that_fails_says_so_and_leaves_the_letter_delivered(account):
+    account.triage(dead_letter())
+    account.sweep()
+    account.sqs.delete_queue(QueueUrl="fulfilment")
+    job = retry(account, "--again", "--all")
+    assert (job["status"], job["failed"], account.totals()) == ("failed", 1, {"delivered": 1})
+
+
+def test_a_copy_changes_no_letters_state_and_the_real_retry_still_sends(account):
+    account.triage(held := dead_letter("NO_PERMISSIONS", denial(), body=event({"currency": "EURO"})))
+    job = retry(account, "--copy", "--to", SIBLING, "--through", "sed s/EURO/EUR/")
+    assert (job["verb"], job["status"], job["outcomes"]) == ("copy", "done", {"copied": 1})
+    assert (account.bodies(SIBLING), account.totals()) == ([held.body.replace("EURO", "EUR")], {"held": 1})
+    retry(account)
+    assert account.bodies(QUEUE) == [held.body]
+
+
+def test_a_pause_holds_a_copy(account):
+    account.triage(*parked("{}"))
+    account.records("pause", SIBLING, "--yes")
+    assert retry(account, "--copy", "--to", SIBLING)["status"] == "running"
+    assert account.bodies(SIBLING) == []
+
+
+def test_a_message_that_names_no_target_goes_where_it_is_told_with_its_attributes_and_group(account):
+    fifo = account.create_queue("payments.fifo")
+    account.triage(message("not even JSON", {"NServiceBus.MessageId": "42"}))
+    assert retry(account, "--to", fifo)["outcomes"] == {
+        "not sent: the target is FIFO, and nothing names a message group": 1
+    }
+    assert retry(account, "--to", fifo, "--group-id", "repairs")["status"] == "done"
+    (arrived,) = account.take(fifo)
+    assert (arrived["Body"], arrived["Attributes"]["MessageGroupId"]) == ("not even JSON", "repairs")
+    assert arrived["MessageAttributes"]["NServiceBus.MessageId"]["StringValue"] == "42"
+
+
+@pytest.mark.parametrize(
+    ("options", "says"),
+    [
+        (["--copy"], "--copy needs --to"),
+        (["--group-id=a"], "--group-id needs --to"),
+        (["--copy", "--to", QUEUE], "own target"),
+        (["--through=cat", "--rerender"], "not both"),
+    ],
+)
+def test_options_that_make_no_sense_together_are_refused(account, options, says):
+    account.triage(*parked("{}"))
+    result = account.redrive("retry", *options, "--yes")
+    assert (result.exit_code, says in result.stderr) == (2, True)
+
+
+def test_the_first_releases_dispatch_is_given_no_job_that_it_would_misread(account):
+    account.triage(*parked("{}"))
+    account.dispatch_answers = lambda event, context: None
+    result = account.redrive("retry", "--through", "echo 1", "--yes")
+    assert (result.exit_code, "deploy again" in result.stderr) == (1, True)
