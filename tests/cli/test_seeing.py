@@ -54,7 +54,7 @@ def test_an_incidents_timeline_has_its_arrivals_alerts_people_and_where_its_lett
         f"discard {incident} --limit 1 --no-wait --reason stale",
     ):
         account.records(*words.split(), "--yes")
-        account.wait(2)
+        account.wait(3)
     account.sqs.delete_queue(QueueUrl="fulfilment")
     account.records("retry", incident, "--reason=mended", "--yes", "--no-wait")
     account.wait(2)

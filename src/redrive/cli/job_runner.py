@@ -4,8 +4,8 @@ import time
 from typing import Any, NoReturn
 
 import click
-from api.jobs import Job, Plan
 
+from redrive.api.jobs import Job, Plan
 from redrive.aws.operator.deployment import Deployment
 from redrive.cli import options, output
 from redrive.cli.signals import exit_on_termination

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import event, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from redrive.core.files.templates import templates_in
@@ -67,7 +67,7 @@ FIXED = st.lists(st.sampled_from([" ", "a", "-", '"', "\n", ","]), max_size=2).m
 
 
 def string_of(parts):
-    """Each of these makes a part of a template, what EventBridge renders there, and the value that was meant."""
+    """These make a part of a template, what EventBridge renders there, and the value that was meant."""
     template = "".join(f"<v>{json.dumps(fixed)[1:-1]}" for _, fixed in parts)
     rendered = "".join(value + json.dumps(fixed)[1:-1] for value, fixed in parts)
     return f'"{template}"', f'"{rendered}"', "".join(value + fixed for value, fixed in parts)
@@ -103,7 +103,7 @@ RENDERING = st.recursive(
 
 
 def test_over_random_templates_and_values_it_gives_the_true_values_or_declines():
-    recovered = []
+    recovered, problems = [], set()
 
     @settings(max_examples=1500, deadline=None)
     @given(RENDERING)
@@ -112,14 +112,14 @@ def test_over_random_templates_and_values_it_gives_the_true_values_or_declines()
         try:
             mended = rerender(rendered, [template])
         except Declined as declined:
-            event(declined.problem)
-            assert declined.problem in (Problem.AMBIGUOUS, Problem.MAY_BE_ANOTHER_TEMPLATE)
+            problems.add(declined.problem)
         else:
             assert json.loads(mended) == meant
             recovered.append(mended != rendered)
 
     check()
     assert sum(recovered) > 300
+    assert problems <= {Problem.AMBIGUOUS, Problem.MAY_BE_ANOTHER_TEMPLATE}
 
 
 @pytest.mark.parametrize(

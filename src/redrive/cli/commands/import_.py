@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import IO, Any
 
 import click
-from api.jobs import Plan
 
+from redrive.api.jobs import Plan
 from redrive.aws.operator.deployment import Deployment
 from redrive.cli import deployment_options, job_runner, options, output
 from redrive.core.jobs.records import Job

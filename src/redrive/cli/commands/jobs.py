@@ -4,9 +4,9 @@ import json
 from typing import IO, Any
 
 import click
-from api import planning
-from api.jobs import Job
 
+from redrive.api import planning
+from redrive.api.jobs import Job
 from redrive.aws.operator.deployment import Deployment
 from redrive.cli import deployment_options, job_runner, options, output
 from redrive.cli.payload_tools import side_by_side
@@ -183,7 +183,7 @@ def cancel(deployment: Deployment, job_id: str, yes: bool, as_json: bool) -> Non
     if report.ended:
         output.say(f"{job.id} has already ended.", stderr=True)
     else:
-        question = f"Cancel {job.id} ({report.job.verb}), with {units.count(report.job.size - report.handled)} to go?"
-        options.confirm(question, yes, views.of_job(report))
+        left = units.count(report.job.size - report.handled)
+        options.confirm(f"Cancel {job.id} ({report.job.verb}), with {left} to go?", yes, views.of_job(report))
         job.cancel()
     job_runner.watch(deployment, job, wait=True, as_json=as_json)

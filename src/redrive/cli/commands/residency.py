@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 import tomlkit
-from api.jobs import Plan
 
 from redrive import config_file
+from redrive.api.jobs import Plan
 from redrive.aws.operator import residency as policies
 from redrive.aws.operator.deployment import Deployment
 from redrive.aws.operator.explain_errors import explained

@@ -5,8 +5,8 @@ import time
 from typing import Any
 
 import click
-from api.jobs import Job
 
+from redrive.api.jobs import Job
 from redrive.aws.operator import evidence
 from redrive.aws.operator.deployment import Deployment
 from redrive.aws.operator.explain_errors import explained

@@ -93,9 +93,7 @@ class ShellCommand:
 
     def _check_that_it_works(self, status: int, cutoff: Cutoff | None, errors: str) -> None:
         if status in _NOT_FOUND and not self._has_started:
-            raise InputError(
-                f"The shell could not start the command: {errors.rstrip('.') or status}. Check its spelling."
-            )
+            raise InputError(f"The shell could not start the command: {errors or status}. Check its name.")
         self._has_started = True
         self._timeouts_in_a_row = self._timeouts_in_a_row + 1 if cutoff is Cutoff.TIMEOUT else 0
         if self._timeouts_in_a_row >= _TIMEOUTS_IN_A_ROW:

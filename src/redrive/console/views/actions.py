@@ -3,11 +3,11 @@
 import time
 from dataclasses import replace
 
-from api import planning
-from api.jobs import Job, Plan
 from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from redrive.api import planning
+from redrive.api.jobs import Job, Plan
 from redrive.console import context, forms
 from redrive.console.pending import PendingProposal
 from redrive.core.config import operator_input, validators

@@ -22,7 +22,7 @@ _LONGEST_NOTE = 1500  # An import refuses a history with a note of over 2,000 ch
 
 @dataclass(frozen=True)
 class Repair:
-    """A JSON Patch for every letter of a job, the new text of its one letter, or new text letter by letter."""
+    """A JSON Patch for all of a job's letters, the new text of its only one, or new text for each."""
 
     patch: str | None = None
     text: str | None = None

@@ -42,7 +42,7 @@ class _Slot(NamedTuple):
     """The place of one value in a template, and the fixed text that follows it."""
 
     is_quoted: bool
-    # Placeholders in one string share a slot, since it makes no difference where one ends and the next begins.
+    # Placeholders in one string share a slot, since it does not matter where one ends and the next begins.
     between: tuple[str, ...]
     then: str
 

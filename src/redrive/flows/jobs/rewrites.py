@@ -23,7 +23,7 @@ _DIFFS_SHOWN = 3
 
 
 class RewriteFailed(Exception):
-    """`reason` goes into the job's report, so it quotes no payload. `detail` is shown only to the operator."""
+    """`reason` goes into the job's report, so it quotes no payload. Only the operator sees `detail`."""
 
     def __init__(self, reason: str, detail: str = "") -> None:
         super().__init__(reason)

@@ -7,7 +7,6 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from redrive.core.incidents.activity import Sample
-from redrive.core.incidents.alert_state import AlertType
 from redrive.core.incidents.incident import Incident
 from redrive.core.jobs.controls import EVERYTHING, Control
 from redrive.core.letters.enums import State
@@ -30,7 +29,7 @@ class Counted(NamedTuple):
 class Alerted(NamedTuple):
     """One alert, and the channels that got it."""
 
-    news: AlertType
+    news: str
     letters: int
     channels: list[str]
 
@@ -91,7 +90,7 @@ def _counts(overview: Overview, incident: Incident, now: float) -> Iterator[Entr
 
 
 def _alerts(overview: Overview, incident: Incident) -> Iterator[Entry]:
-    alike: dict[tuple[int, AlertType, int], list[tuple[float, str]]] = defaultdict(list)
+    alike: dict[tuple[int, str, int], list[tuple[float, str]]] = defaultdict(list)
     for state in (each for each in overview.alert_states.values() if each.incident == incident.id):
         for at, news, letters in state.timeline:
             alike[int(at // 60), news, letters].append((at, state.id.rpartition("#")[0]))

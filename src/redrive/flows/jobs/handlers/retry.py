@@ -50,7 +50,7 @@ class RetryHandler(JobHandler):
         return self._runner.ready_at(self.source)
 
     def prepare(self, letter: Letter) -> LoadedLetter:
-        return prepared(letter, self.job, self._repair and self._repair.of(letter.id))
+        return prepared(letter, self.job, self._repair.of(letter.id) if self._repair else None)
 
     def step(self) -> StepResult:
         if self.job.is_automatic and self._refused_since_start():
