@@ -98,7 +98,7 @@ class ShellCommand:
         self._timeouts_in_a_row = self._timeouts_in_a_row + 1 if cutoff is Cutoff.TIMEOUT else 0
         if self._timeouts_in_a_row >= _TIMEOUTS_IN_A_ROW:
             raise RedriveError(
-                f"The command timed out on {_TIMEOUTS_IN_A_ROW} letters in a row, so the rest were not tried. "
+                f"The command timed out on {_TIMEOUTS_IN_A_ROW} letters in a row, so no more were tried. "
                 "Check that it reads standard input and then ends, or give a longer --timeout."
             )
 
