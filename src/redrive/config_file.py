@@ -22,9 +22,13 @@ def settings(path: Path | None) -> Config:
     if path is None and not DEFAULT_PATH.exists():
         return Config()
     path = path or DEFAULT_PATH
-    config = load.parse(read(path), str(path))
+    return parse(read(path), str(path))
+
+
+def parse(data: bytes, name: str) -> Config:
+    config = load.parse(data, name)
     if config.regions or config.region_lists:
         from redrive.aws.operator.residency import check_names  # Late, since it imports boto3.
 
-        check_names(config, str(path))
+        check_names(config, name)
     return config

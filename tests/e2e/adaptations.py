@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from redrive.local.emulator import Emulator
+from redrive.local.isolation import ACCOUNT, REGION
+
 # AWS authorizes a batch call under the single call's name. ministack wants the batch's own.
 BATCH_ACTIONS = {
     "sqs:SendMessage": "sqs:SendMessageBatch",
@@ -32,6 +35,11 @@ RESOURCES: dict[str, Callable[[dict[str, Any]], Any]] = {
 def adapt(assembly: Path) -> None:
     for template in assembly.glob("*.template.json"):
         template.write_text(json.dumps(json.loads(template.read_bytes(), object_hook=_adapt)))
+
+
+def adapt_bootstrap(emulator: Emulator) -> None:
+    """The CDK's bucket demands TLS, and the emulator speaks plain HTTP."""
+    emulator.client("s3").delete_bucket_policy(Bucket=f"cdk-hnb659fds-assets-{ACCOUNT}-{REGION}")
 
 
 def _adapt(node: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from redrive.local import isolation, tools
+from redrive.deploy import tools
+from redrive.local import isolation
 
 SERVICES = ("CLOUDFORMATION", "DYNAMODB", "EVENTBRIDGE", "LAMBDA", "S3", "SNS", "SQS", "SSM", "STS")
 

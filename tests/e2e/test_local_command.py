@@ -13,7 +13,9 @@ from pathlib import Path
 import pytest
 
 from redrive.core.errors import RedriveError
-from redrive.local import isolation, tools
+from redrive.deploy import tools
+from redrive.local import isolation
+from redrive.local.emulator import running
 from redrive.local.queues import LocalQueue
 from redrive.local.shop import THROTTLED, order
 from redrive.local.waiting import until
@@ -212,8 +214,8 @@ def test_without_node_it_says_how_to_install_it(account: Decoy) -> None:
 def test_without_the_extra_it_says_how_to_install_it(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setitem(sys.modules, "ministack", None)
 
-    with pytest.raises(RedriveError, match=r"pip install .*\[local\]"):
-        tools.find()
+    with pytest.raises(RedriveError, match=r"pip install .*\[local\]"), running():
+        pass
 
 
 @pytest.mark.parametrize(("version", "problem"), [(None, "is not installed"), ("2.100.0", "is older than")])

@@ -34,7 +34,9 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
         "import": ("commands.import_", "Bring in exported letters, or a producer's failed sends."),
         "drill": ("commands.drill", "Make a harmless delivery fail, and follow it until it arrives."),
     },
-    "Adopt": {
+    "Set up": {
+        "deploy": ("commands.deploy", "Deploy or update Redrive, or write it as a plain template."),
+        "destroy": ("commands.destroy", "Remove Redrive's stack. The letters are kept."),
         "init": ("commands.init", "Write settings that adopt a region's DLQs."),
         "doctor": ("commands.doctor", "Find where a region's rules would lose events."),
     },

@@ -6,7 +6,7 @@ import sys
 import aws_cdk as cdk
 
 from redrive.core.errors import RedriveError
-from redrive.local.tools import PROJECT
+from redrive.deploy.tools import PROJECT
 
 
 def main(outdir: str, config: str) -> None:

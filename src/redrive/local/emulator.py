@@ -1,5 +1,7 @@
 """Starts ministack on loopback, and runs programs against it."""
 
+import importlib.util
+import os
 import socket
 import sys
 from collections.abc import Iterator
@@ -8,8 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from redrive import loopback
-from redrive.local import isolation, tools
+from redrive import extras, loopback
+from redrive.core.errors import RedriveError
+from redrive.deploy import tools
+from redrive.local import isolation
 from redrive.local.isolation import REGION
 from redrive.local.sandbox import Child, Sandbox, sandbox
 from redrive.local.waiting import until
@@ -48,6 +52,10 @@ class Emulator:
 
 @contextmanager
 def running(port: int = 0, *, enforce_iam: bool = False) -> Iterator[Emulator]:
+    if os.name != "posix":
+        raise RedriveError("The emulator needs Linux or macOS. On Windows, run this command in WSL.")
+    if not all(importlib.util.find_spec(module) for module in ("ministack", "aws_cdk")):
+        raise RedriveError(extras.missing("The emulator", "local"))
     found = tools.find()
     with loopback.listen(port) as probe:
         port = probe.getsockname()[1]

@@ -15,7 +15,7 @@ import botocore.session
 from botocore.config import Config
 from botocore.configprovider import BOTOCORE_DEFAUT_SESSION_VARIABLES
 
-from redrive.local.tools import Tools
+from redrive.deploy.tools import Tools
 from redrive.loopback import HOST
 
 ACCOUNT = "000000000000"

@@ -59,7 +59,7 @@ def _of_reply(error: exceptions.ClientError, deployment: Deployment | None) -> s
     if code == "ResourceNotFoundException" and deployment:
         return (
             f"No Redrive deployment named {deployment.names.deployment!r} is in {deployment.region}. "
-            "Check --region, --profile and --deployment, or run `cdk deploy Redrive`."
+            "Check --region, --profile and --deployment, or run `redrive deploy`."
         )
     said = f"{error.operation_name} failed with {code}: {failure.text.rstrip('.')}."
     if failure.cause is Cause.DENIED:

@@ -16,11 +16,16 @@ from redrive.core.errors import InputError
 
 
 def organisation(clients: Clients, parameter: str) -> Residency:
-    if (text := _read(clients, parameter)) is None:
+    return residency.of_organisation(published(clients, parameter), parameter)
+
+
+def published(clients: Clients, parameter: str, region: str = "") -> str:
+    """The organisation's policy, as it is written."""
+    if (text := read_parameter(clients, parameter, region)) is None:
         raise InputError(
             f"The SSM parameter {parameter} is not in this account and region. Ask its owner to publish it."
         )
-    return residency.of_organisation(text, parameter)
+    return text
 
 
 def inherited(clients: Clients, config: Config) -> Config:
@@ -31,7 +36,7 @@ def inherited(clients: Clients, config: Config) -> Config:
 
 def deployed(clients: Clients, names: Names) -> Config:
     """Of the deployed settings, those about residency."""
-    return validators.build(Config, json.loads(_read(clients, names.residency_parameter) or "{}"))
+    return validators.build(Config, json.loads(read_parameter(clients, names.residency_parameter) or "{}"))
 
 
 def check_names(config: Config, file: str) -> None:
@@ -56,9 +61,9 @@ def _regions() -> frozenset[str]:
     )
 
 
-def _read(clients: Clients, name: str) -> str | None:
+def read_parameter(clients: Clients, name: str, region: str = "") -> str | None:
     try:
-        return clients("ssm").get_parameter(Name=name)["Parameter"]["Value"]
+        return clients("ssm", region).get_parameter(Name=name)["Parameter"]["Value"]
     except ClientError as error:
         if code_of(error) == "ParameterNotFound":
             return None

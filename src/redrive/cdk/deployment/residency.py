@@ -16,6 +16,7 @@ from redrive.cdk.deployment.storage import kept_bucket, payload_bucket
 from redrive.cdk.protect import sources
 from redrive.core.config import residency
 from redrive.core.config.schema import Config
+from redrive.core.deployment import stack_names
 from redrive.core.deployment.names import Names
 from redrive.core.errors import InputError
 
@@ -81,7 +82,7 @@ def provide_buckets(scope: Construct, names: Names, config: Config, *, customer_
             )
         stack = Stack(
             cast(Stage, Stage.of(scope)),
-            f"{home.node.id}-{names.deployment}-payloads-{region}",
+            stack_names.of_payloads(home.node.id, names, region),
             env=Environment(
                 account=None if Token.is_unresolved(home.account) else home.account, region=region
             ),
@@ -92,7 +93,7 @@ def provide_buckets(scope: Construct, names: Names, config: Config, *, customer_
             kept_bucket(stack, name)
         else:
             payload_bucket(stack, name, None)
-        home.add_dependency(stack)
+        home.add_stack_dependency(stack)
 
 
 def _require_current(scope: Construct, name: str, value: str) -> None:

@@ -170,7 +170,7 @@ def sync(path: Path, profile: str | None, region: str | None, yes: bool, as_json
     said = f"{path} {'now' if diff else 'already'} follows {parameter}. To apply today's list:"
     output.result(
         {"file": str(path), "changed": bool(diff), "diff": diff},
-        f"{said}\nnpx cdk context --clear && npx cdk deploy",
+        f"{said}\nredrive deploy\nOr, in a CDK app: npx cdk context --clear && npx cdk deploy",
         as_json,
     )
 

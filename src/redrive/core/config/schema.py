@@ -130,6 +130,12 @@ class Config:
         lists = (self.residency.allowed_regions, *(section.allowed_regions for section in self.target))
         return [each for each in lists if each]
 
+    @property
+    def depends_on_region(self) -> bool:
+        """Residency and the settings' ARNs are checked against a stack's region. Otherwise any will do."""
+        residency = self.region_lists or self.residency.organisation_parameter
+        return bool(self.regions or residency or self.queue or self.rule or self.alerts.topic_arn)
+
     def payload_regions(self, home: str) -> list[str]:
         """The other regions in which a deployment in `home` needs a bucket."""
         return sorted({allowed[0] for allowed in self.region_lists if home not in allowed})

@@ -1,8 +1,6 @@
-"""Finds the programs that a local deployment needs, or says how to install them."""
+"""Finds Node and the CDK CLI, or says how to install them."""
 
-import importlib.util
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -31,10 +29,6 @@ class Tools:
 
 
 def find() -> Tools:
-    if os.name != "posix":
-        raise RedriveError("The emulator needs Linux or macOS. On Windows, run this command in WSL.")
-    if not all(importlib.util.find_spec(module) for module in ("ministack", "aws_cdk")):
-        raise RedriveError(extras.missing("The emulator", "local"))
     if not (node := _ask("node", "--print", "process.execPath")):
         raise RedriveError(extras.NO_NODE)
     return Tools(Path(node), _cdk())
@@ -69,7 +63,8 @@ def _version(package: Path) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", manifest["version"])))
 
 
-def _ask(*command: str) -> str:
+def _ask(program: str, *arguments: str) -> str:
+    command = [shutil.which(program) or program, *arguments]  # On Windows, npm is npm.cmd.
     try:
         return subprocess.check_output(
             command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, text=True, timeout=60
