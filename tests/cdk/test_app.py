@@ -30,6 +30,7 @@ SUPPRESSIONS = [
     (r"IAM5\[.*:rule/\*\]", "Sweep/Role", "It counts the targets of whichever rule has held letters."),
     (r"IAM5\[.*:rule/\*\]", "Policies/operator", "A diagnosis lists the targets of whichever rule failed."),
     (r"IAM5\[Resource::\*\]", "Sweep/Role", "GetMetricData takes no resource."),
+    (r"IAM5\[Resource::\*\]", "/Policies/", "ListTables, which finds the deployments, takes no resource."),
     (r"IAM5\[.*redrive-default--\*\]", "Triage/Role", "One statement covers the DLQs of every stack."),
     (r"IAM5\[.*:key/\*\]", "Triage/Role", "Any DLQ may have a key; kms:ViaService limits this to SQS."),
     (
