@@ -1,5 +1,8 @@
-"""Reads redrive.toml from disk, for the CLI, the CDK app and the emulator alike."""
+"""Reads and rewrites redrive.toml, for the CLI, the CDK app and the emulator alike."""
 
+import difflib
+import shutil
+import tempfile
 from pathlib import Path
 
 from redrive.core.config import load
@@ -32,3 +35,21 @@ def parse(data: bytes, name: str) -> Config:
 
         check_names(config, name)
     return config
+
+
+def rewrite(path: Path, text: str) -> None:
+    """The file is changed whole or not at all, and keeps its mode. A link to it stays a link."""
+    real = path.resolve()
+    try:
+        real.open("r+b").close()  # Replacing it would get round its being read-only.
+        with tempfile.TemporaryDirectory(dir=real.parent, prefix=".redrive-") as folder:
+            whole = Path(folder, real.name)
+            whole.write_bytes(text.encode())
+            shutil.copymode(real, whole)
+            whole.replace(real)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. It is as it was.") from None
+
+
+def diff(before: str, after: str) -> list[str]:
+    return list(difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm=""))[2:]

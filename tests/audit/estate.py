@@ -46,6 +46,8 @@ class Estate:
         self.events.create_event_bus(Name="shop")
         self._runs_as = self.role("runs", trusts={"Service": "lambda.amazonaws.com"})
         self.triage = self.function("redrive-prod-eu-triage")
+        anything = {"Effect": "Allow", "Action": "*", "Resource": "*"}
+        self.delivery_role = self.role("delivers", anything, trusts={"AWS": ACCOUNT})
         self.sink, self.dlq = self.queue("sink"), self.read_queue("shared-dlq")
 
     def expect(self, check, resource, severity="error"):
@@ -60,9 +62,32 @@ class Estate:
         return arn("sqs", name)
 
     def read_queue(self, name, statements=None, reader=None, **attributes):
-        queue = self.queue(name, statements, **attributes)
+        return self.read(self.queue(name, statements, **attributes), reader)
+
+    def read(self, queue, reader=None):
         self.functions.create_event_source_mapping(EventSourceArn=queue, FunctionName=reader or self.triage)
+        self.announce(queue, json.dumps({"role": self.delivery_role}))
         return queue
+
+    def announce(self, queue, value):
+        name = f"/redrive/prod-eu/queues/{ACCOUNT}/{queue.rpartition(':')[2]}"
+        self.ssm.put_parameter(Name=name, Value=value, Type="String", Overwrite=True)
+
+    def destination(self, name, endpoint):
+        """The ARNs of the destination and of its connection."""
+        login = {"BasicAuthParameters": {"Username": "shop", "Password": "hunter2"}}
+        made = self.events.create_connection(Name=name, AuthorizationType="BASIC", AuthParameters=login)
+        destination = self.events.create_api_destination(
+            Name=name, ConnectionArn=made["ConnectionArn"], InvocationEndpoint=endpoint, HttpMethod="POST"
+        )
+        return destination["ApiDestinationArn"], made["ConnectionArn"]
+
+    def task(self, family, **roles):
+        container = {"name": "main", "image": family, "memory": 128}
+        made = boto3.client("ecs").register_task_definition(
+            family=family, containerDefinitions=[container], **roles
+        )
+        return {"TaskDefinitionArn": made["taskDefinition"]["taskDefinitionArn"]}
 
     def key(self, *statements, alias=None):
         key = self.kms.create_key(Policy=policy(OWNER, *statements))["KeyMetadata"]["Arn"]
@@ -148,8 +173,7 @@ class Estate:
         queue = self.queue(name)
         self.sqs.send_message(QueueUrl=self.sqs.get_queue_url(QueueName=name)["QueueUrl"], MessageBody="{}")
         self.measure(queue, "ApproximateAgeOfOldestMessage", days * DAY)
-        self.functions.create_event_source_mapping(EventSourceArn=queue, FunctionName=self.triage)
-        return queue
+        return self.read(queue)
 
     def topic(self, name, *statements):
         attributes = {"Policy": policy(*statements)} if statements else {}
@@ -286,6 +310,8 @@ def _the_rest(e):
     patient = e.rule("patient", RetryPolicy=None, InputPath="$.detail")
     e.target("patient", "prompt", e.queue("prompt"))
     e.expect("default-retry", patient, "warning")
+    e.target("patient", "unserved", dlq=e.expect("delivery-role", e.read_queue("unserved-dlq")))
+    e.announce(arn("sqs", "unserved-dlq"), json.dumps({"role": e.role("idle", trusts={"AWS": ACCOUNT})}))
     e.expect("alerts-unheard", e.alert_topic("quiet"))
     e.sns.subscribe(TopicArn=e.alert_topic("prod-eu"), Protocol="sqs", Endpoint=e.sink)
     # Neither counts among the 60.

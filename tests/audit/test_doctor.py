@@ -18,7 +18,7 @@ from tests.audit.estate import DAY, OTHER, allow, arn, only, policy, rule_arn
 
 def test_sixty_rules_give_exactly_the_planted_findings(sixty, terminal):
     assert terminal.findings() == sorted(sixty.planted)
-    assert {check for check, _, _ in sixty.planted} == set(CHECKS) - {"unreadable"}
+    assert {check for check, _, _ in sixty.planted} == set(CHECKS) - {"unreadable", "letters-without-role"}
     assert all(re.match("Get|List|Describe", operation) for operation in terminal.calls)
 
     result = terminal.run("doctor")

@@ -1,4 +1,4 @@
-"""Where ministack's IAM differs from AWS's, the templates are changed to mean the same to it."""
+"""Where ministack differs from AWS, mostly in IAM, the templates are changed to mean the same to it."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -20,7 +20,10 @@ BATCH_ACTIONS = {
 # With a wildcard, the end-to-end tests show that the action is granted, and tests/cdk on what.
 RESOURCES: dict[str, Callable[[dict[str, Any]], Any]] = {
     "events:ListTargetsByRule": lambda _: "arn:aws:events:*:*:event-bus/*",
-    "events:DescribeEventBus": lambda _: "arn:aws:events:*:*:rule/default/*",
+    **dict.fromkeys(
+        ("events:DescribeEventBus", "events:DescribeApiDestination", "events:DescribeConnection"),
+        lambda _: "arn:aws:events:*:*:rule/default/*",
+    ),
     "sns:GetSubscriptionAttributes": lambda _: "*",
     "ssm:GetParametersByPath": lambda _: "*",
     "batch:SubmitJob": lambda _: "*",
@@ -46,7 +49,14 @@ def _adapt(node: dict[str, Any]) -> dict[str, Any]:
     if isinstance(node.get("Statement"), list):
         node["Statement"] = [adapted for each in node["Statement"] for adapted in _equivalents(each)]
     if "aws:PrincipalArn" in node:
-        node["aws:PrincipalArn"] = _sessions_of(node["aws:PrincipalArn"])
+        node["aws:PrincipalArn"] = [node["aws:PrincipalArn"], _sessions_of(node["aws:PrincipalArn"])]
+    if str(node.get("Resource")).endswith(":states:::http:invoke"):
+        # ministack has no HTTP Task, so the relay's output is the call that the task would have made.
+        return {"Type": "Pass", "Parameters": node["Parameters"], "End": True}
+    if node.get("Type") == "AWS::Lambda::Function":
+        # StartSyncExecution goes to a host that starts with "sync-", and the emulator has only its address.
+        variables = node["Properties"].setdefault("Environment", {}).setdefault("Variables", {})
+        variables["AWS_DISABLE_HOST_PREFIX_INJECTION"] = "true"
     return node
 
 

@@ -54,7 +54,7 @@ class Account:
         self.emulator.cdk(verb, "Redrive", f"--app={assembly}", *options).finish(f"cdk {verb}")
 
     def dead_letter(self, dlq: str, name: str, failure: dict[str, str], body: str) -> None:
-        """Each rule is named for its one target."""
+        """Each rule is named for its one target, unless the failure names another."""
         rule = f"arn:aws:events:{REGION}:{ACCOUNT}:rule/legacy/{name}"
         values = {"RULE_ARN": rule, "TARGET_ARN": f"{SQS}:{name}", **failure}
         attributes = {key: {"DataType": "String", "StringValue": value} for key, value in values.items()}
@@ -63,6 +63,11 @@ class Account:
 
     def wait_for(self, **totals: int) -> None:
         until(lambda: totals.items() <= self.terminal.record("redrive status").items(), str(totals), 30)
+
+    def drift(self) -> list[tuple[str, str]]:
+        found = map(json.loads, self.terminal.run("redrive doctor --json || [ $? = 1 ]").stdout.splitlines())
+        checks = ("delivery-role", "letters-without-role")
+        return [(each["check"], each["resource"]) for each in found if each["check"] in checks]
 
     def legacy(self) -> list[Any]:
         """All that Redrive must leave as it is."""
@@ -127,6 +132,7 @@ def test_an_account_is_adopted_left_and_reattached_with_every_letter_intact(brow
     account.wait_for(parked=2, delivered=2)
     account.cdk("destroy", "--force")
     assert account.emulator.client("lambda").list_functions()["Functions"] == []
+    assert account.drift() == [("letters-without-role", f"{SQS}:orders-dlq")]
     account.dead_letter(RULES_DLQ, "refunds", REJECTED, '{"refund":9}')
 
     reattach = f'[reattach]\nledger = true\nqueues = ["{RULES_DLQ}"]\n'
@@ -138,3 +144,51 @@ def test_an_account_is_adopted_left_and_reattached_with_every_letter_intact(brow
     assert sorted(account.queue("orders").drain()) == sorted(stored)
     assert account.queue("refunds").drain() == ['{"refund":9}']
     assert account.legacy() == before
+
+
+def test_a_new_api_destination_is_found_described_and_reached_with_no_role_of_ones_own(
+    brownfield: Account,
+) -> None:
+    account, terminal = brownfield, brownfield.terminal
+    events, states = map(account.emulator.client, ("events", "stepfunctions"))
+    terminal.run("redrive init")
+    account.cdk("deploy", "--require-approval=never")
+    assert account.drift() == []
+
+    # A team adds a rule. Nothing is put on its bus, so the emulator never calls the endpoint.
+    key = {"ApiKeyAuthParameters": {"ApiKeyName": "key", "ApiKeyValue": "hunter2"}}
+    login = events.create_connection(Name="crm", AuthorizationType="API_KEY", AuthParameters=key)[
+        "ConnectionArn"
+    ]
+    hook = events.create_api_destination(
+        Name="crm", ConnectionArn=login, InvocationEndpoint="https://crm.test/orders/*", HttpMethod="PUT"
+    )["ApiDestinationArn"]
+    events.put_rule(Name="crm", EventBusName="legacy", EventPattern='{"source":["crm"]}')
+    target = {
+        "Id": "crm",
+        "Arn": hook,
+        "RoleArn": f"arn:aws:iam::{ACCOUNT}:role/events",
+        "HttpParameters": {"PathParameterValues": ["eu"]},
+        "DeadLetterConfig": {"Arn": f"{SQS}:orders-dlq"},
+    }
+    events.put_targets(Rule="crm", EventBusName="legacy", Targets=[target])
+    account.dead_letter("orders-dlq", "crm", {**THROTTLED, "TARGET_ARN": hook}, body := order(1))
+    account.wait_for(parked=1)
+    assert account.drift() == [("delivery-role", f"{SQS}:orders-dlq")]
+
+    terminal.run("redrive init --update")
+    account.cdk("deploy", "--require-approval=never")
+    assert account.drift() == []
+    terminal.run("redrive retry --state parked --yes")
+
+    account.wait_for(delivered=1)
+    (relay,) = states.list_state_machines()["stateMachines"]
+    (execution,) = states.list_executions(stateMachineArn=relay["stateMachineArn"])["executions"]
+    assert json.loads(states.describe_execution(executionArn=execution["executionArn"])["output"]) == {
+        "ApiEndpoint": "https://crm.test/orders/eu",
+        "Method": "PUT",
+        "InvocationConfig": {"ConnectionArn": login},
+        "Headers": {"content-type": "application/json; charset=utf-8"},
+        "QueryParameters": {},
+        "RequestBody": body,
+    }

@@ -2,13 +2,15 @@
 
 import json
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from redrive.audit import own_resources
+from redrive.audit import own_resources, target_details
 from redrive.audit.findings import CHECKS, Finding, Severity, label, listing
 from redrive.audit.snapshot import Snapshot, grouped
 from redrive.core.config.queue import target_arn
+from redrive.core.config.target_details import TargetDetails
+from redrive.core.target_types import target_type_of
 
 _HEAD = """\
 # Redrive's settings, for the DLQs of account {account} in {region}.
@@ -40,20 +42,35 @@ class Candidate:
     targets: tuple[str, ...]
     left_out: str  # Why, if it is.
     warnings: tuple[str, ...]
+    details: tuple[TargetDetails, ...] = ()
+    undescribed: tuple[str, ...] = ()  # The targets that need a table, and could not be given one.
 
 
 def candidates(snapshot: Snapshot, findings: Sequence[Finding]) -> list[Candidate]:
     found = []
-    for dlq in snapshot.dlqs:
+    for dlq in (*snapshot.dlqs, *snapshot.failure_queues):
         writing = snapshot.writing_to(dlq)
-        targets = sorted({each.arn for each in writing})
+        targets = sorted({*(each.arn for each in writing), *snapshot.functions_failing_to(dlq)})
         fit = tuple(each for each in targets if each != dlq and _can_be_listed(each))
         warnings = [f"{label(each)} cannot be listed as a target." for each in targets if each not in fit]
+        needing = [each for each in writing if each.arn in fit and each.target_type.spec.details_table]
+        tables = [(each.arn, target_details.of(snapshot, each)) for each in needing]
+        details = tuple(target_details.merged(table for _, table in tables if table))
+        undescribed = tuple(sorted({arn for arn, table in tables if table is None}))
+        warnings += map(needs_table, undescribed)
         warnings += _warnings(snapshot, dlq, findings)
         rules = tuple(sorted({each.rule for each in writing}))
         why = _left_out(snapshot, dlq)
-        found.append(Candidate(dlq, rules, fit, why, () if why else tuple(warnings)))
+        found.append(Candidate(dlq, rules, fit, why, () if why else tuple(warnings), details, undescribed))
     return found
+
+
+def needs_table(target: str) -> str:
+    spec = target_type_of(target).spec
+    return (
+        f"{label(target)} could not be described, and its ARN does not name {spec.arn_lacks}. "
+        f"Write its [[queue.{spec.details_table}]] yourself."
+    )
 
 
 def _can_be_listed(target: str) -> bool:
@@ -67,6 +84,8 @@ def _left_out(snapshot: Snapshot, dlq: str) -> str:
     triage = [each for each in snapshot.readers.get(dlq, ()) if own_resources.is_function(each, "triage")]
     if triage:
         return f"Redrive's {listing(triage)} is reading already"
+    if dlq in snapshot.failure_queues and not snapshot.unfit(dlq):
+        return "only functions write to it, for which `redrive doctor` prints the [[queue]]"
     return _UNFIT.get(snapshot.unfit(dlq), "")
 
 
@@ -86,7 +105,7 @@ def _warnings(snapshot: Snapshot, dlq: str, findings: Sequence[Finding]) -> Iter
 
 def toml(snapshot: Snapshot, found: Sequence[Candidate]) -> str:
     head = _HEAD.format(account=snapshot.account, region=snapshot.region)
-    parts = [list(_section(each)) for each in found if not each.left_out]
+    parts = [list(section(each)) for each in found if not each.left_out]
     for why, queues in left_out(found).items():
         parts.append([line for text in (f"Left out, since {why}:", *queues) for line in comment(text)])
     return "\n".join([head, *("\n".join(lines) + "\n" for lines in parts)])
@@ -98,15 +117,27 @@ def left_out(found: Sequence[Candidate]) -> dict[str, list[str]]:
     return {why: [each.arn for each in queues] for why, queues in reasons.items() if why}
 
 
-def _section(queue: Candidate) -> Iterator[str]:
+def section(queue: Candidate, key: str = "queue") -> Iterator[str]:
     for warning in queue.warnings:
         yield from comment(f"Warning: {warning}")
-    # These ARNs are printable ASCII, in which JSON's strings are also TOML's.
-    yield from ("[[queue]]", f"arn = {json.dumps(queue.arn)}")
-    for key, values in {"rules": queue.rules, "targets": queue.targets}.items():
-        if values:
-            yield from (f"{key} = [", *(f"    {json.dumps(each)}," for each in values), "]")
+    yield from _table(key, {"arn": queue.arn, "rules": queue.rules, "targets": queue.targets})
     yield '# mode = "auto"'
+    for details in queue.details:
+        yield from ("", *details_table(details, f"{key}.{target_details.table_name(details)}"))
+
+
+def details_table(details: TargetDetails, header: str) -> Iterator[str]:
+    return _table(header, target_details.values(details))
+
+
+def _table(header: str, values: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    yield f"[[{header}]]"
+    # These values are printable ASCII, in which JSON's strings are also TOML's.
+    for key, value in values.items():
+        if isinstance(value, str):
+            yield f"{key} = {json.dumps(value)}"
+        elif value:
+            yield from (f"{key} = [", *(f"    {json.dumps(each)}," for each in value), "]")
 
 
 def comment(text: str) -> list[str]:

@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from redrive.audit.snapshot import Gap
@@ -15,7 +16,7 @@ from redrive.core.letters.enums import Cause
 T = TypeVar("T")
 
 # Calls a second. The quotas are the account's, so these leave room for whoever is deploying.
-RATES = {"events": 20, "lambda": 10, "iam": 10, "sns": 20}
+RATES = {"events": 20, "lambda": 10, "iam": 10, "sns": 20, "ecs": 10}
 
 
 class Failed(Exception):
@@ -23,6 +24,16 @@ class Failed(Exception):
 
     def __init__(self, action: str, code: str, cause: Cause) -> None:
         self.action, self.code, self.cause = action, code, cause
+
+
+@contextmanager
+def as_call(action: str) -> Iterator[None]:
+    """Puts any error of AWS's down to this IAM action."""
+    try:
+        yield
+    except AWS_ERRORS as error:
+        failure = failure_of(error)
+        raise Failed(action, failure.code, failure.cause) from None
 
 
 class Calls:
@@ -39,13 +50,10 @@ class Calls:
     def one(self, action: str, region: str = "", /, **request: Any) -> dict[str, Any]:
         """Make the call that an IAM action, such as sqs:GetQueueUrl, is named for."""
         service, _, operation = action.partition(":")
-        client = self.clients(service, region or self.region)
+        client = self.clients("stepfunctions" if service == "states" else service, region or self.region)
         method = next(name for name, api in client.meta.method_to_api_mapping.items() if api == operation)
-        try:
+        with as_call(action):
             return dict(getattr(client, method)(**request))
-        except AWS_ERRORS as error:
-            failure = failure_of(error)
-            raise Failed(action, failure.code, failure.cause) from None
 
     def optional(self, action: str, region: str = "", /, **request: Any) -> dict[str, Any]:
         """For a setting that AWS calls not found until it is made."""

@@ -5,7 +5,17 @@ import time
 from typing import Any
 
 from redrive.audit.client import Calls
-from redrive.audit.snapshot import Key, Resource, Role, ScannedBus, ScannedFunction, ScannedQueue, Traffic
+from redrive.audit.snapshot import (
+    Key,
+    Resource,
+    Role,
+    ScannedBus,
+    ScannedDestination,
+    ScannedFunction,
+    ScannedQueue,
+    ScannedTask,
+    Traffic,
+)
 from redrive.aws.operator import probes
 from redrive.core import arn as arns
 from redrive.core.target_types import TargetType, target_type_of
@@ -31,6 +41,8 @@ def resource(calls: Calls, arn: str) -> Resource | None:
             return _function(calls, arn)
         case TargetType.LOGS:
             return _log_group(calls, arn)
+        case TargetType.API_DESTINATION:
+            return _destination(calls, arn)
     # Only a role can reach the other types, so there is nothing to read but whether the target exists.
     exists = probes.exists(calls.clients, calls.account, arn)
     if exists is False:
@@ -96,6 +108,29 @@ def _log_group(calls: Calls, group: str) -> Resource:
             for each in calls.pages("logs:DescribeResourcePolicies", "resourcePolicies", **scope)
         )
     )
+
+
+def _destination(calls: Calls, arn: str) -> ScannedDestination | None:
+    found = calls.one("events:DescribeApiDestination", Name=arns.of(arn).name.partition("/")[0])
+    if not f"{found['ApiDestinationArn']}/".startswith(f"{arn}/"):
+        calls.missing.add(arn)  # It was deleted, and another has its name.
+        return None
+    return ScannedDestination(connection=found.get("ConnectionArn", ""), endpoint=found["InvocationEndpoint"])
+
+
+def task(calls: Calls, definition: str) -> ScannedTask:
+    found = calls.one("ecs:DescribeTaskDefinition", taskDefinition=definition)["taskDefinition"]
+    given = (found[key] for key in ("taskRoleArn", "executionRoleArn") if found.get(key))
+    # ECS takes a role's name in place of its ARN.
+    in_account = arns.of(definition)._replace(service="iam", region="")
+    roles = (
+        role if arns.parse(role) else str(in_account._replace(resource=f"role/{role}")) for role in given
+    )
+    return ScannedTask(tuple(dict.fromkeys(roles)))
+
+
+def role_of_relay(calls: Calls, relay: str) -> str:
+    return str(calls.one("states:DescribeStateMachine", stateMachineArn=relay)["roleArn"])
 
 
 def _key_arn(attributes: dict[str, str], owner: arns.Arn) -> str:

@@ -51,6 +51,14 @@ CHECKS = {
     ),
     "target-policy": Check(Severity.ERROR, "The target's policy must admit the rule", _DELIVERIES),
     "target-role": Check(Severity.ERROR, "The rule's role must reach the target", _DELIVERIES),
+    "delivery-role": Check(
+        Severity.ERROR,
+        "The delivery role must serve what writes to its DLQ",
+        "Those letters are stored, but cannot be delivered.",
+    ),
+    "letters-without-role": Check(
+        Severity.ERROR, "Stored letters have no delivery role", "They are kept, but no retry can send them."
+    ),
     "alerts-unheard": Check(
         Severity.ERROR, "Alerts reach nobody", "Held and parked letters wait, and nobody is told."
     ),

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable
 
 from redrive.audit.snapshot import ScannedTarget
+from redrive.core import arn as arns
 from redrive.core.deployment import drills
-from redrive.core.deployment.names import FunctionName
+from redrive.core.deployment.names import FunctionName, Names
+from redrive.core.errors import InputError
 
 PARAMETERS = "/redrive/"
 
@@ -14,6 +16,20 @@ _DEPLOYMENT = r"[a-z0-9-]{1,16}"
 
 def is_function(arn: str, function_name: FunctionName) -> bool:
     return bool(re.search(rf":function:redrive-{_DEPLOYMENT}-{function_name}(:|$)", arn))
+
+
+def deployment_of_triage(function: str) -> Names | None:
+    """The deployment whose triage function this is, if it is one."""
+    found = re.search(rf":function:redrive-({_DEPLOYMENT})-triage(:|$)", function)
+    try:
+        return Names(found[1]) if found else None
+    except InputError:
+        return None
+
+
+def parameter_of(names: Names, queue: str) -> str:
+    arn = arns.of(queue)
+    return names.role_parameter(arn.account, arn.resource)
 
 
 def is_rule(targets: Iterable[ScannedTarget]) -> bool:

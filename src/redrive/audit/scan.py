@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from redrive.audit import describe, own_resources
+from redrive.audit import deployments, describe, own_resources
 from redrive.audit.client import Calls
 from redrive.audit.snapshot import ScannedTarget, Snapshot
 from redrive.aws.clients import Clients
 from redrive.core import arn as arns
 from redrive.core.config.alerts import Channels
+from redrive.core.target_types import TargetType
 from redrive.core.util import exact_json
 
 
@@ -28,15 +29,33 @@ def scan(clients: Clients, channels: Sequence[Channels] = ()) -> Snapshot:
     resources |= calls.each(describe.resource, failure_queues.keys() - targets, probe=True)
     dlqs += failure_queues
     ours = [dlq for dlq in dlqs if dlq in resources and snapshot.owns(dlq)]
-    deployed = calls.each(_alert_topics, [snapshot.region]).get(snapshot.region, [])
+    parameters = calls.each(deployments.parameters, [snapshot.region]).get(snapshot.region)
+    deployed = _alert_topics(parameters or {})
+    readers = _readers(calls, dlqs)
+    # Without the parameters, every delivery role would seem to be gone.
+    found = () if parameters is None else deployments.read(calls, parameters, readers)
+    deliveries = [each for deployment in found for each in deployment.deliveries.values()]
+    relay_roles = calls.each(
+        describe.role_of_relay, filter(snapshot.owns, (each.relay for each in deliveries))
+    )
+    roles = [
+        *(each.role for each in snapshot.targets),
+        *(each.role for each in deliveries),
+        *(snapshot.dispatch_role(each.names) for each in found if each.reads),
+        *relay_roles.values(),
+    ]
+    tasks = [each.definition for each in snapshot.targets if each.dlq and each.target_type is TargetType.ECS]
     topics = tuple(sorted({*deployed, *(topic for each in channels for topic in each.topics)}))
     secrets = (secret for each in channels for secret in each.secrets)
     return replace(
         snapshot,
         resources=resources,
         keys=calls.each(describe.key, (resources[arn].key for arn in written_to if arn in resources)),
-        roles=calls.each(describe.role, (each.role for each in snapshot.targets if snapshot.owns(each.role))),
-        readers=_readers(calls, dlqs),
+        roles=calls.each(describe.role, filter(snapshot.owns, roles)),
+        readers=readers,
+        tasks=calls.each(describe.task, filter(snapshot.owns, tasks)),
+        deployments=found,
+        relay_roles=relay_roles,
         traffic=calls.each(describe.traffic, ours),
         alert_topics=topics,
         subscribers=calls.each(describe.subscribers, topics),
@@ -88,20 +107,27 @@ def _targets(calls: Calls, rule: str) -> list[ScannedTarget]:
             role=each.get("RoleArn", ""),
             dlq=exact_json.text_at(each, "DeadLetterConfig", "Arn"),
             retry=each.get("RetryPolicy", {}),
+            definition=_definition(each),
         )
         for each in calls.pages("events:ListTargetsByRule", "Targets", Rule=name, EventBusName=bus)
     ]
 
 
-def _alert_topics(calls: Calls, _region: str) -> list[str]:
-    parameters = calls.pages(
-        "ssm:GetParametersByPath", "Parameters", Path=own_resources.PARAMETERS, Recursive=True
+def _definition(target: dict[str, Any]) -> str:
+    task = exact_json.text_at(target, "EcsParameters", "TaskDefinitionArn")
+    given, arn = (
+        task or exact_json.text_at(target, "BatchParameters", "JobDefinition"),
+        arns.parse(target["Arn"]),
     )
-    return [
-        each["Value"]
-        for each in parameters
-        if own_resources.is_topic(each["Name"]) and arns.parse(each["Value"])
-    ]
+    if not given or arn is None:
+        return ""
+    # A name means a definition beside the cluster or the job queue.
+    by_name = arn._replace(resource=f"{'task' if task else 'job'}-definition/{given}")
+    return str(arns.parse(given) or arns.parse(str(by_name)) or "")
+
+
+def _alert_topics(parameters: dict[str, str]) -> list[str]:
+    return [value for name, value in parameters.items() if own_resources.is_topic(name) and arns.parse(value)]
 
 
 def _readers(calls: Calls, dlqs: list[str]) -> dict[str, tuple[str, ...]]:

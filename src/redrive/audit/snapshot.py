@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from redrive.core import arn as arns
+from redrive.core.deployment.names import Names
 from redrive.core.target_types import TargetType, target_type_of
 
 T = TypeVar("T")
@@ -27,6 +28,7 @@ class ScannedTarget:
     role: str = ""
     dlq: str = ""
     retry: Mapping[str, int] = field(default_factory=dict)
+    definition: str = ""  # The ARN of the ECS task definition or Batch job definition that it starts.
 
     @property
     def target_type(self) -> TargetType:
@@ -74,6 +76,39 @@ class ScannedFunction(Resource):
         return [arn for arn in (self.dlq, (self.destinations or {}).get("OnFailure")) if arn]
 
 
+@dataclass(frozen=True, kw_only=True)
+class ScannedDestination(Resource):
+    """An API destination that is a target."""
+
+    connection: str
+    endpoint: str = field(repr=False)  # It may hold a secret.
+
+
+@dataclass(frozen=True)
+class ScannedTask:
+    """An ECS task definition."""
+
+    roles: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """What a DLQ's parameter names. Each is empty if it does not."""
+
+    role: str
+    relay: str
+
+
+@dataclass(frozen=True)
+class ScannedDeployment:
+    """A deployment of Redrive, or the ledger that one has left."""
+
+    names: Names
+    reads: tuple[str, ...]  # The queues, of those that the scan knows.
+    deliveries: Mapping[str, Delivery]  # By queue, for those with a parameter.
+    unfinished: Mapping[str, int]  # The letters of each queue that has any.
+
+
 @dataclass(frozen=True)
 class Key:
     """A KMS key that encrypts a queue or topic."""
@@ -86,7 +121,7 @@ class Key:
 
 @dataclass(frozen=True)
 class Role:
-    """The IAM role through which a rule reaches a target, with its policies as JSON."""
+    """An IAM role, such as that through which a rule reaches a target, with its policies as JSON."""
 
     arn: str
     trust: str
@@ -130,6 +165,9 @@ class Snapshot:
     alert_topics: tuple[str, ...] = ()
     subscribers: Mapping[str, int] = field(default_factory=dict)  # Confirmed, of each alert topic.
     secrets: Mapping[str, bool] = field(default_factory=dict)  # Whether each channel's exists.
+    tasks: Mapping[str, ScannedTask] = field(default_factory=dict)  # By `ScannedTarget.definition`.
+    deployments: tuple[ScannedDeployment, ...] = ()
+    relay_roles: Mapping[str, str] = field(default_factory=dict)
     missing: frozenset[str] = frozenset()
     gaps: tuple[Gap, ...] = ()
 
@@ -153,11 +191,15 @@ class Snapshot:
     @cached_property
     def failure_queues(self) -> dict[str, list[str]]:
         """Each queue that takes the failures of functions and is no rule's DLQ, with those functions."""
+        return {queue: found for queue, found in self._functions_by_queue.items() if queue not in self.dlqs}
+
+    @cached_property
+    def _functions_by_queue(self) -> dict[str, list[str]]:
         functions: dict[str, list[str]] = {}
         for arn, function in sorted(self.resources.items()):
             if isinstance(function, ScannedFunction):
                 for queue in dict.fromkeys(function.failures_go_to):
-                    if _QUEUE.fullmatch(queue) and queue not in self.dlqs:
+                    if _QUEUE.fullmatch(queue):
                         functions.setdefault(queue, []).append(arn)
         return functions
 
@@ -166,6 +208,11 @@ class Snapshot:
         """The DLQs and the failure queues that were read."""
         found = {arn: self.resources.get(arn) for arn in self.failure_queues}
         return self.queues | {arn: queue for arn, queue in found.items() if isinstance(queue, ScannedQueue)}
+
+    @cached_property
+    def unread(self) -> frozenset[str]:
+        """What is gone, or could not be read."""
+        return self.missing | {gap.resource for gap in self.gaps}
 
     @property
     def gaps_hiding_every_rule(self) -> list[Gap]:
@@ -186,7 +233,17 @@ class Snapshot:
         return parsed is not None and parsed.account == self.account
 
     def writing_to(self, dlq: str) -> list[ScannedTarget]:
-        return [target for target in self.targets if target.dlq == dlq]
+        return list(self._targets_by_dlq.get(dlq, ()))
+
+    @cached_property
+    def _targets_by_dlq(self) -> dict[str, list[ScannedTarget]]:
+        return grouped(self.targets, lambda target: target.dlq)
+
+    def functions_failing_to(self, queue: str) -> list[str]:
+        return list(self._functions_by_queue.get(queue, ()))
+
+    def dispatch_role(self, names: Names) -> str:
+        return f"arn:{self.partition}:iam::{self.account}:role/{names.function_role('dispatch', self.region)}"
 
     def arn(self, service: str, resource: str) -> str:
         return str(arns.Arn(self.partition, service, self.region, self.account, resource))

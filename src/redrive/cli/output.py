@@ -95,9 +95,9 @@ def result(record: dict[str, Any], sentence: str, as_json: bool) -> None:
         say(sentence)
 
 
-def diff(lines: Iterable[str]) -> None:
+def diff(lines: Iterable[str], *, stderr: bool = True) -> None:
     for line in lines:
-        verbatim((line, {"+": "green", "-": "red"}.get(line[:1], "dim")), stderr=True)
+        verbatim((line, {"+": "green", "-": "red"}.get(line[:1], "dim")), stderr=stderr)
 
 
 def progress_bar() -> "Progress":

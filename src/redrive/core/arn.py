@@ -48,6 +48,11 @@ def bus_and_rule(rule_arn: str) -> tuple[str, str]:
     return bus or "default", rule
 
 
+def without_revision(definition: str) -> str:
+    """The ARN of an ECS task definition or a Batch job definition, for all of its revisions."""
+    return re.sub(r":\d+$", "", definition)
+
+
 def short(text: str) -> str:
     """An ARN as people say it: `sqs:orders`, `lambda:charge`."""
     arn = parse(text)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from redrive.audit.checks import alerts, dlqs, gaps, keys, rules, targets
+from redrive.audit.checks import alerts, delivery, dlqs, gaps, keys, rules, targets
 from redrive.audit.findings import CHECKS, Finding, Severity
 from redrive.audit.snapshot import Snapshot
 
@@ -25,6 +25,8 @@ _FINDERS: tuple[Callable[[Snapshot], Iterator[Finding]], ...] = (
     targets.role_trust,
     targets.role_permissions,
     targets.destinations,
+    delivery.unserved,
+    delivery.stranded,
     alerts.unheard,
     gaps.unchecked_targets,
     gaps.failed_calls,

@@ -118,7 +118,7 @@ def _fix_trust_policy(role: str, rules: list[str]) -> Fix:
 
 def role_permissions(snapshot: Snapshot) -> Iterator[Finding]:
     # A target of our own that could not be read may have a policy that admits the role.
-    unread = snapshot.missing | {gap.resource for gap in snapshot.gaps}
+    unread = snapshot.unread
     with_role = [
         each
         for each in snapshot.targets

@@ -1,6 +1,6 @@
 """Whether EventBridge may make a call, as itself or through a rule's role."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from enum import Enum, auto
 
@@ -10,7 +10,7 @@ from redrive.audit.iam.policies import Doubt, IamRequest, Ruling
 from redrive.audit.snapshot import Role, grouped
 from redrive.core import arn as arns
 from redrive.core.target_types import STATE_MACHINE_QUALIFIER
-from redrive.presentation.policy_statements import EVENTBRIDGE
+from redrive.presentation.policy_statements import ASSUME_ROLE, EVENTBRIDGE
 
 _OVER_TLS = {"aws:securetransport": "true"}
 
@@ -48,14 +48,16 @@ def through_role(
     resource: str,
     via: str = "",
     qualifier: str = "",
+    known: Mapping[str, str | None] | None = None,
 ) -> Ruling:
-    """The resource must be in the role's own account. `qualifier` is a state machine's version or alias."""
+    """The resource must be in the role's own account.
+
+    `qualifier` is a state machine's version or alias, and `known` any further condition keys of the call.
+    """
     arn = arns.of(role.arn)
     context = {
-        **_OVER_TLS,
-        "aws:principalarn": role.arn,
-        "aws:principalaccount": arn.account,
-        "aws:principalisawsservice": "false",
+        **_as_role(role.arn),
+        **(known or {}),
         STATE_MACHINE_QUALIFIER.lower(): qualifier or None,
         **_through(via, arns.of(resource).region),
     }
@@ -68,6 +70,31 @@ def through_role(
     allowed = policies.some((delegated, policies.read(resource_policies, by_name).allowed))
     bounds = policies.read([role.boundary], by_account).admits if role.boundary else True
     return Ruling(allowed, policies.some((own.denied, trusted.denied)), bounds)
+
+
+def to_assume(caller_arn: str, caller: Role | None, role: Role) -> Ruling:
+    """Within one account. If the caller's own policies could not be read, they are taken to allow it."""
+    arn = arns.of(caller_arn)
+    by_name = IamRequest((caller_arn,), ASSUME_ROLE, "", _as_role(caller_arn) | {"sts:externalid": None})
+    by_account = replace(by_name, principals=(caller_arn, arn.account, str(arn._replace(resource="root"))))
+    trusted = policies.read([role.trust], by_account)
+    own = (
+        policies.read(caller.policies, replace(by_account, resource=role.arn))
+        if caller
+        else Ruling(True, False)
+    )
+    delegated = policies.every((own.allowed, trusted.allowed))
+    allowed = policies.some((delegated, policies.read([role.trust], by_name).allowed))
+    return Ruling(allowed, policies.some((own.denied, trusted.denied)))
+
+
+def _as_role(role_arn: str) -> dict[str, str | None]:
+    return {
+        **_OVER_TLS,
+        "aws:principalarn": role_arn,
+        "aws:principalaccount": arns.of(role_arn).account,
+        "aws:principalisawsservice": "false",
+    }
 
 
 def _through(service: str, region: str) -> dict[str, str]:

@@ -12,9 +12,12 @@ from redrive.audit.adoption import Candidate
 from redrive.audit.checks import examine
 from redrive.audit.checks.gaps import findings_for
 from redrive.audit.findings import Finding, label, listing
+from redrive.audit.snapshot import Snapshot
 from redrive.audit.snippets import NewQueue
+from redrive.audit.update.merge import merge
 from redrive.cli import options, output
 from redrive.cli.commands.doctor import paragraph, scope, snapshot_of
+from redrive.core.config import load
 from redrive.core.errors import InputError, RedriveError
 from redrive.core.util import units
 
@@ -30,20 +33,22 @@ from redrive.core.util import units
     show_default=True,
     help="Of the lines for targets that have no DLQ.",
 )
+@click.option("--update", is_flag=True, help="Add what is new to a file that exists, and show the diff.")
 @click.option("--no-file", is_flag=True, help="Only print.")
 @options.together(options.profile(), options.region(), options.as_json)
 def init(
     file: Path | None,
     config: Path | None,
     language: str,
+    update: bool,
     no_file: bool,
     profile: str | None,
     region: str | None,
     as_json: bool,
 ) -> None:
     """Write FILE [default: redrive.toml] to adopt a region's DLQs, and print the lines that would give
-    the other targets one. It changes nothing in AWS, and never overwrites a file."""
-    path = _destination(file, config, no_file)
+    the other targets one. It changes nothing in AWS, and without --update never changes a file."""
+    path = _existing(file, config) if update else _destination(file, config, no_file)
     snapshot = snapshot_of(profile, region)
     findings = examine(snapshot)
     gaps = [each for each in findings if each.check == "unreadable"]
@@ -51,6 +56,9 @@ def init(
         gap = min(findings_for(hiding), key=lambda each: each.resource)
         raise RedriveError(f"No rules could be read: {gap.problem} {gap.fix.words}")
     found = adoption.candidates(snapshot, findings)
+    if update and path:
+        _update(path, snapshot, found, gaps, write=not no_file, as_json=as_json)
+        return
     wanted = snippets.new_queues(snapshot)
     if path:
         _create(path, adoption.toml(snapshot, found))
@@ -92,6 +100,54 @@ def _destination(file: Path | None, config: Path | None, no_file: bool) -> Path 
     return path
 
 
+def _existing(file: Path | None, config: Path | None) -> Path:
+    if file and config and file != config:
+        raise InputError("Give only one of FILE and --config.")
+    path = file or config or config_file.DEFAULT_PATH
+    load.parse(config_file.read(path, "Check the path, or leave --update out to make it."), str(path))
+    return path
+
+
+def _update(
+    path: Path, snapshot: Snapshot, found: list[Candidate], gaps: list[Finding], *, write: bool, as_json: bool
+) -> None:
+    before = config_file.read(path)  # Again, since it may have been edited during the scan.
+    update = merge(before, str(path), snapshot, found)
+    diff = config_file.diff(before.decode(), update.text)
+    if diff and write:
+        config_file.rewrite(path, update.text)
+    without_dlq = len(snapshot.writing_to(""))
+    if as_json:
+        output.emit(
+            {
+                "file": str(path),
+                "changed": bool(diff) and write,
+                "diff": diff,
+                "adopted": [each.arn for each in update.adopted],
+                "extended": [each.arn for each in update.extended],
+                "commented_out": update.declined,
+                "warnings": update.warnings,
+                "unreadable": [each.problem for each in gaps],
+            }
+        )
+        return
+    output.diff(diff, stderr=False)
+    output.say((f"Found {scope(snapshot)}.", "bold"))
+    if update.declined:
+        paragraph(f"Left out, since the file has them commented out: {listing(update.declined)}.", 2)
+    for warning in update.warnings:
+        paragraph(warning, 2, "yellow")
+    if without_dlq:
+        paragraph(f"No DLQ is set for {units.count(without_dlq, 'target')}. `redrive doctor` has the fix.", 2)
+    _print_notes([], gaps)
+    if not diff:
+        output.say((f"Nothing was found to add to {path}.", "bold"))
+    elif write:
+        output.say((f"Updated {path}.", "bold"), " Next: deploy, and run `redrive doctor`.")
+    else:
+        output.say((f"{path} was not changed.", "bold"), " Leave --no-file out to write this.")
+
+
 def _create(path: Path, text: str) -> None:
     try:
         with path.open("x", encoding="utf-8") as file:
@@ -104,8 +160,8 @@ def _create(path: Path, text: str) -> None:
 
 def _exists(path: Path) -> InputError:
     return InputError(
-        f"{path} exists, and init never overwrites. Name another file, as in `redrive init adopted.toml`, "
-        "and copy its [[queue]] tables over."
+        f"{path} exists, and init never overwrites. To add what is new to it, run "
+        "`redrive init --update`. Or name another file."
     )
 
 
@@ -123,7 +179,7 @@ def _print_next(path: Path | None, found: list[Candidate], wanted: list[NewQueue
     if unprotected := sum(len(queue.targets) for queue in wanted):
         output.say(
             f"The lines above give a DLQ to {units.count(unprotected, 'target')} with none that works. "
-            "Deploy them, and run init again to adopt it."
+            "Deploy them, and run `redrive init --update` to adopt it."
         )
     if path:
         adopted = units.count(len([each for each in found if not each.left_out]), "DLQ")

@@ -1,6 +1,5 @@
 """`redrive residency`."""
 
-import difflib
 import time
 from pathlib import Path
 from typing import Any
@@ -163,10 +162,10 @@ def sync(path: Path, profile: str | None, region: str | None, yes: bool, as_json
     before = path.read_bytes().decode()
     after = _synced(before, organisation)
     load.parse(after.encode(), str(path)).under(organisation)
-    if diff := list(difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm=""))[2:]:
+    if diff := config_file.diff(before, after):
         output.diff(diff)
         options.confirm(f"Write this to {path}?", yes, {"file": str(path), "changed": True, "diff": diff})
-        path.write_bytes(after.encode())
+        config_file.rewrite(path, after)
     said = f"{path} {'now' if diff else 'already'} follows {parameter}. To apply today's list:"
     output.result(
         {"file": str(path), "changed": bool(diff), "diff": diff},
