@@ -186,5 +186,6 @@ def test_stored_letters_whose_role_is_gone_are_found_with_no_rule_and_no_mapping
     ssm.delete_parameter(Name=name)
     assert name in stranded()[0]["problem"]
 
-    account.redrive("discard", "--state", "parked", "--yes")
+    account.redrive("discard", "--state", "parked", "--yes", "--no-wait")
+    account.sweep()
     assert stranded() == []
