@@ -19,7 +19,7 @@ def load(page, url):
     began = time.monotonic()
     page.goto(url)
     drawn = time.monotonic() - began
-    page.wait_for_selector("[data-part]", state="detached", timeout=120_000)
+    page.wait_for_selector(".loading", state="detached", timeout=120_000)
     return drawn, time.monotonic() - began
 
 
@@ -31,8 +31,9 @@ def row(page, count, size, lanes):
             [*bed.REDRIVE, "ui", "--json"], env=environment, stdout=subprocess.PIPE
         ) as console:
             try:
-                page.goto(url := json.loads(console.stdout.readline())["url"])
+                page.goto(json.loads(console.stdout.readline())["url"])
                 page.wait_for_selector("#overview")
+                root = page.url
                 yield bed.label(count, size, lanes)
                 for path in (
                     "",
@@ -41,7 +42,7 @@ def row(page, count, size, lanes):
                     f"letters/{letter['id']}",
                     "jobs",
                 ):
-                    loads = [load(page, url.partition("?")[0] + path) for _ in range(LOADS)]
+                    loads = [load(page, root + path) for _ in range(LOADS)]
                     yield ", ".join(f"{statistics.median(each):.2f} s" for each in zip(*loads, strict=True))
             finally:
                 console.terminate()

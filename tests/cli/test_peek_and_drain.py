@@ -14,7 +14,7 @@ import pytest
 from botocore.credentials import ReadOnlyCredentials
 
 from redrive.aws.clients import Clients
-from redrive.aws.drain.credentials import SharedCredentials
+from redrive.aws.transport.credentials import SharedCredentials
 from redrive.cli.drain import display
 from redrive.core.letters.message import Attribute, Message
 from redrive.flows.drain.counts import DrainCounts

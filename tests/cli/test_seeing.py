@@ -41,7 +41,7 @@ def test_the_payload_alone_is_written_byte_for_byte(account):
 def test_a_search_shows_the_text_that_matched(account):
     account.triage(dead_letter("INVALID_PARAMETER", body=event({"note": json.dumps({"to": "Zoë\x1b"})})))
     assert account.records("list", "--contains", "Zoë")[0]["match"].endswith('{"to": "Zoë\x1b"}"}}')
-    assert '"to": "Zoë\\x1b"' in account.redrive("list", "--contains", "Zoë").stdout
+    assert '"to": "Zoë\\u001b"' in account.redrive("list", "--contains", "Zoë").stdout
 
 
 def test_an_incidents_timeline_has_its_arrivals_alerts_people_and_where_its_letters_went(account):

@@ -36,24 +36,26 @@ def test_confirming_many_times_at_once_starts_one_job(account, me):
     with ThreadPoolExecutor(4) as pool:
         places = set(pool.map(lambda _: me.post(preview).location, range(4)))
     (job,) = account.ledger.read(Job)
-    assert places == {f"/jobs/{job.id}"}
+    assert places == {me.rooted(f"/jobs/{job.id}")}
 
 
 def test_a_stale_preview_starts_nothing(account, me):
     account.triage(denied())
     preview = me.post("/discard").location
     account.clock.shift(pending.LIFE + 1)
-    assert "expired" in words(me.post(preview, 404))
+    assert "expired" in words(me.refusal(preview))
     assert account.ledger.read(Job) == []
 
 
 def test_an_edit_shows_its_diff_and_sends_what_was_typed(account, me):
     account.triage(denied(body='{"currency": "EURO", "total": 19.90, "note": "a\u00a0\x7fb"}'))
     (letter,) = account.letters()
-    (text,) = links(me.get(f"/letters/{letter.id}/edit"), r'(?s)name="payload"[^>]*>(.*?)</textarea>')
+    (text,) = links(
+        me.get(f"/retry?letter={letter.id}&edit=yes"), r'(?s)name="payload"[^>]*>(.*?)</textarea>'
+    )
     url = f"/retry?letter={letter.id}"
-    assert "was not changed" in words(me.post(url, 400, payload=text.replace("\n", "\r\n")))
-    assert "{ half typed" in words(me.post(url, 400, payload="{ half typed"))
+    assert "was not changed" in words(me.refusal(url, payload=text.replace("\n", "\r\n")))
+    assert "{ half typed" in words(me.refusal(url, payload="{ half typed"))
 
     preview = me.post(url, payload=text.replace("EURO", "EUR")).location
     assert '- "currency": "EURO", + "currency": "EUR",' in me.read(preview)
@@ -79,7 +81,7 @@ def test_a_redirect_obeys_a_residency_policy_deployed_after_launch(account, me, 
     me.post("/retry", to=abroad)
     policy = load.parse(b'[residency]\nallowed_regions = ["us-east-1"]')
     monkeypatch.setattr(residency, "deployed", lambda clients, names: policy)
-    assert "Name a target in a region" in words(me.post("/retry", 400, to=abroad))
+    assert "Name a target in a region" in words(me.refusal("/retry", to=abroad))
 
 
 @pytest.mark.parametrize(
@@ -93,7 +95,7 @@ def test_a_redirect_obeys_a_residency_policy_deployed_after_launch(account, me, 
 )
 def test_a_mistake_comes_back_with_its_remedy(account, me, url, fields, says):
     account.triage(denied())
-    assert says in words(me.post(url, 400, **fields))
+    assert says in words(me.refusal(url, **fields))
 
 
 def test_what_is_discarded_can_be_restored(account, me):
@@ -118,19 +120,20 @@ def test_a_cancelled_job_sends_nothing_more(account, me):
 def test_a_mute_holds_the_alert_until_it_is_lifted(account, me):
     account.triage(denied())
     page = f"/incidents/{account.letters()[0].incident}"
-    me.post(f"{page}/mute", 400)
-    me.post(f"{page}/mute", reason="migration", **{"for": "2h"})
+    subject = f"subject={account.letters()[0].incident}"
+    me.refusal(f"/mute?{subject}")
+    me.post(f"/mute?{subject}", reason="migration", **{"for": "2h"})
     account.sweep()
     assert account.alerts() == []
     assert "(migration)" in me.read(page)
-    me.post(f"{page}/mute", off="")
+    me.post(f"/unmute?{subject}")
     account.sweep()
     assert len(account.alerts()) == 1
 
 
 def test_a_mute_is_in_the_list_of_jobs(account, me):
     account.triage(denied())
-    me.post(f"/incidents/{account.letters()[0].incident}/mute", reason="migration", **{"for": "2h"})
+    me.post(f"/mute?subject={account.letters()[0].incident}", reason="migration", **{"for": "2h"})
     assert "Mute · migration" in me.read("/jobs")
 
 
@@ -141,5 +144,5 @@ def test_once_the_functions_are_gone_every_page_says_so_and_no_job_is_started(ac
     account.destroyed = True
     account.clock.shift(10)
     assert all("are gone from us-east-1" in me.read(page) for page in ("/", "/jobs"))
-    assert "No job was started" in words(me.post(preview, 502))
+    assert "No job was started" in words(me.refusal(preview))
     assert account.ledger.read(Job) == []

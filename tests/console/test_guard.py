@@ -11,7 +11,7 @@ from tests.console.visitor import ORIGIN, Visitor, denied, words
 def urls(visitor, method):
     """One for each route, so that a new route is covered without being listed."""
     rules = [rule for rule in visitor.app.url_map.iter_rules() if rule.endpoint != "static"]
-    paths = [re.sub("<any.*>", "retry", rule.rule) for rule in rules if method in rule.methods]
+    paths = [re.sub(r"<any\((\w+).*>", r"\1", rule.rule) for rule in rules if method in rule.methods]
     assert len(paths) >= 4
     return [re.sub("<.*>", "abcd", path) for path in paths]
 
@@ -21,6 +21,7 @@ def test_without_the_token_every_route_is_refused_before_aws_is_asked(account):
     for url in urls(stranger, "GET"):
         for query in ("", "?token=", "?token=wrong", "?token=é", f"?token={stranger.guard.form_token}"):
             assert "us-east-1" not in stranger.read(url + query, 403)
+    assert stranger.guard.root not in stranger.client.get("/", base_url=ORIGIN).text
     for url in urls(stranger, "POST"):
         stranger.post(url, 403)
     assert account.calls[before:] == []
@@ -30,7 +31,7 @@ def test_the_token_buys_a_cookie_that_scripts_and_other_sites_cannot_use(account
     visitor = Visitor()
     cookie = visitor.get(f"/?token={visitor.guard.token}").headers["Set-Cookie"]
     assert cookie.startswith("redrive-8123=")
-    assert {"HttpOnly", "SameSite=Strict"} <= set(cookie.split("; "))
+    assert {"HttpOnly", "SameSite=Strict", f"Path={visitor.guard.root}"} <= set(cookie.split("; "))
     assert visitor.guard.token not in cookie + visitor.get("/").text + repr(visitor.guard)
 
 
@@ -61,14 +62,14 @@ def test_a_change_needs_our_origin_and_our_form(account, me):
 
 def test_read_only_offers_nothing_and_refuses_everything(account, me):
     account.triage(denied())
-    (letter,), job = account.letters(), me.order("/retry")
+    (letter,), job = account.letters(), me.order("/retry").removeprefix(me.guard.root)
     reader = Visitor(read_only=True).signed_in()
     for url in (f"/incidents/{letter.incident}", f"/letters/{letter.id}", "/letters?state=held", job):
         assert 'method="post"' in me.get(url).text
-        assert not re.search('method="post"|/retry|/edit', reader.get(url).text)
-    for url in (*urls(reader, "POST"), f"/incidents/{letter.incident}/mute", f"{job}/cancel"):
+        assert not re.search('method="post"|/retry|/mute|/pause|/limit', reader.get(url).text)
+    for url in (*urls(reader, "POST"), f"/mute?subject={letter.incident}", f"{job}/cancel"):
         assert "read-only" in words(reader.post(url, 403, **{"for": "2h"}))
-    reader.get(f"/letters/{letter.id}/edit", 403)
+    reader.get(f"/retry?letter={letter.id}&edit=yes", 403)
     assert account.ledger.read(Mute) == []
     assert [each.cancelled_by for each in account.ledger.read(Job)] == [""]
 

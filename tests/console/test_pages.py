@@ -28,9 +28,9 @@ def pages_of(me, url):
     while more:
         pages.append([])
         response = me.get(more[0])
-        while parts := links(response, r'data-part="([^"]+)"'):
+        while parts := links(response, r'data-(?:part|more)="([^"]+)"'):
             response = me.get(parts[0])
-            pages[-1] += links(response, r'class="row" href="/letters/(\w+)"')
+            pages[-1] += links(response, r'class="row" href="/\w+/letters/(\w+)"')
         more = links(response, r'href="([^"]+)">Next page')
     return pages
 
@@ -69,7 +69,7 @@ def test_an_incident_has_the_diagnosis_of_the_cli(account, me):
     account.sweep()
     (shown,) = account.records("show", account.letters()[0].incident)
     page = me.get(f"/incidents/{shown['id'][:6]}")
-    assert "Alert sent: open, with 1 letter" in words(page)
+    assert "Alert to main: open, 1 letter unfinished" in words(page)
 
     diagnosis = html.unescape(me.get(links(page, r'data-part="([^"]+)"')[0]).text)
     for text in (shown["diagnosis"]["reason"], shown["diagnosis"]["exhibits"]["Statement"], shown["next"]):
@@ -97,10 +97,10 @@ def test_a_strangers_text_is_shown_as_text_and_numbers_keep_their_digits(account
     (letter,) = account.letters()
     for url in (f"/letters/{letter.id}", "/parts/letters"):
         page = me.get(url).text
-        assert not re.search("<i>|\u202e|\x1b", page)
-        assert "&lt;i&gt;\\u202e" in page
+        assert not re.search('<i>|(?<!U\\+202E">)\u202e|(?<!U\\+001B">)\x1b', page)
+        assert "&lt;i&gt;" in page
     assert '<span class="literal">19.90</span>' in me.get(f"/letters/{letter.id}").text
-    for url in (f"/letters/{letter.id}/edit", '/letters?text="><i>', '/retry?text="><i>'):
+    for url in (f"/retry?letter={letter.id}&edit=yes", '/letters?text="><i>', '/retry?text="><i>'):
         assert "<i>" not in me.get(url).text
 
 
@@ -152,7 +152,7 @@ def test_letters_that_move_between_two_pages_are_each_shown_once(account, me, mo
     (next_page,) = links(first, r'href="([^"]+)">Next page')
     later = pages_of(me, next_page)
 
-    shown = links(first, r'class="row" href="/letters/(\w+)"') + [each for page in later for each in page]
+    shown = links(first, r'class="row" href="/\w+/letters/(\w+)"') + [each for page in later for each in page]
     assert sorted(shown) == sorted(letter.id for letter in account.letters())
     assert pages_of(me, next_page) == later
     assert "search again" in me.read("/parts/letters?after=forgotten_2", 400)

@@ -31,27 +31,34 @@ def links(response, pattern):
 class Visitor:
     def __init__(self, read_only=False):
         self.guard = Guard(8123, read_only)
-        self.app = create(Deployment(Clients(attempts=1), NAMES, Config()), self.guard)
+        self.app = create([Deployment(Clients(attempts=1), NAMES, Config())], {}, self.guard)
         self.client = self.app.test_client()
+
+    def rooted(self, url):
+        return url if url.startswith(self.guard.root) else self.guard.root + url
 
     def signed_in(self):
         self.get(f"/?token={self.guard.token}")
         return self
 
     def get(self, url, status=200, **headers):
-        response = self.client.get(url, base_url=ORIGIN, headers=headers, buffered=True)
+        response = self.client.get(self.rooted(url), base_url=ORIGIN, headers=headers, buffered=True)
         assert response.status_code == status, words(response)
         return response
 
     def post(self, url, status=303, headers=None, **fields):
         response = self.client.post(
-            url,
+            self.rooted(url),
             base_url=ORIGIN,
             headers={"Origin": ORIGIN} if headers is None else headers,
             data={"form_token": self.guard.form_token, **fields},
         )
         assert response.status_code == status, words(response)
         return response
+
+    def refusal(self, url, **fields):
+        """The form that a mistake leads back to."""
+        return self.get(self.post(url, **fields).location, 400)
 
     def read(self, url, status=200):
         return words(self.get(url, status))

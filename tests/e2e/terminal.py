@@ -3,10 +3,13 @@
 import json
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
+
+import pytest
 
 from redrive.local import isolation
 
@@ -59,3 +62,13 @@ class Terminal:
         assert result.stdout == ""
         (said,) = result.stderr.splitlines()
         return said
+
+    @contextmanager
+    def serving(self, command: str) -> Iterator[dict[str, Any]]:
+        with self.start(f"exec {command} --json") as process:
+            try:
+                yield json.loads(process.stdout.readline() or pytest.fail(process.stderr.read()))
+            finally:
+                process.terminate()
+            assert process.wait(30) == 0
+            assert "token" not in process.stderr.read()

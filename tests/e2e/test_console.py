@@ -26,17 +26,6 @@ from tests.e2e.terminal import Terminal
 expect.set_options(timeout=90_000)  # It outlasts a sweep, which mends a lost nudge.
 
 
-@contextmanager
-def serving(terminal: Terminal, command: str) -> Iterator[dict[str, Any]]:
-    with terminal.start(f"exec {command} --json") as process:
-        try:
-            yield json.loads(process.stdout.readline() or pytest.fail(process.stderr.read()))
-        finally:
-            process.terminate()
-        assert process.wait(30) == 0
-        assert "token" not in process.stderr.read()
-
-
 @pytest.fixture(scope="module")
 def browser() -> Iterator[Browser]:
     with chromium.launched() as launched:
@@ -47,13 +36,13 @@ def browser() -> Iterator[Browser]:
 def local(browser: Browser, tmp_path_factory: pytest.TempPathFactory) -> Iterator[dict[str, Any]]:
     """It asks for the browser so that nothing is deployed for tests that will be skipped."""
     home = tmp_path_factory.mktemp("home")
-    with decoy(home) as user, serving(Terminal(home, user.environment), "redrive local") as ready:
+    with decoy(home) as user, Terminal(home, user.environment).serving("redrive local") as ready:
         yield ready
 
 
 @pytest.fixture(scope="module")
 def url(local: dict[str, Any], tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
-    with serving(Terminal.at(local["endpoint"], tmp_path_factory.mktemp("me")), "redrive ui") as ready:
+    with Terminal.at(local["endpoint"], tmp_path_factory.mktemp("me")).serving("redrive ui") as ready:
         yield ready["url"]
 
 
@@ -83,10 +72,14 @@ def dead_letter(
     return LocalQueue.from_arn(sqs, route["target_arn"])
 
 
+def within(page: Page, path: str) -> str:
+    return urljoin(page.url, (page.get_attribute("body", "data-root") or "") + path)
+
+
 def open_letter(page: Page, text: str) -> None:
     def found() -> int:
-        page.goto(urljoin(page.url, f"/letters?text={text}"))
-        page.wait_for_selector("[data-part]", state="detached")
+        page.goto(within(page, f"/letters?text={text}"))
+        page.wait_for_selector(".loading", state="detached")
         return page.locator("a.row").count()
 
     until(found, "the letter to be stored")
@@ -122,7 +115,7 @@ def test_from_overview_to_incident_to_retry_to_delivered_by_keyboard(
 ) -> None:
     assert "token" not in page.url
     warehouse = dead_letter(local, "warehouse", DENIED, bodies := [order(number) for number in range(6)])
-    expect(page.locator("a.incident", has_text="shop-warehouse")).to_contain_text("6 letters")
+    expect(page.locator("a.incident", has_text="shop-warehouse")).to_contain_text("6 held")
 
     press(page, "NO_PERMISSIONS")
     expect(page.locator(".diagnosis")).to_contain_text('"Service": "events.amazonaws.com"')
@@ -156,7 +149,7 @@ def test_a_script_in_a_payload_does_not_run_even_without_the_policy(
         expect(page.locator("#payload")).to_contain_text(script)
         assert page.locator("main script, main img").count() == 0
         page.get_by_role("link", name="Edit and retry").click()
-        page.fill("textarea", page.input_value("textarea").replace("order-7", "order-8"))
+        page.fill("[name=payload]", page.input_value("[name=payload]").replace("order-7", "order-8"))
         page.get_by_role("button", name="Preview").click()
         expect(page.locator("ins")).to_contain_text("order-8")
         page.get_by_role("button", name="Retry 1 letter").click()
@@ -182,7 +175,7 @@ def test_without_the_token_it_is_refused_and_a_link_on_another_site_gives_it(
 def test_a_form_on_another_port_is_refused_though_it_has_the_cookie_and_the_forms_token(
     page: Page,
 ) -> None:
-    page.goto(urljoin(page.url, "/retry"))
+    page.goto(within(page, "/retry"))
     field = f'<input name="form_token" value="{page.input_value("[name=form_token]")}">'
     with other_site(f'<form method="post" action="{page.url}">{field}<button>Go</button></form>') as port:
         page.goto(f"http://127.0.0.1:{port}")
@@ -194,7 +187,7 @@ def test_a_form_on_another_port_is_refused_though_it_has_the_cookie_and_the_form
 
 def test_a_part_that_fails_to_load_can_be_tried_again(page: Page) -> None:
     page.route("**/parts/**", lambda route: route.abort(), times=1)
-    page.goto(urljoin(page.url, "/letters?text=nowhere"))
+    page.goto(within(page, "/letters?text=nowhere"))
     expect(page.locator(".failed")).to_contain_text("not answering")
     page.get_by_role("button", name="Try again").click()
     expect(page.locator(".empty")).to_contain_text("successes are not tracked")
@@ -208,8 +201,9 @@ def test_the_demo_leaves_a_console_running_until_it_is_stopped(account: Decoy, t
         try:
             urls = (step["url"] for step in map(json.loads, demo.stdout) if step["step"] == "ui")
             url = next(urls, None) or pytest.fail(demo.stderr.read())
-            opener.open(url).close()
-            with opener.open(urljoin(url, "/")) as overview:
+            with opener.open(url) as welcome:
+                root = welcome.headers["Set-Cookie"].partition("Path=")[2].partition(";")[0]
+            with opener.open(urljoin(url, f"{root}/")) as overview:
                 assert b"6 letters need someone" in b" ".join(overview.read().split())
         finally:
             demo.terminate()

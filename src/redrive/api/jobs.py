@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -101,5 +102,6 @@ class Plan:
         with self._starting, explained(self._deployment):
             if self.started is None:
                 self._deployment.require_functions()
-                self.started = Job(self._deployment, self.proposal.start(self._deployment.caller, reason))
+                caller = replace(self._deployment).caller  # Asked again, since credentials may be renewed.
+                self.started = Job(self._deployment, self.proposal.start(caller, reason))
             return self.started

@@ -23,6 +23,7 @@ class Select(TypedDict, total=False):
     target: str | Iterable[str]
     team: str | Iterable[str]
     rule: str | Iterable[str]
+    job: str
     since: str | datetime
     until: str | datetime
     contains: str
@@ -53,6 +54,7 @@ _KEYWORDS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "target": ("targets", _any_of(validators.text)),
     "team": ("teams", _any_of(operator_input.team)),
     "rule": ("rules", _any_of(validators.text)),
+    "job": ("job", operator_input.job_prefix),
     "since": ("since", _moment),
     "until": ("until", lambda value: _moment(value, end_of_day=True)),
     "contains": ("contains", operator_input.some_text),

@@ -105,7 +105,7 @@ def _print_report(deployment: Deployment, report: Report) -> None:
     output.labelled(
         [
             ("Job", f"{job.id}: {job.verb} {units.count(job.size)}{job.to and f' to {job.to}'}"),
-            ("Status", ("; ".join((report.status, *report.stops, *report.notes)), style)),
+            ("Status", ("; ".join((report.phase, *report.stops, *report.notes)), style)),
             ("Outcome", "\n".join(outcomes)),
             ("By", job.caller),
             ("At", units.iso(job.created_at)),

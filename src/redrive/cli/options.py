@@ -139,6 +139,9 @@ _selectors = together(
         "--rule", "rules", multiple=True, type=Parsed("NAME", validators.text), help="A name, ARN or pattern."
     ),
     click.option(
+        "--job", type=Parsed("ID", operator_input.job_prefix), help="The last job that dealt with them."
+    ),
+    click.option(
         "--since",
         type=Parsed("TIME", lambda text: units.moment(text, time.time())),
         help="By the event's time: 2h, a date, or ISO 8601 (UTC).",
@@ -163,6 +166,8 @@ def selectors(command: Command) -> Command:
     def with_selectors(**options: Any) -> Any:
         given = {name: options.pop(name, None) for name in Selectors.__dataclass_fields__}
         chosen = Selectors(**{name: value for name, value in given.items() if value is not None})
+        if hint := operator_input.where_hint(chosen.where or ""):
+            output.say((hint, "yellow"), stderr=True)
         return command(selectors=chosen, **options)
 
     return _selectors(with_selectors)

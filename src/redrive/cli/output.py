@@ -9,6 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from redrive.core.letters.enums import Action, State
+from redrive.core.util.text import ODD_SPACES
 from redrive.core.util.text import printable as printable
 
 if TYPE_CHECKING:
@@ -49,7 +50,9 @@ def styled(*parts: str | tuple[str, str]) -> "Text":
     from rich.text import Text
 
     pairs = ((part, "") if isinstance(part, str) else part for part in parts)
-    return Text.assemble(*((printable(text, keep="\n"), style) for text, style in pairs))
+    assembled = Text.assemble(*((printable(text, keep="\n"), style) for text, style in pairs))
+    assembled.highlight_regex(ODD_SPACES, "underline")
+    return assembled
 
 
 def word(state: str) -> tuple[str, str]:

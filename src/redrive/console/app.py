@@ -1,32 +1,28 @@
 """Puts the console together, and turns every error into a page."""
 
 import time
+from collections.abc import Mapping, Sequence
 
-from flask import Flask, g, render_template, request
+from flask import Flask, abort, g, render_template, request
 from jinja2 import StrictUndefined
 from werkzeug.exceptions import HTTPException
 
-from redrive.aws.errors import AWS_ERRORS
-from redrive.aws.operator import explain_errors
 from redrive.aws.operator.deployment import Deployment
-from redrive.aws.operator.functions_check import FunctionsCheck
-from redrive.console import markup
+from redrive.console import context, markup
+from redrive.console.connections import NUMBER, Connection, mounted, root_of
 from redrive.console.guard import Guard, harden
-from redrive.console.pending import PendingProposals
-from redrive.console.searches import OpenSearches
-from redrive.console.views import actions, incidents, jobs, letters, overview
-from redrive.core.errors import InputError, RedriveError
+from redrive.console.views import actions, controls, incidents, jobs, letters, overview
+from redrive.core.errors import InputError
 from redrive.core.incidents.alert_state import AlertType
 from redrive.core.incidents.incident import URGENCY
 from redrive.core.jobs.outcomes import JobStatus
 from redrive.core.jobs.verbs import Verb
-from redrive.presentation.commands import error_text
 
 _TITLES = {400: "That cannot be done", 403: "Not allowed", 404: "Not found", 502: "That did not work"}
 _BUG = "This is a bug in Redrive. The terminal that runs the console has the details."
 
 
-def create(deployment: Deployment, guard: Guard) -> Flask:
+def create(deployments: Sequence[Deployment], unread: Mapping[str, str], guard: Guard) -> Flask:
     app = Flask(__name__)
     app.config["MAX_FORM_MEMORY_SIZE"] = None  # The server limits the whole body.
     app.jinja_options = {
@@ -38,29 +34,30 @@ def create(deployment: Deployment, guard: Guard) -> Flask:
     app.jinja_env.filters.update(markup.FILTERS)
     app.jinja_env.globals.update(guard=guard, now=lambda: time.time(), URGENCY=URGENCY)
     app.jinja_env.globals.update(AlertType=AlertType, JobStatus=JobStatus, Verb=Verb)
-    # Asked now, since the page that says that credentials have expired names the caller too.
-    app.jinja_env.globals.update(caller_arn=deployment.caller, account=deployment.identity["Account"])
-    app.jinja_env.globals.update(functions=FunctionsCheck(deployment))
-    for view in (overview, incidents, letters, jobs, actions):
+    connections = [Connection(each) for each in deployments]
+    roots = {root_of(guard.root, number): each for number, each in enumerate(connections)}
+    app.jinja_env.globals.update(roots=roots, unread=unread, is_several=len(roots) + len(unread) > 1)
+    for view in (overview, incidents, letters, jobs, actions, controls):
         app.register_blueprint(view.pages)
+    app.wsgi_app = mounted(app.wsgi_app, guard.root)  # type: ignore[method-assign,assignment]
 
-    proposals, searches = PendingProposals(), OpenSearches()
     app.before_request(guard.admit)
     app.after_request(harden)
 
     @app.before_request
     def admitted() -> None:
-        g.deployment, g.proposals, g.searches = deployment, proposals, searches
+        if request.endpoint != "static":
+            g.connection = (
+                connections[number] if (number := request.environ[NUMBER]) < len(roots) else abort(404)
+            )
 
     @app.errorhandler(Exception)
     def problem(error: Exception) -> tuple[str, int]:
-        if isinstance(error, AWS_ERRORS):
-            error = explain_errors.explain(error, deployment)
         if isinstance(error, HTTPException):
             status, message = error.code or 500, error.description
-        elif isinstance(error, RedriveError):
-            status = 400 if isinstance(error, InputError) else 502
-            message = error_text(error)
+        elif explained := context.explained(error):
+            status = 400 if isinstance(explained, InputError) else 502
+            message = context.error_text(explained)
         else:
             # The endpoint and not the URL, which may hold the token or text that was searched for.
             app.logger.error("%s failed", request.endpoint, exc_info=error)

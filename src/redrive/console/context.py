@@ -1,4 +1,4 @@
-"""What a view may reach once the guard has admitted its request."""
+"""What a view may reach once the guard has admitted its request, and how its errors are worded."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,23 +6,52 @@ from typing import cast
 
 from flask import abort, g
 
+from redrive.aws.errors import AWS_ERRORS
+from redrive.aws.operator import explain_errors
 from redrive.aws.operator.deployment import Deployment
-from redrive.console.pending import PendingProposals
-from redrive.console.searches import OpenSearches
-from redrive.core.errors import InputError
-from redrive.presentation.commands import error_text
+from redrive.console.connections import Connection
+from redrive.core.errors import BadCredentials, InputError, Option, RedriveError
+
+# Each option, by the label of its field.
+_FIELDS = {
+    "since": "Since",
+    "until": "Until",
+    "state": "State",
+    "incident": "Incident",
+    "all": "every letter",
+    "to": "Another target",
+    "group-id": "Message group",
+    "copy": "Send a copy",
+    "patch": "JSON Patch",
+    "edit": "Edit and retry",
+    "template": "Old template",
+}
+
+
+def connection() -> Connection:
+    return cast(Connection, g.connection)
 
 
 def deployment() -> Deployment:
-    return cast(Deployment, g.deployment)
+    connection().renew_if_needed()
+    return connection().deployment
 
 
-def proposals() -> PendingProposals:
-    return cast(PendingProposals, g.proposals)
+def explained(error: Exception) -> RedriveError | None:
+    """None for a bug."""
+    found = g.get("connection")
+    if isinstance(error, AWS_ERRORS):
+        error = explain_errors.explain(error, found and found.deployment)
+    if isinstance(error, BadCredentials) and found:
+        found.credentials_failed = True
+    return error if isinstance(error, RedriveError) else None
 
 
-def searches() -> OpenSearches:
-    return cast(OpenSearches, g.searches)
+def error_text(error: RedriveError) -> str:
+    """An error's message, with its options as the fields that stand for them."""
+    return "".join(
+        f"“{_FIELDS.get(part.name, part)}”" if isinstance(part, Option) else str(part) for part in error.args
+    )
 
 
 @contextmanager

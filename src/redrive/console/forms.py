@@ -1,11 +1,16 @@
 """Reads URLs and forms. Their fields are named after the CLI's options, and read by the same functions."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 
-from flask import request
+from flask import abort, redirect, render_template, request
+from werkzeug import Response
 
+from redrive.console import context
+from redrive.console.drafts import Draft
 from redrive.console.searches import Bookmark
 from redrive.core.config import operator_input, validators
 from redrive.core.errors import InputError
@@ -16,7 +21,44 @@ from redrive.core.util import units
 T = TypeVar("T")
 
 # --contains is `text` here: a field named `contains` would hide the DOM method of that name on its form.
-SELECTING = ("incident", "state", "cause", "target", "since", "until", "text", "where")
+SELECTING = ("incident", "state", "cause", "target", "team", "rule", "job", "since", "until", "text", "where")
+
+
+_LABELS = {
+    "text": "Payload contains",
+    "to": "Another target",
+    "group": "Message group",
+    "patch": "JSON Patch",
+}
+_SEE_OTHER = 303
+
+
+def see(url: str) -> Response:
+    return redirect(url, _SEE_OTHER)
+
+
+@contextmanager
+def keeping(url: str) -> Iterator[Draft]:
+    """Keeps what a form has sent. On an error it goes back to the form at `url`, which then shows both.
+
+    It redirects, so that the browser's Back and Reload never have to send the form again.
+    """
+    drafts = context.connection().drafts
+    draft = replace(drafts.of(url), problem="", job="")
+    if typed := {name: text for name, text in request.form.items() if name != "form_token"}:
+        draft.fields = typed
+    drafts.keep(draft)
+    try:
+        yield draft
+    except Exception as error:
+        if not (explained := context.explained(error)):
+            raise
+        draft.problem = context.error_text(explained)
+        abort(see(url))
+
+
+def page(template: str, draft: Draft, **values: Any) -> tuple[str, int]:
+    return render_template(template, draft=draft, **values), 400 if draft.problem else 200
 
 
 def every(name: str, read: Callable[[str], T]) -> tuple[T, ...]:
@@ -24,7 +66,7 @@ def every(name: str, read: Callable[[str], T]) -> tuple[T, ...]:
     try:
         return tuple(read(text) for text in request.values.getlist(name) if text)
     except ValueError as error:
-        raise InputError(f"{name.title()}: {error}.") from None
+        raise InputError(f"{_LABELS.get(name, name.title())}: {error}.") from None
 
 
 def one(name: str, read: Callable[[str], T]) -> T | None:
@@ -44,9 +86,12 @@ def selectors() -> Selectors:
         "states": every("state", validators.one_of(State)),
         "causes": every("cause", validators.one_of(Cause)),
         "targets": every("target", validators.text),
+        "teams": every("team", operator_input.team),
+        "rules": every("rule", validators.text),
+        "job": one("job", operator_input.job_prefix),
         "since": one("since", lambda text: units.moment(text, now)),
         "until": one("until", lambda text: units.moment(text, now, end_of_day=True)),
-        "contains": one("text", operator_input.some_text),
+        "contains": one("text", lambda text: operator_input.some_text(text.strip())),
         "where": one("where", validators.expression),
         "limit": one("limit", number),
     }

@@ -35,7 +35,8 @@ class Guard:
     read_only: bool
     token: str = field(default_factory=_secret, repr=False)
     session: str = field(default_factory=_secret, repr=False)
-    # A page from another port of localhost is same-site, so its requests carry our cookie too.
+    # A browser sends a cookie to every port of a host, but only under its path. Nobody else knows this one.
+    root: str = field(default_factory=lambda: f"/{secrets.token_hex(12)}", repr=False)
     form_token: str = field(default_factory=_secret, repr=False)
 
     @property
@@ -59,9 +60,11 @@ class Guard:
             return None  # The page that refuses needs its stylesheet.
         if only_reads and _same(request.args.get("token"), self.token):
             return self._welcome()
-        if not _same(request.cookies.get(self.cookie), self.session):
+        # Another port can set a cookie of the same name, which must not lock the user out.
+        has_session = any(_same(each, self.session) for each in request.cookies.getlist(self.cookie))
+        if not (has_session and request.script_root.startswith(self.root)):
             abort(403, f"This browser has not been given the console's token. {_OPEN_IT}")
-        if self.read_only and (not only_reads or request.blueprint == "actions"):
+        if self.read_only and (not only_reads or request.blueprint in ("actions", "controls")):
             abort(403, "This console is read-only. To act, start it without --read-only.")
         if not only_reads and not _same(request.form.get("form_token"), self.form_token):
             abort(403, "This form is not from this launch of the console. Reload its page, and try again.")
@@ -69,8 +72,8 @@ class Guard:
 
     def _welcome(self) -> Response:
         # Not a redirect: after a link on another site, the browser would follow one without a Strict cookie.
-        response = make_response(render_template("welcome.html"))
-        response.set_cookie(self.cookie, self.session, httponly=True, samesite="Strict")
+        response = make_response(render_template("welcome.html", root=self.root))
+        response.set_cookie(self.cookie, self.session, path=self.root, httponly=True, samesite="Strict")
         return response
 
 

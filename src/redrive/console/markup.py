@@ -8,9 +8,9 @@ from typing import Any
 from markupsafe import Markup, escape
 
 from redrive.core import arn as arns
-from redrive.core.util import exact_json, units
-from redrive.core.util.json_text import indented
-from redrive.core.util.text import printable
+from redrive.core.util import units
+from redrive.core.util.json_text import indented, is_json
+from redrive.core.util.text import ODD_SPACES, escaped, hidden_characters, printable
 
 _LARGEST_COLOURED = 100_000  # Characters. Beyond this a browser labours over the spans.
 _JSON_TOKEN = re.compile(
@@ -30,13 +30,32 @@ def exact(text: str) -> Markup:
     return escape(text.encode(errors="backslashreplace").decode())
 
 
-def payload(text: str) -> Markup | str:
-    if exact_json.parse_or_none(text) is None:
-        return text
-    if len(laid_out := indented(text)) > _LARGEST_COLOURED:
-        return laid_out
+def marked(text: str) -> Markup:
+    """Text to be read and copied as it is. A character that could deceive is kept, and labelled by style."""
+    positions = {*hidden_characters(text, keep="\n\t"), *(each.start() for each in ODD_SPACES.finditer(text))}
+    parts: list[Markup] = []
+    start = 0
+    for position in sorted(positions):
+        parts += escape(text[start:position]), _marked_character(text[position])
+        start = position + 1
+    return Markup().join([*parts, escape(text[start:])])
+
+
+def _marked_character(character: str) -> Markup:
+    if character == "\0" or "\ud800" <= character <= "\udfff":  # No page can hold these.
+        return Markup('<span class="mark">{}</span>').format(escaped(character))
+    # A parser would turn a bare carriage return into a line feed.
+    written = Markup("&#13;") if character == "\r" else character
+    return Markup('<span class="mark" data-code="U+{:04X}">{}</span>').format(ord(character), written)
+
+
+def payload(text: str) -> Markup:
+    """Laid out, with every token as it was written."""
+    laid_out = indented(text)
+    if len(laid_out) > _LARGEST_COLOURED or not is_json(text):
+        return marked(laid_out)
     return Markup().join(
-        Markup('<span class="{}">{}</span>').format(token.lastgroup, shown(token[0]))
+        Markup('<span class="{}">{}</span>').format(token.lastgroup, marked(token[0]))
         if token.lastgroup
         else token[0]
         for token in _JSON_TOKEN.finditer(laid_out)
@@ -66,6 +85,7 @@ def compact(number: int) -> str:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "exact": exact,
+    "marked": marked,
     "payload": payload,
     "sentence": sentence,
     "moment": moment,

@@ -5,7 +5,8 @@ import threading
 from dataclasses import dataclass
 
 from redrive.api.jobs import Job, Plan
-from redrive.core.errors import InputError
+from redrive.console.drafts import Draft
+from redrive.console.rows import Row
 from redrive.flows.jobs.previews import Preview
 from redrive.flows.jobs.proposal import Proposal
 
@@ -18,11 +19,14 @@ class PendingProposal:
     """A proposal that has been previewed in the browser."""
 
     plan: Plan
+    selecting: dict[str, list[str]]  # The fields that selected it.
     preview: Preview
     caller: str
     made_at: float
-    back: str  # The URL of what was selected.
-    selecting: dict[str, list[str]]  # The fields that selected it.
+    draft: Draft  # Of the form that it came from.
+    back: str  # The URL of that form or, if nothing was typed, of what was selected.
+    examples: list[Row]
+    problem: str = ""  # Why it could not be started.
 
     @property
     def proposal(self) -> Proposal:
@@ -49,10 +53,11 @@ class PendingProposals:
                 del self._kept[oldest]
         return key
 
-    def find(self, key: str, now: float) -> PendingProposal:
+    def find(self, key: str, now: float) -> PendingProposal | None:
+        """None once it has expired."""
         found = self._kept.get(key)
-        if found is None or (not found.started and now > found.made_at + LIFE):
-            raise InputError(
-                "This preview has expired. See Jobs for what has run, or select the letters again."
-            )
-        return found
+        return found if found and (found.started or now <= found.made_at + LIFE) else None
+
+    def draft_of(self, key: str) -> Draft | None:
+        """Also of one that has expired."""
+        return found.draft if (found := self._kept.get(key)) else None

@@ -1,7 +1,7 @@
 """Serves the console on loopback."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -25,13 +25,16 @@ class Server:
 
 
 @contextmanager
-def listening(deployment: Deployment, port: int, *, read_only: bool) -> Iterator[Server]:
+def listening(
+    deployments: Sequence[Deployment], unread: Mapping[str, str], port: int, *, read_only: bool
+) -> Iterator[Server]:
+    """`unread` says why each other profile or region could not be reached."""
     listener = loopback.listen(port)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # It warns whenever a request has to wait.
     with listener:
         guard = Guard(listener.getsockname()[1], read_only)
         server = create_server(
-            create(deployment, guard),
+            create(deployments, unread, guard),
             sockets=[listener],
             threads=_THREADS,
             ident="redrive",

@@ -33,3 +33,7 @@ class UnknownId(InputError):
 
 class NothingSelected(RedriveError):
     """No letter matches that the job could act on, so none was started."""
+
+
+class BadCredentials(RedriveError):
+    """The operator's AWS credentials are missing, or have expired."""

@@ -1,8 +1,10 @@
 """Pause, resume, limit and mute. They take effect by being written, and each leaves a Control."""
 
+import math
 from collections.abc import Sequence
 
 from redrive.core import arn as arns
+from redrive.core.config.schema import Config
 from redrive.core.errors import InputError, RedriveError
 from redrive.core.incidents.incident import Incident
 from redrive.core.jobs.controls import EVERYTHING, Control, ControlVerb, Limit, Mute, Pause
@@ -46,6 +48,16 @@ def resume(services: Services, pauses: Sequence[Pause], caller: str, reason: str
         services.ledger.write(Control.of(ControlVerb.RESUME, each.id, caller, reason, services.clock.now()))
         services.ledger.delete(each)
     _nudge_lanes_with_work(services)
+
+
+def check_limit(deployed: Config, targets: Sequence[str], rate: float) -> None:
+    for each in targets:
+        if rate >= (configured := deployed.for_target(each).rate):
+            raise InputError(
+                f"A limit can only lower a rate, and that of {arns.short(each)} is "
+                f"{'unlimited' if configured == math.inf else f'{configured:g} a second'}. "
+                "Give a lower one, lift the limit, or raise `rate` in the settings and deploy."
+            )
 
 
 def limit(

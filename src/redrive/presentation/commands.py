@@ -38,6 +38,7 @@ def describe_selection(selectors: Selectors, ids: Sequence[str] = ()) -> str:
         ("--target", selectors.targets),
         ("--team", selectors.teams),
         ("--rule", selectors.rules),
+        ("--job", [selectors.job] if selectors.job else []),
     ):
         words += (f"{flag} {shlex.quote(value)}" for value in values)
     for flag, moment in (("--since", selectors.since), ("--until", selectors.until)):

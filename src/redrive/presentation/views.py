@@ -8,6 +8,7 @@ from redrive.core.jobs.controls import EVERYTHING, Control
 from redrive.core.jobs.outcomes import JobStatus, Outcome, OutcomeType
 from redrive.core.jobs.records import Job
 from redrive.core.letters.letter import Letter
+from redrive.core.letters.message import size_of
 from redrive.core.origins import ParsedLetter, invocation
 from redrive.core.util import units
 from redrive.flows.jobs import reports
@@ -87,6 +88,7 @@ def of_letter(letter: Letter) -> dict[str, Any]:
         if content
         else {},
         "payload": parsed.payload if parsed else None,
+        "payload_bytes": size_of(parsed.payload) if parsed else 0,
         "original_payload": replace(content, patched=None).parse().payload
         if content and content.patched
         else None,
@@ -123,6 +125,7 @@ def of_job(report: Report) -> dict[str, Any]:
         "id": job.id,
         "verb": job.verb,
         "status": report.status,
+        "queued": report.is_queued,
         "letters": job.size,
         "handled": report.handled,
         "delivered": report.delivered,

@@ -7,7 +7,7 @@ from botocore import exceptions
 
 from redrive.aws.errors import AWS_ERRORS, code_of, failure_of
 from redrive.aws.operator.deployment import Deployment
-from redrive.core.errors import InputError, RedriveError
+from redrive.core.errors import BadCredentials, InputError, RedriveError
 from redrive.core.letters.enums import Cause
 from redrive.core.policy.classify import denial
 
@@ -44,18 +44,20 @@ def explain(error: Exception, deployment: Deployment | None) -> RedriveError:
     if isinstance(error, exceptions.ProfileNotFound):
         return InputError(f"{error}. `aws configure list-profiles` shows those that exist.")
     if isinstance(error, _NO_CREDENTIALS):
-        return RedriveError(f"No usable AWS credentials: {str(error).rstrip('.')}. {_SIGN_IN}")
+        return BadCredentials(f"No usable AWS credentials: {str(error).rstrip('.')}. {_SIGN_IN}")
     if isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError):
         return RedriveError(f"{error}. Check the network, the region and AWS_ENDPOINT_URL.")
     if isinstance(error, exceptions.ClientError):
+        if (code := code_of(error)) in _BAD_CREDENTIALS:
+            return BadCredentials(
+                f"AWS refused your credentials ({code}), which may have expired. {_SIGN_IN}"
+            )
         return RedriveError(_of_reply(error, deployment))
     return RedriveError(f"{str(error).rstrip('.')}. Check your AWS settings.")
 
 
 def _of_reply(error: exceptions.ClientError, deployment: Deployment | None) -> str:
     failure, code = failure_of(error), code_of(error)
-    if code in _BAD_CREDENTIALS:
-        return f"AWS refused your credentials ({code}), which may have expired. {_SIGN_IN}"
     if code == "ResourceNotFoundException" and deployment:
         return (
             f"No Redrive deployment named {deployment.names.deployment!r} is in {deployment.region}. "

@@ -1,7 +1,5 @@
 """`redrive pause`, `resume`, `limit` and `mute`."""
 
-import math
-
 import click
 
 from redrive.aws.operator.deployment import Deployment
@@ -85,13 +83,7 @@ def limit(
     if rate is None:
         _lift_limits(deployment, targets, reason, yes, as_json)
         return
-    for each in targets:
-        if rate >= (configured := deployment.deployed_config.for_target(each).rate):
-            raise InputError(
-                f"A limit can only lower a rate, and that of {arns.short(each)} is "
-                f"{'unlimited' if configured == math.inf else f'{configured:g} a second'}. "
-                "Give a lower one, pass --off, or raise `rate` in the settings and deploy."
-            )
+    controls.check_limit(deployment.deployed_config, targets, rate)
     what = f"{in_words(targets)} to {rate:g} a second" + (f" for {units.span(seconds)}" if seconds else "")
     options.confirm(f"Limit {what}?", yes, {"limited": targets, "rate": rate})
     until = controls.limit(deployment.services, targets, rate, seconds, deployment.caller, reason)

@@ -1,7 +1,5 @@
 """`redrive export`."""
 
-import csv
-import json
 import shutil
 import sys
 import tempfile
@@ -16,11 +14,11 @@ from redrive.cli import options, output
 from redrive.cli.many_deployments import Deployments, many_deployments
 from redrive.cli.signals import exit_on_termination
 from redrive.core.errors import InputError, RedriveError
-from redrive.core.files import exports
 from redrive.core.letters.letter import Letter
 from redrive.core.letters.selectors import Selectors
 from redrive.core.util import units
 from redrive.flows.queries import search
+from redrive.presentation import export_lines
 
 
 @click.command()
@@ -70,16 +68,11 @@ def export(
 
 def _write(letters: Iterable[tuple[str, Letter]], out: IO[str], as_csv: bool, *, labelled: bool) -> int:
     """Each letter comes with the label of its deployment."""
-    rows = csv.writer(out, quoting=csv.QUOTE_ALL)
     written = 0
     if as_csv:
-        rows.writerow([*exports.COLUMNS, *["where"] * labelled])
+        out.write(export_lines.csv_heading(labelled=labelled))
     for label, letter in letters:
-        if as_csv:
-            cells = [*exports.row(letter), *[label] * labelled]
-            rows.writerow(exports.inert(output.printable(cell, keep="\n")) for cell in cells)
-        else:
-            out.write(json.dumps(exports.dump(letter) | ({"Where": label} if labelled else {})) + "\n")
+        out.write(export_lines.line(letter, as_csv=as_csv, label=label))
         written += 1
     return written
 

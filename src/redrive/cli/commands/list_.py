@@ -95,9 +95,7 @@ def _list_jobs(deployments: Deployments, selectors: Selectors, as_json: bool) ->
 def _print_job(report: reports.Report, label: str) -> None:
     job = report.job
     counts = f"{report.handled:,} of {job.size:,}" + (f", {report.failed:,} failed" if report.failed else "")
-    output.verbatim(
-        f"{job.id}  {units.iso(job.created_at)}  {job.verb:7}  {report.status:9}  {counts}{label}"
-    )
+    output.verbatim(f"{job.id}  {units.iso(job.created_at)}  {job.verb:7}  {report.phase:9}  {counts}{label}")
     _print_details(job.caller, job.selection, job.reason)
 
 

@@ -230,7 +230,7 @@ def _letter(deployment: Deployment, prefix: str, as_json: bool) -> None:
     ]:
         output.say(("\nAttributes", "bold"))
         output.labelled(attributes)
-    output.say((f"\nPayload ({letter.size:,} bytes)", "bold"))
+    output.say((f"\nPayload ({record['payload_bytes']:,} bytes)", "bold"))
     output.verbatim("(erased)" if record["payload"] is None else record["payload"])
     if record["original_payload"] is not None:
         output.verbatim(("\nBefore it was repaired\n", "bold"), record["original_payload"])

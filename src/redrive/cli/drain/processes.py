@@ -18,9 +18,9 @@ from botocore.credentials import Credentials, ReadOnlyCredentials
 
 from redrive.aws.clients import Clients
 from redrive.aws.delivery.target_client import AwsTargetClient
-from redrive.aws.drain.credentials import SharedCredentials
 from redrive.aws.drain.dlq import SqsDlq
 from redrive.aws.operator.explain_errors import explained
+from redrive.aws.transport.credentials import SharedCredentials
 from redrive.core import arn as arns
 from redrive.core.config.schema import Config
 from redrive.core.errors import RedriveError

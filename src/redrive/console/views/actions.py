@@ -1,77 +1,98 @@
-"""Everything that changes something, or prepares to. A read-only console refuses all of it."""
+"""Jobs: their forms, their previews, and starting and cancelling them. A read-only console refuses all."""
 
 import time
 from dataclasses import replace
+from itertools import islice
 
-from flask import Blueprint, redirect, render_template, request, url_for
+from flask import Blueprint, abort, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from redrive.api import planning
 from redrive.api.jobs import Job, Plan
+from redrive.aws.operator.deployment import Deployment
 from redrive.console import context, forms
+from redrive.console.drafts import Draft
 from redrive.console.pending import PendingProposal
+from redrive.console.rows import Row, rows_of
 from redrive.core.config import operator_input, validators
-from redrive.core.errors import InputError, RedriveError
+from redrive.core.errors import InputError
+from redrive.core.files.templates import templates_in
 from redrive.core.jobs.repairs import Repair
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.selectors import Selectors
-from redrive.flows import controls
 from redrive.flows.jobs import reports
 from redrive.flows.jobs.proposal import Proposal
-from redrive.flows.queries import search
+from redrive.flows.queries.scan import SearchResult
 from redrive.presentation import preview_text
-from redrive.presentation.commands import error_text
 
 pages = Blueprint("actions", __name__)
 
-_SEE_OTHER = 303
+_EXAMPLES = 5
+_EXPIRED = "The preview had expired, and nothing was started. Preview it again."
 
 
-@pages.get("/retry")
-def options() -> str:
-    return _form(Verb.RETRY)
-
-
-@pages.get("/letters/<letter>/edit")
-def edit(letter: str) -> str:
-    with context.or_not_found():
-        proposal = Proposal.select(context.deployment().services, Verb.RETRY, Selectors(), [letter])
-    if not proposal.selection:
-        raise InputError(proposal.nothing_matches)
-    return _form(Verb.RETRY, letter, proposal.text_to_edit())
+@pages.get("/<any(retry, discard, restore):verb>")
+def options(verb: str) -> ResponseReturnValue:
+    letter, drafts = request.args.get("letter"), context.connection().drafts
+    if "afresh" in request.args:
+        drafts.forget(_form_url(verb))
+        return forms.see(_form_url(verb))
+    draft = drafts.of(_form_url(verb))
+    payload = draft.fields.get("payload")
+    if "edit" in request.args and payload is None:
+        with context.or_not_found():
+            proposal = Proposal.select(context.deployment().services, Verb.RETRY, Selectors(), [letter or ""])
+        if not proposal.selection:
+            raise InputError(proposal.nothing_matches)
+        payload = proposal.text_to_edit()
+    return forms.page(
+        "options.html", draft, verb=Verb(verb), selecting=_selecting(), payload=payload, back=_back()
+    )
 
 
 @pages.post("/<any(retry, discard, restore):verb>")
 def propose(verb: str) -> ResponseReturnValue:
-    letter = request.args.get("letter")
-    try:
-        plan = _plan(Verb(verb), letter)
+    with forms.keeping(_form_url(verb)) as draft:
+        # A copy has nothing cached, and so obeys today's residency policy, not that of the launch.
+        deployment, selectors = replace(context.deployment()), forms.selectors()
+        plan = _plan(deployment, Verb(verb), selectors)
+        shown, back = plan.preview, draft.url if len(request.form) > 1 else _back()
+        examples = _examples(deployment, plan, selectors)
         pending = PendingProposal(
-            plan, plan.preview, context.deployment().caller, time.time(), _back(letter), forms.selecting()
+            plan, _selecting(), shown, deployment.caller, time.time(), draft, back, examples
         )
-    except RedriveError as error:
-        # The form again, so that nothing typed is lost.
-        return _form(Verb(verb), letter, request.form.get("payload"), error_text(error)), 400
-    return redirect(url_for(".preview", key=context.proposals().keep(pending)), _SEE_OTHER)
+    return forms.see(url_for(".preview", key=context.connection().proposals.keep(pending)))
 
 
 @pages.get("/previews/<key>")
 def preview(key: str) -> ResponseReturnValue:
     pending = _pending(key)
     job, left_out = pending.proposal.job, pending.proposal.duplicates_left_out
-    return render_template(
+    page = render_template(
         "preview.html",
         pending=pending,
         summary=preview_text.summary(job, pending.preview, time.time()),
         warnings=preview_text.warnings(job, pending.preview),
         left_out=left_out and preview_text.duplicates_left_out(left_out),
     )
+    return page, 400 if pending.problem and not pending.started else 200
 
 
 @pages.post("/previews/<key>")
 def confirm(key: str) -> ResponseReturnValue:
-    job = _pending(key).plan.start(forms.one("reason", operator_input.reason) or "")
-    return redirect(url_for("jobs.show", prefix=job.id), _SEE_OTHER)
+    if draft := _draft_of(key):
+        draft.reason = request.form.get("reason", "")
+    pending = _pending(key)
+    try:
+        context.deployment()  # It renews the credentials that the plan has too.
+        job = pending.plan.start(forms.one("reason", operator_input.reason) or "")
+    except Exception as error:
+        if not (explained := context.explained(error)):
+            raise
+        pending.problem = context.error_text(explained)
+        return forms.see(url_for(".preview", key=key))
+    pending.draft.job = job.id
+    return forms.see(url_for("jobs.show", prefix=job.id))
 
 
 @pages.post("/jobs/<prefix>/cancel")
@@ -79,42 +100,39 @@ def cancel(prefix: str) -> ResponseReturnValue:
     deployment = context.deployment()
     with context.or_not_found():
         job = Job(deployment, reports.find(deployment.ledger, prefix))
-    job.cancel()
-    return redirect(url_for("jobs.show", prefix=job.id), _SEE_OTHER)
+    return forms.see(url_for("jobs.show", prefix=job.cancel().id))
 
 
-@pages.post("/incidents/<prefix>/mute")
-def mute(prefix: str) -> ResponseReturnValue:
-    deployment = context.deployment()
-    with context.or_not_found():
-        incident = search.incident(deployment.ledger.incidents(), prefix)
-    seconds = forms.one("for", operator_input.mute_length)
-    reason = forms.one("reason", operator_input.reason)
-    off = "off" in request.form
-    if (off and seconds) or not (off or seconds):
-        raise InputError("Say for how long to mute it, such as 2h.")
-    controls.mute(deployment.services, incident, seconds or 0, deployment.caller, reason or "")
-    return redirect(url_for("incidents.show", prefix=incident.id), _SEE_OTHER)
-
-
-def _plan(verb: Verb, letter: str | None) -> Plan:
-    # A copy has nothing cached, and so obeys today's residency policy, not that of the launch.
-    deployment = replace(context.deployment())
-    selectors = forms.selectors()
-    rate = forms.one("rate", validators.rate)
-    to = forms.one("to", validators.arn())
-    repair = forms.one("patch", Repair.of_patch)
-    if verb != Verb.RETRY and (rate or to or repair or "payload" in request.form):
+def _plan(deployment: Deployment, verb: Verb, selectors: Selectors) -> Plan:
+    ids = request.args.getlist("letter")
+    sending = planning.Sending(
+        forms.one("rate", validators.rate),
+        forms.one("to", validators.arn()) or "",
+        forms.one("group", operator_input.message_group) or "",
+        again="again" in request.args,
+        copy="copy" in request.form,
+        repair_of=_repair_of(deployment),
+    )
+    if verb is Verb.RETRY:
+        return planning.plan_retry(deployment, selectors, ids, sending, everything=True)
+    if sending != planning.Sending():
         raise InputError(
             f"Only a retry can be paced, redirected or repaired. {verb.title()} them as they are."
         )
-    ids = [letter] if letter else []
-    if verb != Verb.RETRY:
-        duplicates = "duplicates" in request.args
-        return planning.plan(deployment, verb, selectors, ids, everything=True, duplicates=duplicates)
-    repair_of: planning.RepairOf | None = (lambda proposal: repair) if repair else None
-    sending = planning.Sending(rate, to or "", repair_of=_edited if "payload" in request.form else repair_of)
-    return planning.plan_retry(deployment, selectors, ids, sending)
+    return planning.plan(
+        deployment, verb, selectors, ids, everything=True, duplicates="duplicates" in request.args
+    )
+
+
+def _repair_of(deployment: Deployment) -> planning.RepairOf | None:
+    patch, template = forms.one("patch", Repair.of_patch), request.form.get("template", "").strip()
+    if "rerender" in request.form or template:
+        if patch:
+            raise InputError("Give a JSON Patch or have the text rendered again, not both.")
+        return planning.rewriting(planning.rerenderer(deployment, templates_in(template) if template else ()))
+    if "payload" in request.form:
+        return _edited
+    return (lambda proposal: patch) if patch else None
 
 
 def _edited(proposal: Proposal) -> Repair:
@@ -124,27 +142,48 @@ def _edited(proposal: Proposal) -> Repair:
         raise InputError(f"Nothing was sent: {error}.") from None
 
 
+def _examples(deployment: Deployment, plan: Plan, selectors: Selectors) -> list[Row]:
+    selection = plan.proposal.selection
+    incidents = ((selection.incidents[selection.incident_of[each.id]], each) for each in selection)
+    results = [
+        SearchResult(incident, incident.state, entry) for incident, entry in islice(incidents, _EXAMPLES)
+    ]
+    return rows_of(deployment.ledger, results, selectors)
+
+
 def _pending(key: str) -> PendingProposal:
-    with context.or_not_found():
-        return context.proposals().find(key, time.time())
+    if found := context.connection().proposals.find(key, time.time()):
+        return found
+    if draft := _draft_of(key):
+        draft.problem = _EXPIRED
+        context.connection().drafts.keep(draft)
+        abort(forms.see(draft.url))
+    return abort(404, "This preview has expired. See Jobs for what has run, or select the letters again.")
 
 
-def _form(verb: Verb, letter: str | None = None, payload: str | None = None, problem: str = "") -> str:
-    letter = letter or request.args.get("letter")
-    return render_template(
-        "options.html",
-        verb=verb,
-        selecting=forms.selecting() | ({"letter": [letter]} if letter else {}),
-        payload=payload,
-        problem=problem,
-        back=_back(letter),
-    )
+def _draft_of(key: str) -> Draft | None:
+    """A preview's own form names its draft, since drafts outlast previews."""
+    connection = context.connection()
+    named = connection.drafts.of(request.form.get("draft", ""))
+    return connection.proposals.draft_of(key) or (named if named.fields else None)
 
 
-def _back(letter: str | None) -> str:
+def _selecting() -> dict[str, list[str]]:
+    """With the parts of a job's URL that are no selectors."""
+    others = {name: request.args.getlist(name) for name in ("letter", "edit", "again", "duplicates")}
+    return forms.selecting() | {name: values for name, values in others.items() if values}
+
+
+def _form_url(verb: str) -> str:
+    return url_for("actions.options", verb=verb, **_selecting())  # type: ignore[arg-type]
+
+
+def _back() -> str:
     selecting = forms.selecting()
-    if letter:
+    if letter := request.args.get("letter"):
         return url_for("letters.show", prefix=letter)
+    if "job" in selecting:
+        return url_for("jobs.show", prefix=selecting["job"][0])
     if list(selecting) == ["incident"] and len(selecting["incident"]) == 1:
         return url_for("incidents.show", prefix=selecting["incident"][0])
     return url_for("letters.search", **selecting)

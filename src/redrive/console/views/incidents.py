@@ -8,10 +8,9 @@ from redrive.aws.operator import evidence
 from redrive.console import charts, context, forms
 from redrive.core.config import validators
 from redrive.core.incidents.incident import Incident
-from redrive.core.util import units
-from redrive.flows.queries import search
+from redrive.flows.queries import search, timeline
 from redrive.flows.queries.overview import Overview
-from redrive.presentation import views
+from redrive.presentation import timeline_text, views
 from redrive.presentation.diagnosis import diagnose
 
 pages = Blueprint("incidents", __name__)
@@ -21,13 +20,18 @@ pages = Blueprint("incidents", __name__)
 def show(prefix: str) -> str:
     overview, incident = _find(prefix)
     now = time.time()
+    entries = timeline.of(context.deployment().ledger, overview, incident, now)
     window = forms.one("window", validators.one_of(charts.WINDOWS)) or "1h"
     return render_template(
         "incident.html",
         incident=incident,
         view=views.of_incident(overview, incident, now),
         chart=charts.chart(overview, [incident], window, now),
-        timeline=_timeline(overview, incident),
+        timeline=[timeline_text.of_entry(each) | {"at": each.at} for each in entries],
+        moved_from=timeline.moved_from(overview, incident),
+        holds=overview.holds_in_effect(incident),
+        pause=overview.pause(incident.target),
+        limit=limit if (limit := overview.limits.get(incident.target)) and limit.is_in_force(now) else None,
         mute=overview.mutes[incident.id] if overview.muted_until(incident, now) else None,
     )
 
@@ -43,7 +47,8 @@ def diagnosis(prefix: str) -> str:
         "parts/diagnosis.html",
         diagnosis=answer,
         mended=overview.activity(incident).looks_mended(incident),
-        advice=views.manual_steps_for(found.sample, "LETTER"),
+        advice=answer.needs_manual_steps and views.manual_steps_for(found.sample, "LETTER"),
+        incident=incident,
         command=words and deployment.command(words),
     )
 
@@ -52,19 +57,3 @@ def _find(prefix: str) -> tuple[Overview, Incident]:
     overview = Overview.read(context.deployment().ledger)
     with context.or_not_found():
         return overview, search.incident(overview.incidents, prefix)
-
-
-def _timeline(overview: Overview, incident: Incident) -> list[tuple[float, str]]:
-    events = [(incident.first_at, "First letter arrived")]
-    if incident.received > 1:
-        events.append((incident.last_at, "Latest letter arrived"))
-    events += (
-        (at, f"Alert sent: {alert_type}, with {units.count(count)}")
-        for at, alert_type, count in overview.last_alerted(incident).timeline
-    )
-    events += (
-        (at, f"A letter was last {state}" + ("" if reason == state else f": {reason}"))
-        for state, (at, reason) in incident.reasons.items()
-        if at > incident.last_at
-    )
-    return sorted(events, key=lambda event: event[0])

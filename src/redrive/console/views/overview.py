@@ -11,11 +11,13 @@ from redrive.core.config import validators
 from redrive.core.incidents.incident import Incident, totals
 from redrive.core.jobs.controls import EVERYTHING
 from redrive.core.letters.enums import State
+from redrive.flows import audit_trail
+from redrive.flows.jobs import reports
 from redrive.flows.queries.overview import LaneStatus, Overview, running_jobs
 
 pages = Blueprint("overview", __name__)
 
-_SHOWN = 30
+_SHOWN, _JOBS_SHOWN, _SHOWN_OF_EACH = 30, 3, 5
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class LaneRow:
     """One row of the overview's table of lanes."""
 
     target: str
+    incident: str  # The one that holds it up, or else its most urgent.
+    is_held: bool
     queue: str
     waiting: int
     status: LaneStatus
@@ -40,6 +44,8 @@ def show() -> str:
     overview = Overview.read(ledger)
     listed = overview.listed(resolved_too=everything)
     lanes = _lanes(overview, now)
+    running = running_jobs(ledger)
+    jobs = [job for job_id in running[:_JOBS_SHOWN] for job in audit_trail.jobs(ledger, job_id).values()]
     most = None if everything else _SHOWN
     window = forms.one("window", validators.one_of(charts.WINDOWS)) or "1h"
     return render_template(
@@ -52,8 +58,29 @@ def show() -> str:
         lanes=lanes[:most],
         more_incidents=len(listed) - len(listed[:most]),
         more_lanes=len(lanes) - len(lanes[:most]),
-        running=running_jobs(ledger),
+        running=[reports.follow(ledger, job) for job in jobs],
+        more_running=len(running) - len(jobs),
+        limits=[each for each in overview.limits.values() if each.is_in_force(now)],
         EVERYTHING=EVERYTHING,
+    )
+
+
+@pages.get("/everywhere")
+def everywhere() -> str:
+    """Each deployment is a part of its own, so that one which hangs delays no other."""
+    return render_template("everywhere.html")
+
+
+@pages.get("/parts/summary")
+def summary() -> str:
+    overview = Overview.read(context.deployment().ledger)
+    listed = overview.listed(resolved_too=False)
+    return render_template(
+        "parts/summary.html",
+        overview=overview,
+        totals=totals(overview.incidents),
+        incidents=listed[:_SHOWN_OF_EACH],
+        more_incidents=len(listed[_SHOWN_OF_EACH:]),
     )
 
 
@@ -72,9 +99,12 @@ def _lane(overview: Overview, incidents: list[Incident], now: float) -> LaneRow:
     waiting = sum(each.counts[State.WAITING] for each in incidents)
     rate = min(lane.pace.rate, lane.rate_limit or math.inf)
     breaker_open = lane.pace.backoff_step > 0
+    holder = next((each for each in incidents if each.holds_others), None)
     health = overview.lane_health(busiest, now)
     return LaneRow(
         busiest.target,
+        holder.id if holder else incidents[0].id,
+        bool(holder),
         busiest.queue,
         waiting,
         health.status,

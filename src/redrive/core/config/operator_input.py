@@ -32,3 +32,15 @@ def message_group(text: str) -> str:
 
 def team(text: str) -> str:
     return alerts.team_name(text.lower())
+
+
+def job_prefix(text: str) -> str:
+    return "j-" + validators.text(text).lower().removeprefix("j-")
+
+
+def where_hint(expression: str) -> str:
+    """For an expression that is valid, and yet is unlikely to mean what was meant."""
+    if not (slip := re.search(r'[=!<>]=?\s*"([^"]*)"', expression)):
+        return ""
+    number = f", and `{slip[1]}` for a number" if re.fullmatch(r"-?[\d.]+", slip[1]) else ""
+    return f"In JMESPath, double quotes name a field. Write '{slip[1]}' for text{number}."

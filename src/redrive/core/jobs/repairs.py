@@ -13,7 +13,7 @@ from redrive.core.jobs.records import Job
 from redrive.core.letters.letter import Letter
 from redrive.core.letters.reasons import Reason
 from redrive.core.util import json_text
-from redrive.core.util.text import printable
+from redrive.core.util.text import escaped
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _BYTE_ORDER_MARK = "\ufeff"
@@ -101,7 +101,8 @@ def with_edit_in_history(before: Letter, after: Letter, job: Job) -> Letter:
     Only a letter's last step goes into logs and alerts, so the operator's own words never do.
     """
     note = Reason.EDITED_BY_JOB.text(job=job.id, caller=job.caller, why=job.reason or "no reason was given")
-    edited = before.moved(before.state, printable(note)[:_LONGEST_NOTE], after.changed_at)
+    storable = "".join(each if each.isprintable() else escaped(each) for each in note)
+    edited = before.moved(before.state, storable[:_LONGEST_NOTE], after.changed_at)
     return after._replace(history=edited.moved(after.state, after.reason, after.changed_at).history)
 
 

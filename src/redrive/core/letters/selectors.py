@@ -29,6 +29,7 @@ class Selectors:
     limit: int | None = None
     teams: tuple[str, ...] = ()
     rules: tuple[str, ...] = ()  # Patterns of a rule or any other sender.
+    job: str | None = None  # The id, or its start, of the last job that dealt with a letter.
     searches_all_content: bool = False  # `contains` also looks in attributes and error text.
 
     def __post_init__(self) -> None:
@@ -44,7 +45,7 @@ class Selectors:
     @property
     def reads_letters(self) -> bool:
         """The index alone cannot tell which letters match."""
-        return self.reads_payloads or bool(self.teams or self.rules)
+        return self.reads_payloads or bool(self.teams or self.rules or self.job)
 
     def admits_incident(self, incident_id: str, cause: Cause, target: str) -> bool:
         return (
@@ -66,6 +67,7 @@ class Selectors:
             and self.admits_time(letter.since)
             and (not self.teams or (letter.team or NO_TEAM) in self.teams)
             and (not self.rules or matches_arn(self.rules, letter.sender))
+            and (not self.job or letter.job.startswith(self.job))
             and (not self.reads_payloads or self._admits_payload(letter))
         )
 
@@ -83,7 +85,11 @@ class Selectors:
             texts = self._searched_texts(content)
             if not any(spellings.contains(text, self.contains) for text in texts):
                 return False
-        return self.where is None or exact_json.satisfies(self.where, content.parse().document)
+        if self.where is None:
+            return True
+        # To JMESPath every field of nothing is null, so a comparison of two fields would be true.
+        document = content.parse().document
+        return document is not None and exact_json.satisfies(self.where, document)
 
     def _searched_texts(self, content: LetterContent) -> Iterator[str]:
         message = content.message

@@ -14,6 +14,8 @@ _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 _BASE64_STRING = re.compile(r'"([A-Za-z0-9+/]{8,}={0,2})(?=")')
 _MAX_NESTING = 32  # Each level doubles its backslashes, so no payload of 1 MiB has more than twenty.
 _CONTEXT = 30
+_MEMBER = re.compile(r'"\s*:')
+_LAYOUT = re.compile(r"(?:(?<!\s)\s++)?([:,{}\[\]])\s*+")
 
 
 class Excerpt(NamedTuple):
@@ -43,15 +45,23 @@ def excerpt(text: str, wanted: str) -> Excerpt | None:
 def _find(text: str, wanted: str) -> tuple[str, str] | None:
     """The spellings of both in which one holds the other."""
     composed = unicodedata.normalize("NFC", wanted)  # An accent may be a character of its own.
+    # JSON that is copied from a page has been laid out.
+    compact = _without_layout(composed) if _MEMBER.search(wanted) else ""
     for _ in range(_MAX_NESTING):
         if wanted in text:
             return text, wanted
+        if compact and compact in (squeezed := _without_layout(text)):
+            return squeezed, compact
         if composed in (normal := unicodedata.normalize("NFC", text)):
             return normal, composed
         text, decoded = _ESCAPES.subn(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
         if not decoded:
             break
     return next(filter(None, (_find(inner, wanted) for inner in _texts_in_base64(text))), None)
+
+
+def _without_layout(text: str) -> str:
+    return _LAYOUT.sub(r"\1", text).strip()
 
 
 def _texts_in_base64(text: str) -> Iterator[str]:

@@ -76,7 +76,9 @@ def moment(text: str, now: float, *, end_of_day: bool = False) -> float:
     if words in days_ago:
         words = iso(now - 86400 * days_ago[words])[:10]
     if (found := instant(words)) is not None:
-        return found + (86399.999 if end_of_day and len(words) <= 10 else 0)
+        if end_of_day and found.is_integer():  # Output shows whole seconds, so it includes that second.
+            return found + (86399.999 if len(words) <= 10 else 0.999)
+        return found
     try:
         return now - seconds(words.removesuffix(" AGO"))
     except ValueError:

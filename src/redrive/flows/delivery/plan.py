@@ -211,8 +211,8 @@ class Planner:
     def _check_and_build(self, loaded: LoadedLetter) -> PlannedLetter | None:
         letter, parsed, source, policy, now = loaded.letter, loaded.parsed, self.source, self.policy, self.now
         try:
-            if parsed is None:
-                raise Unsendable("its payload cannot be read from S3")
+            if parsed is None or loaded.problem:
+                raise Unsendable(loaded.problem or "its payload cannot be read from S3")
             request = self._build_request(letter, parsed)
         except Unsendable as reason:
             self._decide(letter, letter.moved(State.PARKED, str(reason), now))

@@ -25,6 +25,7 @@ class LoadedLetter:
     letter: Letter
     parsed: ParsedLetter | None  # None if the content is gone, or was not needed.
     group: str | None = None  # Its FIFO group, or empty if it has none. None until its request is built.
+    problem: str = ""  # Why it cannot be sent, if that was known as it was loaded.
 
     @property
     def blocks_its_group(self) -> bool:

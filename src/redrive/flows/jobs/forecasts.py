@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from redrive.core.delivery.reach import Reach
-from redrive.core.delivery.request import Refused, Unsendable
+from redrive.core.delivery.request import Refused
 from redrive.core.jobs.forecast import Caution, Forecast, ForecastRequest
 from redrive.core.jobs.outcomes import Outcome, OutcomeType, SkipReason
 from redrive.core.jobs.records import Job
@@ -79,11 +79,7 @@ def _not_skipped(ledger: Ledger, job: Job, ids: Sequence[str], forecast: Forecas
 
 def _prepared(ledger: Ledger, request: ForecastRequest, forecast: Forecast) -> Iterator[LoadedLetter]:
     job = request.job
-    for letter in _not_skipped(ledger, job, request.ids, forecast):
-        try:
-            yield prepared(letter, job, request.repair)
-        except Unsendable as problem:
-            forecast.outcomes[Outcome(OutcomeType.NOT_SENT, str(problem))] += 1
+    return (prepared(each, job, request.repair) for each in _not_skipped(ledger, job, request.ids, forecast))
 
 
 def _cautions(planned: PlannedLetter, policy: RedeliveryPolicy, now: float) -> Iterator[Caution]:

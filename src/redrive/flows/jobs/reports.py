@@ -1,7 +1,7 @@
 """What a job has done so far, summed over its lanes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from redrive.core.jobs.controls import Control
@@ -30,6 +30,7 @@ class Report:
     outcomes: Counter[Outcome]
     endings: list[Ending]  # One for each lane that has ended.
     notes: list[str]  # What the other lanes are waiting for.
+    has_begun: bool = True  # Dispatch has saved progress in some lane.
 
     @property
     def ended(self) -> bool:
@@ -80,6 +81,18 @@ class Report:
         return JobStatus.SKIPPED if self.job.verb is Verb.RETRY else JobStatus.DONE
 
     @property
+    def is_queued(self) -> bool:
+        return self.status is JobStatus.RUNNING and not self.has_begun
+
+    @property
+    def phase(self) -> str:
+        """Its status, for people. Scripts know a job that is queued or waits as running."""
+        if self.is_queued:
+            return "queued"
+        all_lanes_wait = len(self.notes) + len(self.endings) >= len(self.job.lanes)
+        return "waiting" if self.status is JobStatus.RUNNING and all_lanes_wait else self.status
+
+    @property
     def stops(self) -> list[str]:
         """Why it stopped by itself, if it did."""
         return sorted({ending.reason for ending in self.endings if ending.status is JobStatus.STOPPED})
@@ -113,8 +126,8 @@ def time_of(entry: Report | Control) -> float:
     return entry.at if isinstance(entry, Control) else entry.job.created_at
 
 
-def report(job: Job, progress: Iterable[JobProgress]) -> Report:
-    summed = Report(job, Counter(), [], [])
+def report(job: Job, progress: Sequence[JobProgress]) -> Report:
+    summed = Report(job, Counter(), [], [], has_begun=bool(progress))
     for lane in progress:
         summed.outcomes.update(lane.outcomes)
         if lane.ending:

@@ -1,11 +1,13 @@
 """Find letters and incidents, by selectors or by the start of an id."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 from redrive.core.errors import InputError, UnknownId
 from redrive.core.incidents.incident import Incident
+from redrive.core.letters.enums import State
 from redrive.core.letters.letter import Letter
 from redrive.core.letters.selectors import Selectors
 from redrive.flows.ports import Clock, Ledger
@@ -62,6 +64,22 @@ def letters(
     """Each letter that matches from the start of the search to its end, exactly once."""
     found = _scan(ledger, selectors, clock).letters(payloads=payloads or selectors.reads_payloads)
     return islice(((result, letter) for result, letter in found if selectors.admits(letter)), selectors.limit)
+
+
+def count_by_counters(ledger: Ledger, selectors: Selectors) -> int | None:
+    """How many letters match. None where the counters cannot tell, as of finished letters, which expire."""
+    states, has_period = (
+        selectors.states or tuple(State),
+        (selectors.since, selectors.until) != (-math.inf, math.inf),
+    )
+    if selectors.reads_letters or has_period:
+        return None
+    found = [
+        each for each in ledger.incidents() if selectors.admits_incident(each.id, each.cause, each.target)
+    ]
+    if any(each.counts[state] for each in found for state in states if state.finished):
+        return None
+    return sum(each.counts[state] for each in found for state in states)
 
 
 def named(ledger: Ledger, prefixes: Sequence[str], selectors: Selectors) -> Iterator[SearchResult]:

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from redrive.core.delivery.handover import CANARY_WAIT
 from redrive.core.delivery.holds import holds_back
+from redrive.core.delivery.request import Unsendable
 from redrive.core.jobs.outcomes import Outcome, OutcomeType, SkipReason
 from redrive.core.jobs.records import Job, LaneJob
 from redrive.core.jobs.repairs import Repair, with_edit_in_history
@@ -167,13 +168,16 @@ def _keep_to_first_handover(plan: RoundPlan) -> None:
 
 
 def prepared(letter: Letter, job: Job, repair: Repair | None) -> LoadedLetter:
-    """The letter as a retry sends it. Raises Unsendable if the repair does not fit it."""
+    """The letter as a retry sends it."""
     # The operator has seen what went before, so the letter starts afresh.
     loaded = LoadedLetter.of(
         letter._replace(attempts=0, failed_sends=0, tried_at=0, due=0, handed_over_as="")
     )
     if repair and loaded.parsed and letter.content:
-        text = repair.apply(loaded.parsed.payload, letter.id)
+        try:
+            text = repair.apply(loaded.parsed.payload, letter.id)
+        except Unsendable as problem:
+            return replace(loaded, problem=str(problem))
         if text != loaded.parsed.payload:  # Or a broken rendering would pass for mended.
             loaded.parsed = replace(letter.content, patched=text).parse()
     if job.group and loaded.parsed:

@@ -1,4 +1,4 @@
-"""A worker signs with the main process's credentials, so that nobody is asked twice for an MFA code."""
+"""Credentials that can be replaced under clients that are already using them."""
 
 from botocore.credentials import CredentialProvider, Credentials, ReadOnlyCredentials
 
@@ -6,7 +6,7 @@ from redrive.aws.transport.session import Session
 
 
 class SharedCredentials(Credentials):
-    """Credentials that another process renews."""
+    """Those of drain's main process, for a worker, so that nobody is asked twice for an MFA code."""
 
     def __init__(self, first: ReadOnlyCredentials) -> None:
         super().__init__(first.access_key or "", first.secret_key or "", first.token)
@@ -24,6 +24,20 @@ class SharedCredentials(Credentials):
         session = Session(profile_name=profile, region_name=region)
         session.take_credentials_from(_Provider(self))
         return session
+
+
+class ReloadableCredentials(SharedCredentials):
+    """A profile's. botocore reads a file of keys only once, and a long-running command outlives them."""
+
+    def __init__(self, source: Credentials, profile: str | None) -> None:
+        super().__init__(source.get_frozen_credentials())
+        self._source, self._profile = source, profile
+
+    def reload(self) -> None:
+        self._source = Session(profile_name=self._profile).get_credentials() or self._source
+
+    def get_frozen_credentials(self) -> ReadOnlyCredentials:
+        return self._source.get_frozen_credentials()
 
 
 class _Provider(CredentialProvider):

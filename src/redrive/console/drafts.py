@@ -1,0 +1,45 @@
+"""What was typed into each form, so that any way back to it finds it as it was. It is never on disk."""
+
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass, field
+
+_KEPT = 64
+
+
+@dataclass
+class Draft:
+    """One form's fields, and what came of sending them."""
+
+    url: str  # The form's own.
+    fields: dict[str, str] = field(default_factory=dict)
+    problem: str = ""
+    reason: str = ""  # Typed on the preview that the form led to.
+    job: str = ""  # The one that it started.
+
+
+class Drafts:
+    """Those of the forms that were last sent."""
+
+    def __init__(self) -> None:
+        self._kept: OrderedDict[str, Draft] = OrderedDict()
+        self._changing = threading.Lock()
+
+    def of(self, url: str) -> Draft:
+        """An empty one, which is not kept, if the form has not been sent."""
+        return self._kept.get(url) or Draft(url)
+
+    def of_job(self, job: str) -> Draft | None:
+        with self._changing:
+            return next((each for each in self._kept.values() if each.job == job), None)
+
+    def keep(self, draft: Draft) -> None:
+        with self._changing:
+            self._kept[draft.url] = draft
+            self._kept.move_to_end(draft.url)
+            if len(self._kept) > _KEPT:
+                self._kept.popitem(last=False)
+
+    def forget(self, url: str) -> None:
+        with self._changing:
+            self._kept.pop(url, None)
