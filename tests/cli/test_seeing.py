@@ -79,3 +79,12 @@ def test_an_incidents_timeline_has_its_arrivals_alerts_people_and_where_its_lett
         "discard",
         "mute",
     ]
+
+
+def test_the_terminal_escapes_only_what_can_deceive_and_as_json_does(account):
+    harmless = "a\u00a0b\u3000c \U0001f469\u200d\U0001f4bb"
+    payload = f'{{"text": "{harmless} \u202ed a\u200db \U000e0041"}}'
+    account.triage(destination_record(payload, errorType="KeyError"))
+    heading, shown = account.redrive("show", account.letters()[0].id).stdout.splitlines()[-2:]
+    assert shown == f'{{"text": "{harmless} \\u202ed a\\u200db \\udb40\\udc41"}}'
+    assert (json.loads(shown), heading) == (json.loads(payload), f"Payload ({len(payload.encode())} bytes)")

@@ -64,6 +64,15 @@ def test_the_chart_counts_each_letter_in_its_own_time(account, me):
     assert "3 arrived 2 delivered" in me.read("/?window=24h")
 
 
+def test_a_letter_that_moves_to_another_incident_has_arrived_only_once(account, me):
+    account.triage(denied(), denied())
+    account.wait(3)
+    account.sqs.delete_queue(QueueUrl="fulfilment")
+    me.order("/retry")
+    account.wait(2)
+    assert "2 arrived 0 delivered" in me.read("/")
+
+
 def test_an_incident_has_the_diagnosis_of_the_cli(account, me):
     account.triage(denied())
     account.sweep()

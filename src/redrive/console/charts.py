@@ -47,7 +47,7 @@ def chart(overview: Overview, incidents: Iterable[Incident], window: str, now: f
     periods = []
     for number in range(steps):
         counts = [trend[number] for trend in trends]
-        arrived = sum(arrived for arrived, _ in counts)
+        arrived = max(0, sum(arrived for arrived, _ in counts))
         delivered = sum(delivered for _, delivered in counts)
         periods.append(Period(start + number * step, arrived, delivered))
     return Chart(window, step, periods)

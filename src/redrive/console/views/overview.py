@@ -9,7 +9,7 @@ from flask import Blueprint, render_template, request
 from redrive.console import charts, context, forms
 from redrive.core.config import validators
 from redrive.core.incidents.incident import Incident, totals
-from redrive.core.jobs.controls import EVERYTHING
+from redrive.core.jobs.controls import EVERYTHING, limit_of
 from redrive.core.letters.enums import State
 from redrive.flows import audit_trail
 from redrive.flows.jobs import reports
@@ -97,7 +97,7 @@ def _lane(overview: Overview, incidents: list[Incident], now: float) -> LaneRow:
     busiest = max(incidents, key=lambda each: each.counts[State.WAITING])
     lane = overview.lane(busiest.lane)
     waiting = sum(each.counts[State.WAITING] for each in incidents)
-    rate = min(lane.pace.rate, lane.rate_limit or math.inf)
+    rate = min(lane.pace.rate, lane.rate_limit or math.inf, limit_of(overview.limits, busiest.target, now))
     breaker_open = lane.pace.backoff_step > 0
     holder = next((each for each in incidents if each.holds_others), None)
     health = overview.lane_health(busiest, now)

@@ -88,11 +88,14 @@ class IncidentActivity(Record):
         return self.mended_at > incident.last_at and incident.counts[State.HELD] > 0
 
     def trend(self, incident: Incident, now: float, step: float, steps: int) -> list[tuple[int, int]]:
-        """Letters that arrived and that were delivered, in each of the last periods."""
+        """Letters that arrived and that were delivered, in each of the last periods.
+
+        The first is negative where more have moved to another incident, so that sums count a letter once.
+        """
         edges = [self._sample_at(now - step * periods_ago) for periods_ago in range(steps, 0, -1)]
         edges.append(Sample.of(incident, now))
         return [
-            (max(0, end.received - start.received), max(0, end.delivered - start.delivered))
+            (end.received - start.received, max(0, end.delivered - start.delivered))
             for start, end in pairwise(edges)
         ]
 

@@ -89,7 +89,8 @@ class Repair:
 
 def diff(before: str, after: str) -> list[str]:
     """Every line that differs, with two on either side. JSON is laid out first, unless that hides it all."""
-    if (old := json_text.indented(before)) != (new := json_text.indented(after)):
+    old, new = json_text.indented(before), json_text.indented(after)
+    if old != new and json_text.is_json(before):
         before, after = old, new
     lines = difflib.unified_diff(before.split("\n"), after.split("\n"), n=2, lineterm="")
     return list(lines)[2:]  # The first two would name files.
