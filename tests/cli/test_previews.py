@@ -64,7 +64,7 @@ def test_a_redirect_is_checked_against_the_target_and_the_delivery_role(account)
     assert "could not be told" not in preview(account, "retry", "--to", SIBLING)[1]
     for absent in (arn("sqs", "absent"), arn("sns", "absent")):
         assert "absent does not exist" in preview(account, "retry", "--to", absent)[1]
-    assert "does not exist" in words(Visitor().signed_in().post("/retry", 400, to=arn("sqs", "absent")))
+    assert "does not exist" in words(Visitor().signed_in().refusal("/retry", to=arn("sqs", "absent")))
 
     account.simulate = lambda request: asked.append(request) or {"EvalDecision": "explicitDeny"}
     status, said = preview(account, "retry", "--yes", "--to", topic)
@@ -130,5 +130,5 @@ def test_a_restore_names_the_duplicates_that_it_leaves_out(account):
     assert "leaves out 1 duplicate" in preview(account, "restore")[1]
     assert "Restore 1 letter?" in preview(account, "restore", "--duplicates")[1]
     me = Visitor().signed_in()
-    assert "Preview with duplicates" in words(me.post("/restore", 400))
+    assert "Preview with duplicates" in words(me.refusal("/restore"))
     assert "Restore 1 letter?" in me.read(me.post("/restore?duplicates=yes").location)

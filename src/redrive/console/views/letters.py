@@ -20,6 +20,7 @@ from redrive.core.jobs import repairs
 from redrive.core.jobs.records import Job
 from redrive.core.letters.enums import Cause, State
 from redrive.core.letters.letter import Letter
+from redrive.core.letters.reasons import Reason
 from redrive.flows import audit_trail
 from redrive.flows.ports import Ledger
 from redrive.flows.queries import search
@@ -30,7 +31,6 @@ pages = Blueprint("letters", __name__)
 PAGE_SIZE = 25
 SEARCH_SECONDS = 1.0  # Then the browser is given what there is, and asks for more.
 _ID_AS_SHOWN = 12  # Anything shorter could as well be an order's number.
-_JOB_ID = re.compile(r"\bj-[0-9a-f]{12}\b")
 
 
 @pages.get("/find")
@@ -155,7 +155,7 @@ def _letter_with_prefix(prefix: str) -> str | None:
 
 def _jobs_by_note(ledger: Ledger, letter: Letter) -> dict[str, Job]:
     """The job that each step of its history names."""
-    named = {step.note: found[0] for step in letter.history if (found := _JOB_ID.search(step.note))}
+    named = {step.note: job_id for step in letter.history if (job_id := Reason.job_in(step.note))}
     jobs = {job_id: audit_trail.jobs(ledger, job_id).get(job_id) for job_id in set(named.values())}
     return {note: job for note, job_id in named.items() if (job := jobs[job_id])}
 

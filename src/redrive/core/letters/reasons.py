@@ -70,6 +70,12 @@ class Reason(Enum):
         """The reason that the whole of a stored text is, if it is one of these."""
         return next((reason for reason in cls if _pattern(reason).fullmatch(text)), None)
 
+    @classmethod
+    def job_in(cls, text: str) -> str | None:
+        """The id of the job that a stored text names, if it is one of these and does."""
+        match = _pattern(reason).fullmatch(text) if (reason := cls.read(text)) else None
+        return match.groupdict().get("job") if match else None
+
 
 AGE_LIMITS = frozenset({Reason.OLDER_THAN_MAX_AGE, Reason.OUTLIVED_EVENT_AGE})
 # Nothing is known to be wrong with these letters. They only wait for an operator to say so.
@@ -114,5 +120,5 @@ class Undeliverable(StrEnum):
 def _pattern(reason: Reason) -> re.Pattern[str]:
     pattern = re.escape(reason.value)
     # An origin begins its reason. If it could be any text, that reason would match the end of another.
-    pattern = pattern.replace(r"\{origin\}", r"\w+")
+    pattern = pattern.replace(r"\{origin\}", r"\w+").replace(r"\{job\}", r"(?P<job>\S+)")
     return re.compile(re.sub(r"\\{\w+\\}", ".+", pattern), re.DOTALL)
