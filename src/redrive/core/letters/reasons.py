@@ -120,5 +120,5 @@ class Undeliverable(StrEnum):
 def _pattern(reason: Reason) -> re.Pattern[str]:
     pattern = re.escape(reason.value)
     # An origin begins its reason. If it could be any text, that reason would match the end of another.
-    pattern = pattern.replace(r"\{origin\}", r"\w+").replace(r"\{job\}", r"(?P<job>\S+)")
+    pattern = pattern.replace(r"\{origin\}", r"\w+").replace(r"\{job\}", r"(?P<job>.+?)")
     return re.compile(re.sub(r"\\{\w+\\}", ".+", pattern), re.DOTALL)
