@@ -7,7 +7,7 @@ from greenlet import getcurrent
 
 from redrive.aws.delivery.routes import ROUTES
 from redrive.core.incidents.activity import IncidentActivity
-from redrive.core.incidents.alert_state import AlertState
+from redrive.core.incidents.alert_state import AlertCondition, AlertState
 from redrive.core.incidents.rule_health import RuleMetrics
 from redrive.core.jobs.controls import Pause
 from redrive.core.jobs.verbs import Verb
@@ -378,3 +378,20 @@ def test_auto_release_tries_one_canary_and_no_more_if_it_is_refused():
     after(simulation, 3 * HOUR, denied(50))
     assert simulation.totals() == {"held": 50}
     assert len(simulation.targets[QUEUE].calls) == 1
+
+
+@pytest.mark.parametrize("joins", [True, False], ids=["a new letter", "one that was waiting"])
+def test_a_letter_that_is_recorded_after_an_alert_with_an_earlier_time_is_still_told(joins):
+    simulation = Simulation(alerts=True)
+    assert after(simulation, 2, stale(simulation, 3)) == ["open warning"]
+    (incident,) = simulation.ledger.books.values()
+    (state,) = simulation.ledger.stored(AlertState)
+    incident.counts[State.PARKED] += 1
+    incident.received += joins
+    if not joins:
+        assert state.forget_ended(incident, [AlertCondition.PARKED])
+    incident.counts[State.PARKED] -= 2
+    news = state.next_alert(
+        incident, IncidentActivity(incident.id), [AlertCondition.PARKED], START + 2 * HOUR
+    )
+    assert news.conditions == [AlertCondition.PARKED]

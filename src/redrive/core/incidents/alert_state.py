@@ -115,7 +115,18 @@ class ToldCondition(NamedTuple):
 
     def has_new_letters(self, incident: Incident) -> bool:
         state = AlertCondition(self.condition).state
-        return incident.counts[state] > self.letters or incident.last_entered(state) > self.last_entered_at
+        # One change of many letters is several transactions with one time, and an alert may go between two.
+        joined_late = incident.received > self.received and incident.last_at <= self.last_entered_at
+        has_grown = incident.counts[state] > self.letters
+        return has_grown or joined_late or incident.last_entered(state) > self.last_entered_at
+
+    def as_of(self, incident: Incident) -> "ToldCondition":
+        """A rise in the count may be the only sign of new letters, and a discard would undo it."""
+        state = AlertCondition(self.condition).state
+        is_only_sign = (
+            incident.counts[state] > self.letters and incident.last_entered(state) <= self.last_entered_at
+        )
+        return self._replace(last_entered_at=0) if is_only_sign else self
 
     def next_alert(self, incident: Incident, now: float) -> AlertType | None:
         condition, elapsed = AlertCondition(self.condition), now - self.at
@@ -181,10 +192,10 @@ class AlertState(Record):
         self.severities, self.claimed_until = sorted({*earlier, alert.severity}), until
 
     def forget_ended(self, incident: Incident, lasting: Collection[AlertCondition]) -> bool:
-        """Forget every other condition, so that it is told again if it returns. True if any was forgotten."""
+        """Forget every other condition, so that it is told again if it returns. True if anything changed."""
         told = self._told(incident)
-        kept = [each for condition, each in told.items() if condition in lasting]
-        if len(kept) == len(told):
+        kept = [each.as_of(incident) for condition, each in told.items() if condition in lasting]
+        if kept == list(told.values()):
             return False
         self.told = kept
         return True
