@@ -4,6 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTHON_PACKAGES := .venv/.installed
 CDK_CLI := node_modules/.installed
+TEST_PACKAGES := tests/connect/node_modules/.installed
 
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/node_modules/.bin:$(PATH)
 
@@ -36,7 +37,7 @@ install: $(PYTHON_PACKAGES) $(CDK_CLI)
 demo: install
 	@$(BIN)/redrive demo
 
-test: install
+test: install $(TEST_PACKAGES)
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 test-fast: install
@@ -67,4 +68,11 @@ $(CDK_CLI): package.json
 		{ echo "The CDK CLI needs Node 20 or later, with npm. Install it from https://nodejs.org." >&2; exit 1; }
 	@echo "Installing the CDK CLI into node_modules"
 	@npm install --include=dev --no-package-lock --no-audit --no-fund --no-update-notifier --loglevel=error
+	@touch $@
+
+# For the tests of `redrive connect`. The provider's schema is read from its archive, which unpacked is ten times as large.
+$(TEST_PACKAGES): tests/connect/package.json | $(CDK_CLI)
+	@echo "Installing TypeScript, the CDK library and Terraform's AWS schema into $(@D)"
+	@cd tests/connect && npm install --include=dev --no-package-lock --no-audit --no-fund --no-update-notifier --loglevel=error
+	@cd tests/connect && npm run --silent fetch-provider >/dev/null
 	@touch $@

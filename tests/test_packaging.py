@@ -19,7 +19,7 @@ from redrive import extras
 
 ROOT = Path(__file__).parents[1]
 PLACES = {"src/redrive": "redrive", "lambdas": "redrive/lambdas", "infra": "redrive/infra"}
-SHIPPED = {".py", ".typed", ".html", ".css", ".js", ".svg"}
+SHIPPED = {".py", ".typed", ".html", ".css", ".js", ".svg", ".jinja"}
 
 
 def test_a_wheel_built_from_the_sdist_holds_the_package_and_nothing_else(tmp_path):

@@ -1,16 +1,24 @@
 import ast
-import json
 import re
+from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import yaml
+from click.testing import CliRunner
 
 from redrive.audit import adoption, snippets
-from redrive.audit.iam import access, policies
-from redrive.audit.snapshot import ScannedTarget, Snapshot
+from redrive.audit.snapshot import ScannedDeployment, ScannedDestination, ScannedTarget, ScannedTask, Snapshot
+from redrive.cli import main
+from redrive.connect import formats
 from redrive.core.config import load
+from redrive.core.deployment.names import Names
 from tests.audit.estate import ACCOUNT, REGION, arn, rule_arn
+from tests.cdk.deployed import grants
+from tests.connect import cloudformation, terraform
+from tests.connect import estate as every_type
+from tests.connect.cloudformation import STACK, Stack
 
 FILE = Path("redrive.toml")
 
@@ -62,7 +70,7 @@ def test_it_writes_nothing_when_told_so_or_when_it_could_see_no_rule(estate, ter
     estate.rule("bare", dlq="")
     estate.rule("hasty", dlq=estate.queue("hasty", VisibilityTimeout=20))
     printed = terminal.run("init", "--no-file", "--format", "sam").stdout
-    assert "AWS::SQS::QueuePolicy" in printed
+    assert "redrive connect --format cloudformation" in printed
     assert "sqs:hasty: The visibility timeout is too short" in printed
     terminal.denied = {"ListRules"}
     result = terminal.run("init")
@@ -86,32 +94,90 @@ def test_names_stay_text_in_the_settings():
     assert (parsed.name, parsed.adopted[dlq].targets) == ("default", (odd,))
 
 
-def printed(language, rule):
-    [queue] = snippets.new_queues(region_of(ScannedTarget(rule, "id\nboom()", arn("sqs", "orders"))))
+def printed(language, *targets, **found):
+    [queue] = snippets.new_queues(replace(region_of(*targets), **found))
     text = "\n".join(snippets.lines(queue, snippets.FORMATS[language]))
     assert "\nboom()" not in text
     return text
 
 
+def module_of(snippet):
+    [use] = terraform.parse(snippet.partition("\n\n")[0] + "\n")
+    given = {
+        name: terraform.Module.constant(each) for name, each in use.arguments.items() if name != "source"
+    }
+    return Stack(terraform.as_template(terraform.Module(formats.render("terraform"), **given)))
+
+
+def template_of(snippet, folder):
+    """Runs the command that the snippet begins with, and gives the file the snippet's parameters."""
+    command, nested = snippet.splitlines()[0], next(iter(yaml.safe_load(snippet).values()))["Properties"]
+    with chdir(folder):
+        assert CliRunner().invoke(main, command.partition(": redrive ")[2]).exit_code == 0
+    given = {
+        name: value if isinstance(value, str) else ",".join(value["Fn::Join"][1])
+        for name, value in nested["Parameters"].items()
+    }
+    return Stack(cloudformation.load((folder / nested["TemplateURL"]).read_text()), **given)
+
+
+def test_the_snippets_are_uses_of_connect_that_reach_every_target(tmp_path):
+    definitions = {each["arn"]: each["definition"] for each in (every_type.TASK, every_type.JOB)}
+    arns = [*every_type.TARGETS, arn("states", "stateMachine:aliased:live")]
+    targets = [
+        ScannedTarget(every_type.RULES[0], "t", each, definition=definitions.get(each, "")) for each in arns
+    ]
+    reach = {key: every_type.DESTINATION[key] for key in ("connection", "endpoint")}
+    found = {
+        "resources": {every_type.DESTINATION["arn"]: ScannedDestination(**reach)},
+        "tasks": {every_type.TASK["definition"]: ScannedTask(tuple(every_type.ROLES))},
+        "deployments": (ScannedDeployment(Names("prod"), (), {}, {}),),
+    }
+    module = module_of(printed("terraform", *targets, **found))
+    template = template_of(printed("sam", *targets, **found), tmp_path)
+
+    for stack in (module, template):
+        assert stack.one(STACK, "AWS::Lambda::EventSourceMapping")["FunctionName"] == "redrive-prod-triage"
+        assert "relay" in stack.delivery(STACK)
+        assert grants(stack.delivery_policy(STACK)) >= {
+            ("events:DescribeRule", every_type.RULES[0]),
+            ("lambda:InvokeFunction", every_type.FUNCTION),
+            ("states:StartExecution", arn("states", "stateMachine:aliased")),
+            ("iam:PassRole", every_type.ROLES[1]),
+            ("batch:SubmitJob", every_type.JOB["definition"]),
+        }
+
+
 def test_names_stay_text_in_each_language():
-    rule = rule_arn('a"${b}%{c}\\', "aws.partner/vendor.com/7")
-    template = yaml.safe_load(printed("sam", rule))
-    [statement] = template["EventbridgeDlqPolicy"]["Properties"]["PolicyDocument"]["Statement"]
-    assert statement["Condition"] == {"ArnEquals": {"aws:SourceArn": rule}}
-    assert template["DeadLetterConfig"]["Arn"] == statement["Resource"]
-    python = ast.parse(printed("cdk", rule))
-    assert statement in [ast.literal_eval(each) for each in ast.walk(python) if isinstance(each, ast.Dict)]
-    assert r'/a\"$${b}%%{c}\\"' in printed("terraform", rule)
+    odd = arn("execute-api", 'a/prod/POST/"${b}%{c}\\')
+    target = ScannedTarget(rule_arn("a"), "id\nboom()", odd)
+    template = yaml.safe_load(printed("sam", target))
+    assert template["Redrive"]["Properties"]["Parameters"]["TargetArns"] == {"Fn::Join": [",", [odd]]}
+    assert template["DeadLetterConfig"] == {"Arn": {"Fn::GetAtt": "Redrive.Outputs.DeadLetterQueueArn"}}
+    assert r'/\"$${b}%%{c}\\"' in printed("terraform", target)
+    assert ast.unparse(ast.parse(printed("cdk", target))).splitlines() == [
+        "triage = Triage.from_name(self, 'Triage', 'default')",
+        "triage.protect(rule)",
+    ]
+    assert [line for line in printed("typescript", target).splitlines() if line and line[:2] != "//"] == [
+        "const redrive = new Redrive(this, 'Redrive', { deployment: 'default' });",
+        "redrive.protect(rule);",
+    ]
 
 
-def test_many_rules_are_shared_among_policies_that_fit_and_queues_that_are_new():
-    rules = [rule_arn(f"{n:064}") for n in range(150)]
-    taken = ScannedTarget(rule_arn("done"), "t", arn("sqs", "orders"), dlq=arn("sqs", "eventbridge-dlq"))
-    queues = snippets.new_queues(region_of(taken, *(ScannedTarget(each, "t", taken.arn) for each in rules)))
-    assert [each.name for each in queues] == [f"eventbridge-dlq-{n}" for n in (2, 3, 4)]
-    assert [target.rule for queue in queues for target in queue.targets] == rules
-    for queue in queues:
-        assert len(text := json.dumps(queue.policy)) < 8192
-        for target in queue.targets:
-            request = access.as_service(target.rule, "sqs:SendMessage", queue.arn)
-            assert policies.read([text], request).admits is True
+def test_many_rules_are_shared_among_templates_that_take_them(tmp_path):
+    rules = [*(rule_arn(f"{n:064}") for n in range(50)), rule_arn("paid", "aws.partner/vendor.com/7")]
+    queues = snippets.new_queues(
+        region_of(*(ScannedTarget(each, "t", arn("sqs", "orders")) for each in rules))
+    )
+
+    texts = ["\n".join(snippets.lines(queue, snippets.FORMATS["cloudformation"])) for queue in queues]
+
+    assert [next(iter(yaml.safe_load(each))) for each in texts] == [
+        "Redrive",
+        "Redrive2",
+        "Redrive3",
+        "Redrive4",
+    ]
+    admitted = (template_of(each, tmp_path).admission(STACK)["Condition"]["ArnEquals"] for each in texts)
+    assert [rule for each in admitted for rule in each["aws:SourceArn"]] == rules

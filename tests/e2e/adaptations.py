@@ -67,6 +67,9 @@ def _sessions_of(role_arn: Any) -> dict[str, Any]:
 
 
 def _equivalents(statement: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    if "Fn::If" in statement:
+        yield statement  # For targets that the tests give no connected template.
+        return
     if statement["Effect"] == "Deny" and "aws:SecureTransport" in json.dumps(statement.get("Condition")):
         return  # The emulator speaks plain HTTP.
     actions = statement["Action"] if isinstance(statement["Action"], list) else [statement["Action"]]

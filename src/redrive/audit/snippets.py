@@ -1,154 +1,196 @@
-"""The lines that give targets a DLQ, in the language that already defines their rules."""
+"""The lines that connect targets with no DLQ, as uses of `protect` and of what `redrive connect` writes."""
 
 import json
-import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from redrive.audit import target_details
 from redrive.audit.adoption import comment
 from redrive.audit.findings import label
 from redrive.audit.snapshot import ScannedTarget, Snapshot, grouped
+from redrive.connect.inputs import DEFAULT_MAX_RULES, LONGEST_RULES, LONGEST_TARGETS, MOST_RULES
 from redrive.core import arn as arns
-from redrive.core.deployment import limits
-from redrive.presentation import policy_statements
-from redrive.presentation.policy_statements import EVENTBRIDGE
-
-_NAME = "eventbridge-dlq"
-_ROOM_FOR_RULES = 7000  # Of a queue policy's 8,192 bytes.
+from redrive.core.config.target_details import ApiDestination, EcsTask, TargetDetails
+from redrive.core.deployment.names import DEFAULT_DEPLOYMENT
+from redrive.core.target_types import TargetType, split_state_machine, target_type_of
 
 
 @dataclass(frozen=True)
 class NewQueue:
     """A DLQ that `init` proposes, and the targets that would use it."""
 
-    arn: str
+    deployment: str
     targets: tuple[ScannedTarget, ...]
+    suffix: str = ""  # Tells it from the others.
+    details: tuple[TargetDetails, ...] = ()
 
     @property
-    def name(self) -> str:
-        return arns.of(self.arn).resource
+    def rules(self) -> list[str]:
+        return sorted({each.rule for each in self.targets})
 
     @property
-    def snake(self) -> str:
-        return self.name.replace("-", "_")
+    def target_arns(self) -> list[str]:
+        return sorted({each.arn for each in self.targets})
 
     @property
-    def pascal(self) -> str:
-        return self.name.title().replace("-", "")
+    def functions(self) -> list[str]:
+        return [arn for arn in self.target_arns if target_type_of(arn) is TargetType.LAMBDA]
 
     @property
-    def statement(self) -> dict[str, Any]:
-        rules = sorted({each.rule for each in self.targets})
-        return policy_statements.for_service(EVENTBRIDGE, "sqs:SendMessage", self.arn, rules=rules)
+    def count(self) -> int:
+        """How many rules, or functions, a template must take."""
+        return max(len(self.rules), len(self.functions))
 
     @property
-    def policy(self) -> dict[str, Any]:
-        return {"Version": "2012-10-17", "Statement": [self.statement]}
+    def fits(self) -> bool:
+        """In a template's parameters, and so in its policies."""
+        rules, targets = ",".join(self.rules), ",".join(self.target_arns)
+        return self.count <= MOST_RULES and len(rules) <= LONGEST_RULES and len(targets) <= LONGEST_TARGETS
 
 
 def new_queues(snapshot: Snapshot) -> list[NewQueue]:
-    """As few as can admit every target whose DLQ is absent, or can never work."""
+    """As few as can take every target whose DLQ is absent, or can never work."""
+    deployed = [each.names.deployment for each in snapshot.deployments]
+    deployment = deployed[0] if len(deployed) == 1 else DEFAULT_DEPLOYMENT
     wanting = [each for each in snapshot.targets if not each.dlq or snapshot.unfit(each.dlq)]
-    targets_by_queue: list[list[ScannedTarget]] = []
-    room = 0
-    for rule, targets in grouped(wanting, lambda each: each.rule).items():
-        size = len(rule) + 16  # With quotes, and perhaps an indent.
-        if size > room:
-            targets_by_queue.append([])
-            room = _ROOM_FOR_RULES
-        targets_by_queue[-1] += targets
-        room -= size
-    names = (snapshot.arn("sqs", _NAME if n == 1 else f"{_NAME}-{n}") for n in count(1))
-    free = (arn for arn in names if arn not in snapshot.dlqs and arn not in snapshot.resources)
-    return [NewQueue(next(free), tuple(targets)) for targets in targets_by_queue]
+    shares: list[tuple[ScannedTarget, ...]] = []
+    for on_one_bus in grouped(wanting, lambda each: _partner_bus(each.rule)).values():
+        share: tuple[ScannedTarget, ...] = ()
+        for of_rule in grouped(on_one_bus, lambda each: each.rule).values():
+            if share and not NewQueue(deployment, (*share, *of_rule)).fits:
+                shares.append(share)
+                share = ()
+            share = (*share, *of_rule)
+        shares.append(share)
+    return [
+        NewQueue(deployment, share, "" if number == 1 else str(number), _details(snapshot, share))
+        for number, share in enumerate(shares, 1)
+    ]
 
 
-def _json(value: object, indent: int) -> str:
-    """JSON is also an expression in HCL, YAML and, with no true or null in it, Python."""
-    return textwrap.indent(json.dumps(value, indent=2), " " * indent).lstrip()
+def _details(snapshot: Snapshot, targets: Sequence[ScannedTarget]) -> tuple[TargetDetails, ...]:
+    return tuple(target_details.merged(filter(None, (target_details.of(snapshot, each) for each in targets))))
 
 
-def _terraform(queue: NewQueue) -> str:
-    policy = _json(queue.policy, 2).replace("${", "$${").replace("%{", "%%{")
-    return f"""\
-resource "aws_sqs_queue" "{queue.snake}" {{
-  name                       = "{queue.name}"
-  message_retention_seconds  = {limits.RETENTION}
-  visibility_timeout_seconds = {limits.VISIBILITY_TIMEOUT}
-  sqs_managed_sse_enabled    = true
-}}
-
-resource "aws_sqs_queue_policy" "{queue.snake}" {{
-  queue_url = aws_sqs_queue.{queue.snake}.id
-  policy = jsonencode({policy})
-}}"""
+def _partner_bus(rule: str) -> str:
+    bus, _ = arns.bus_and_rule(rule)
+    return bus if "/" in bus else ""
 
 
-def _sam(queue: NewQueue) -> str:
-    return f"""\
-# Under Resources:
-{queue.pascal}:
-  Type: AWS::SQS::Queue
-  DeletionPolicy: Retain
-  UpdateReplacePolicy: Retain
-  Properties:
-    QueueName: {queue.name}
-    MessageRetentionPeriod: {limits.RETENTION}
-    VisibilityTimeout: {limits.VISIBILITY_TIMEOUT}
-    SqsManagedSseEnabled: true
-{queue.pascal}Policy:
-  Type: AWS::SQS::QueuePolicy
-  Properties:
-    Queues:
-      - Ref: {queue.pascal}
-    PolicyDocument:
-      {_json(queue.policy, 6)}"""
+def _listed(values: Sequence[object], indent: int) -> str:
+    """JSON is also an expression in HCL and YAML."""
+    margin = " " * indent
+    return "[\n" + "".join(f"{margin}  {json.dumps(each)},\n" for each in values) + f"{margin}]"
 
 
-def _cdk(queue: NewQueue) -> str:
-    return f"""\
-# triage.protect(rule) does all of this. Without it, in a stack:
-queue = sqs.Queue(
-    self,
-    "{queue.pascal}",
-    queue_name="{queue.name}",
-    retention_period=Duration.seconds({limits.RETENTION}),
-    visibility_timeout=Duration.seconds({limits.VISIBILITY_TIMEOUT}),
-    encryption=sqs.QueueEncryption.SQS_MANAGED,
-    removal_policy=RemovalPolicy.RETAIN,
-)
-queue.add_to_resource_policy(iam.PolicyStatement.from_json({_json(queue.statement, 0)}))
-# By ARN, or CDK would add a statement for each rule, and SQS allows 20.
-{queue.snake} = sqs.Queue.from_queue_arn(
-    self, "{queue.pascal}ByArn", "{queue.arn}"
-)"""
+def _terraform(queue: NewQueue) -> Iterator[str]:
+    lists: dict[str, Sequence[object]] = {
+        "rule_arns": queue.rules,
+        "target_arns": queue.target_arns,
+        "function_names": sorted({arns.of(each).name.partition(":")[0] for each in queue.functions}),
+    }
+    for table, details in grouped(queue.details, target_details.table_name).items():
+        lists[f"{table}s"] = [target_details.values(each) for each in details]
+    yield "# First run: redrive connect --format terraform --out redrive"
+    yield f'module "redrive{queue.suffix}" {{'
+    yield '  source     = "./redrive"'
+    yield f'  deployment = "{queue.deployment}"'
+    for name, values in lists.items():
+        if values:
+            yield f"  {name} = {_listed(values, 2)}".replace("${", "$${").replace("%{", "%%{")
+    yield "}"
+
+
+def _template(queue: NewQueue) -> Iterator[str]:
+    flags = f" --max-rules {queue.count}" if queue.count > DEFAULT_MAX_RULES else ""
+    if bus := _partner_bus(queue.rules[0]):
+        flags += f" --partner-bus {bus}"
+    yield f"# First run: redrive connect --format cloudformation{flags} --out redrive{queue.suffix}"
+    yield "# Under Resources:"
+    yield f"Redrive{queue.suffix}:"
+    yield "  Type: AWS::CloudFormation::Stack"
+    yield "  Properties:"
+    yield f"    TemplateURL: redrive{queue.suffix}/redrive.yaml"
+    yield "    Parameters:"
+    yield f"      Deployment: {json.dumps(queue.deployment)}"
+    for name, values in _parameters(queue).items():
+        if values:
+            yield f'      {name}: {{"Fn::Join": [",", {_listed(sorted(set(values)), 6)}]}}'
+
+
+def _parameters(queue: NewQueue) -> dict[str, list[str]]:
+    def without_id(arn: str) -> str:
+        return "/".join(arn.split("/")[:2])
+
+    def unqualified(arn: str) -> str:
+        return split_state_machine(arn).arn if target_type_of(arn) is TargetType.STATES else arn
+
+    destinations = [each for each in queue.details if isinstance(each, ApiDestination)]
+    return {
+        "RuleArns": queue.rules,
+        "TargetArns": list(map(unqualified, queue.target_arns)),
+        "ApiDestinationArns": [without_id(each.arn) for each in destinations],
+        "ConnectionArns": [without_id(each.connection) for each in destinations],
+        "Endpoints": [each.endpoint for each in destinations],
+        "DefinitionArns": [each.definition for each in queue.details if not isinstance(each, ApiDestination)],
+        "TaskRoleArns": [role for each in queue.details if isinstance(each, EcsTask) for role in each.roles],
+    }
+
+
+def _python(queue: NewQueue) -> Iterator[str]:
+    yield "# With `from redrive.cdk import Triage`, once in each stack. protect(self) would cover them all."
+    yield f'triage = Triage.from_name(self, "Triage", "{queue.deployment}")'
+
+
+def _typescript(queue: NewQueue) -> Iterator[str]:
+    yield "// First run: redrive connect --format typescript --out lib"
+    yield "// With `import { Redrive } from './redrive'`, once in each stack:"
+    yield f"const redrive = new Redrive(this, 'Redrive', {{ deployment: '{queue.deployment}' }});"
 
 
 class SnippetFormat(NamedTuple):
-    """How one language defines a queue, and gives it to a target."""
+    """How one language connects to a deployment, and then gives a target the queue."""
 
-    queue: Callable[[NewQueue], str]
-    place: str  # What the user's code calls a target.
-    setting: Callable[[NewQueue], str]
+    connect: Callable[[NewQueue], Iterator[str]]
+    setting: str  # With a place for the queue's suffix.
+    place: str = ""  # What the user's code calls a target. Empty where one call covers a whole rule.
+    comment: str = "#"
 
 
+_TEMPLATE = SnippetFormat(
+    _template,
+    'DeadLetterConfig: {Arn: {"Fn::GetAtt": Redrive%s.Outputs.DeadLetterQueueArn}}',
+    "target or event",
+)
 FORMATS = {
     "terraform": SnippetFormat(
         _terraform,
+        "dead_letter_config { arn = module.redrive%s.dead_letter_queue_arn }",
         "aws_cloudwatch_event_target",
-        lambda queue: f"dead_letter_config {{ arn = aws_sqs_queue.{queue.snake}.arn }}",
     ),
-    "sam": SnippetFormat(_sam, "target or event", lambda queue: f'DeadLetterConfig: {{Arn: "{queue.arn}"}}'),
-    "cdk": SnippetFormat(_cdk, "target", lambda queue: f"dead_letter_queue={queue.snake},"),
+    "cloudformation": _TEMPLATE,
+    "sam": _TEMPLATE,
+    "cdk": SnippetFormat(_python, "triage.protect(rule)"),
+    "typescript": SnippetFormat(_typescript, "redrive.protect(rule);", comment="//"),
 }
 
 
 def lines(queue: NewQueue, format: SnippetFormat) -> Iterator[str]:
-    yield from (format.queue(queue), "")
-    yield from comment(f"Then add to each {format.place}:")
-    for target in queue.targets:
-        instead = f", in place of {label(target.dlq)}" if target.dlq else ""
-        yield from comment(f"{label(target.rule)}, target {target.id} ({label(target.arn)}){instead}")
-        yield format.setting(queue)
+    def say(text: str) -> list[str]:
+        return [format.comment + line.removeprefix("#") for line in comment(text)]
+
+    yield from (*format.connect(queue), "")
+    yield from say(f"Then add to each {format.place}:" if format.place else "Then, for each rule:")
+    for rule, targets in grouped(queue.targets, lambda each: each.rule).items():
+        for target in targets:
+            instead = f", once {label(target.dlq)} is removed from it" if target.dlq else ""
+            yield from say(f"{label(rule)}, target {target.id} ({label(target.arn)}){instead}")
+            if format.place:
+                yield format.setting % queue.suffix
+        if not format.place:
+            yield format.setting
+    if format.place and queue.functions:
+        yield from say(
+            "Make the queue each function's on-failure destination too, as docs/connecting.md shows."
+        )

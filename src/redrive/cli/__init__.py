@@ -37,6 +37,7 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
     "Set up": {
         "deploy": ("commands.deploy", "Deploy or update Redrive, or write it as a plain template."),
         "destroy": ("commands.destroy", "Remove Redrive's stack. The letters are kept."),
+        "connect": ("commands.connect", "Write a template, module or construct that connects your rules."),
         "init": ("commands.init", "Write settings that adopt a region's DLQs."),
         "doctor": ("commands.doctor", "Find where a region's rules would lose events."),
     },

@@ -179,7 +179,7 @@ def _print_next(path: Path | None, found: list[Candidate], wanted: list[NewQueue
     if unprotected := sum(len(queue.targets) for queue in wanted):
         output.say(
             f"The lines above give a DLQ to {units.count(unprotected, 'target')} with none that works. "
-            "Deploy them, and run `redrive init --update` to adopt it."
+            "Deploy them after Redrive itself. They need nothing in its settings."
         )
     if path:
         adopted = units.count(len([each for each in found if not each.left_out]), "DLQ")

@@ -6,6 +6,10 @@ BATCH_WINDOW = 1
 VISIBILITY_TIMEOUT = 6 * TRIAGE_TIMEOUT + BATCH_WINDOW
 RETENTION = 14 * 86400  # The most that SQS allows.
 
+# What a rule's or a schedule's retry policy may hold.
+RETRY_ATTEMPTS = range(186)
+EVENT_AGE = range(60, 86400 + 1)
+
 THROTTLED_CALL_TIME = 6  # For which a call to the ledger is tried again, unless its caller gives a time.
 STORING_TIME = TRIAGE_TIMEOUT - 2 * THROTTLED_CALL_TIME  # After this, triage leaves the rest in the DLQ.
 
