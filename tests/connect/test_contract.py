@@ -226,13 +226,17 @@ def test_every_form_makes_the_same_resources_and_rights(twins, tmp_path):
 
     assert Made(of_typescript(twins["everyType"])).parts == expected
     assert Made(of_module(**estate.VARIABLES)).parts == expected
-    # A template is given a connection's ARN without its id, and no two connections have one name.
+    # A template cannot take an ARN apart. So it names a connection, of which no two have one name,
+    # without its id, and leaves the cluster's account in the ARN of its tasks.
     connection = estate.DESTINATION["connection"]
-    by_name = {connection: connection.replace("0a1b", "*")}
-    expected["relay rights"] = {
-        tuple(by_name.get(part, part) for part in each) for each in expected["relay rights"]
+    spelled = {
+        connection: connection.replace("0a1b", "*"),
+        arn("ecs", "task/work/*", account="*"): arn("ecs", "task/work/*"),
     }
-    assert in_effect(Made(of_template(**estate.PARAMETERS)).parts) == expected
+    made = in_effect(Made(of_template(**estate.PARAMETERS)).parts)
+    for part in ("delivery rights", "relay rights"):
+        assert made.pop(part) == {tuple(spelled.get(x, x) for x in each) for each in expected.pop(part)}
+    assert made == expected
 
 
 def test_no_form_grants_for_a_type_of_target_that_is_absent(twins, tmp_path):

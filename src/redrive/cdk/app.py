@@ -18,13 +18,6 @@ class TriageStack(Stack):
         self.triage = Triage(self, "Triage", config=config)
 
         CfnOutput(self, "AlertTopicArn", value=self.triage.topic.topic_arn, description="Where alerts go")
-        policies = self.triage.policies
-        for name, policy, description in (
-            ("Viewer", policies.viewer, "Sees totals, incidents and jobs, but no payload"),
-            ("PayloadReader", policies.payload_reader, "Also reads, searches and exports payloads"),
-            ("Operator", policies.operator, "Also retries, repairs, discards, erases and pauses"),
-        ):
-            CfnOutput(self, f"{name}PolicyArn", value=policy.managed_policy_arn, description=description)
         CfnOutput(self, "DashboardName", value=self.triage.dashboard.dashboard_name)
         CfnOutput(
             self,

@@ -1,10 +1,11 @@
 """The public construct."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from aws_cdk import CfnResource, Stack
+from aws_cdk import CfnResource, Duration, RemovalPolicy, Stack
 from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
@@ -13,10 +14,10 @@ from aws_cdk import aws_scheduler as scheduler
 from aws_cdk import aws_sns as sns
 from aws_cdk import aws_sqs as sqs
 from aws_cdk import aws_ssm as ssm
-from constructs import Construct
+from constructs import Construct, IConstruct
 
 from redrive import config_file
-from redrive.cdk import tokens
+from redrive.cdk import arguments, tokens
 from redrive.cdk.deployment import dashboard, residency
 from redrive.cdk.deployment.channels import AlertChannels
 from redrive.cdk.deployment.drill import DrillInfrastructure
@@ -31,7 +32,9 @@ from redrive.cdk.protect import api_destinations as imported_destinations
 from redrive.cdk.protect import dlq_queue, invocables, protections
 from redrive.cdk.protect.dlq import Dlq
 from redrive.cdk.protect.properties import Properties
+from redrive.cdk.protect.protections.eventbridge import RuleProtection
 from redrive.cdk.protect.registry import Registry
+from redrive.cdk.protect.whole_stack import OwnSources
 from redrive.core.config.alerts import team_name
 from redrive.core.config.load import parse
 from redrive.core.config.schema import Config
@@ -54,10 +57,23 @@ Protectable = (
     | sqs.CfnQueue
     | sns.Subscription
     | sns.CfnSubscription
+    | Stack
 )
 
 
-class TriageBase(Construct):
+@dataclass(frozen=True)
+class _Call:
+    """The checked options of one call of protect()."""
+
+    retries: Mapping[str, int]
+    queue: sqs.IQueue | None
+    key: kms.IKey | None
+    removal_policy: RemovalPolicy | None
+    alarms: bool
+    team: str
+
+
+class TriageBase(OwnSources):
     """A deployment of Redrive, defined in this app or another, to which sources can be connected."""
 
     def __init__(
@@ -73,27 +89,33 @@ class TriageBase(Construct):
         source: Protectable,
         *,
         retry_attempts: int | None = None,
+        max_event_age: Duration | None = None,
         max_receive_count: int | None = None,
         dead_letter_queue: sqs.IQueue | None = None,
         encryption_key: kms.IKey | None = None,
+        removal_policy: RemovalPolicy | None = None,
         alarms: bool = True,
         team: str | None = None,
         api_destinations: Sequence[Mapping[str, str]] = (),
     ) -> sqs.IQueue:
         """Send the failures of a rule, bus, function, schedule, queue or subscription to Redrive.
 
-        A rule's targets are all covered, also those added later. Everything is built in the source's
-        own stack. Returns the dead-letter queue.
+        A rule's targets are all covered, also those added later. A stack stands for every rule and
+        schedule in it, also later ones, but for those that get a call of their own. Everything is built
+        in the source's own stack. Returns the dead-letter queue.
 
         Args:
             retry_attempts: How often a rule or schedule retries each target first, from 0 to 185.
                 By default each target keeps its own retry policy.
+            max_event_age: For how long it retries, from a minute to a day.
             max_receive_count: How often a queue's consumer may receive a message first, from 1 to
                 1,000. By default 5.
             dead_letter_queue: A queue of your own. By default the stack's sources share one,
                 and its FIFO sources another.
             encryption_key: The key of that shared queue. By default, the deployment's key if
                 this app defines one, or else SQS's own encryption.
+            removal_policy: What becomes of that shared queue when its stack is destroyed. By default
+                it is kept.
             alarms: Whether to alarm when the source loses events, when a rule keeps retrying, and when
                 the dead-letter queue goes unread. By default, yes.
             team: The name of the `[[team]]` that gets this source's alerts and alarms. By default,
@@ -101,29 +123,71 @@ class TriageBase(Construct):
             api_destinations: For each imported API destination among the targets, a dict of its `arn`,
                 its `connection`'s ARN and its `endpoint`. One that this app defines needs none.
         """
-        described = imported_destinations.read(api_destinations)
-        protection = protections.of(
-            source, retry_attempts=retry_attempts, max_receive_count=max_receive_count
+        arguments.require(source=source, alarms=alarms)
+        arguments.check_optional(
+            retry_attempts=retry_attempts,
+            max_event_age=max_event_age,
+            max_receive_count=max_receive_count,
+            dead_letter_queue=dead_letter_queue,
+            encryption_key=encryption_key,
+            removal_policy=removal_policy,
+            team=team,
         )
+        if dead_letter_queue and removal_policy:
+            raise InputError(
+                f"removal_policy applies only to a queue that Redrive makes, not to "
+                f"{dead_letter_queue.node.path}. Set it on that queue, and leave removal_policy out."
+            )
+        retries = {
+            "retry_attempts": retry_attempts,
+            "max_event_age": arguments.seconds_of(max_event_age),
+            "max_receive_count": max_receive_count,
+        }
+        call = _Call(
+            {name: value for name, value in retries.items() if value is not None},
+            dead_letter_queue,
+            encryption_key,
+            removal_policy,
+            alarms,
+            "" if team is None else self._known_team(team),
+        )
+        described = imported_destinations.read(api_destinations)
+        dlq = self._protect_stack(source, call) if isinstance(source, Stack) else self._protect(source, call)
+        for each in described:
+            dlq.delivery_role.allow_destination(**each)
+        return dlq.queue
+
+    def _protect_stack(self, stack: Stack, call: _Call) -> Dlq:
+        RuleProtection.check_options(call.retries, f"{stack.node.path} is a stack")
+        dlq = self._shared_dlq(stack, call, fifo=False)
+        Registry.of(stack).add_stack(stack, partial(self._protect, call=call))
+        self._equip(dlq, alarms=call.alarms)
+        return dlq
+
+    def _protect(self, source: IConstruct, call: _Call) -> Dlq:
+        protection = protections.of(source, call.retries)
         stack = Stack.of(protection.resource)
-        protection.team = "" if team is None else self._known_team(team)
+        protection.team = call.team
         protection.owner = protection.team or self._team_by_pattern(protection.arn)
-        protection.function_dlq = partial(self._function_dlq, key=encryption_key, alarms=alarms)
+        protection.function_dlq = partial(self._function_dlq, call=call)
         if durable := invocables.durable_function_of(protection.resource):
-            if dead_letter_queue:
+            if call.queue:
                 raise InputError(
                     f"{source.node.path} is a durable function, whose messages do not name it, so it needs "
                     "a queue that nothing else writes to. Leave dead_letter_queue out."
                 )
             dlq = protection.function_dlq(durable)
         else:
-            dlq = self._dlq_for(stack, dead_letter_queue, encryption_key, fifo=protection.fifo)
+            dlq = self._shared_dlq(stack, call, fifo=protection.fifo)
         Registry.of(stack).add(protection, dlq)
-        for each in described:
-            dlq.delivery_role.allow_destination(**each)
         residency.guard(protection.resource, self._settings)
-        protection.alarms = self._equip(dlq, alarms=alarms)
-        return dlq.queue
+        protection.alarms = self._equip(dlq, alarms=call.alarms)
+        return dlq
+
+    def _shared_dlq(self, stack: Stack, call: _Call, *, fifo: bool) -> Dlq:
+        dlq = self._dlq_for(stack, call.queue, call.key, fifo=fifo)
+        dlq.set_removal_policy(call.removal_policy)
+        return dlq
 
     def _known_team(self, team: str) -> str:
         try:
@@ -149,14 +213,15 @@ class TriageBase(Construct):
         dlq_alarms.watch_queue(dlq.queue)
         return dlq_alarms
 
-    def _function_dlq(self, function: CfnResource, *, key: kms.IKey | None, alarms: bool) -> Dlq:
+    def _function_dlq(self, function: CfnResource, *, call: _Call) -> Dlq:
         """A durable function's own DLQ. The function refers to it, so it is in the function's stack."""
         stack = function.stack
         label = f"fn_{dlq_queue.digest(f'{dlq_queue.stack_label(stack)}/{function.node.path}')}"
-        dlq = self._named_dlq(stack, label, key)
+        dlq = self._named_dlq(stack, label, call.key)
+        dlq.set_removal_policy(call.removal_policy)
         with dlq.delivery_role.only(Properties(function).when):
             dlq.delivery_role.allow_target(f"{invocables.arn_of(function)}:*")
-        self._equip(dlq, alarms=alarms)
+        self._equip(dlq, alarms=call.alarms)
         return dlq
 
     def _named_dlq(self, stack: Stack, label: str, key: kms.IKey | None = None) -> Dlq:
@@ -176,6 +241,7 @@ class TriageBase(Construct):
 
         Name it in the policy of a target in another account, or grant it what protect() cannot know of.
         """
+        arguments.require(dead_letter_queue=dead_letter_queue)
         if (dlq := Registry.of(dead_letter_queue.stack).find(dead_letter_queue)) is None:
             raise InputError(
                 f"Redrive does not read {dead_letter_queue.node.path}. Pass a queue that protect() returned."
@@ -236,6 +302,7 @@ class Triage(TriageBase):
         name: str | None = None,
         encryption_key: kms.IKey | None = None,
     ) -> None:
+        arguments.check_optional(config=config, name=name, encryption_key=encryption_key)
         data = _read(config)
         settings = parse(data, str(config))
         if encryption_key:
@@ -291,6 +358,8 @@ class Triage(TriageBase):
             config: That deployment's settings file. Needed for its fallbacks, [capacity], [residency]
                 and [reattach].
         """
+        arguments.require(name=name)
+        arguments.check_optional(config=config)
         return TriageBase(scope, id, Names(name), None if config is None else read_settings(config))
 
     def _dlq_for(self, stack: Stack, queue: sqs.IQueue | None, key: kms.IKey | None, *, fifo: bool) -> Dlq:

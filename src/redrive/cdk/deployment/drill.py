@@ -42,7 +42,7 @@ class DrillInfrastructure(Construct):
         admit.add_condition("ArnEquals", {"aws:SourceArn": sources.of_rule(rule).arn})
         witness.add_to_resource_policy(admit)
 
-        Registry.of(self).add(protections.of(rule), dlq)
+        Registry.of(self).add(protections.of(rule, {}), dlq)
         dlq.queue.apply_removal_policy(RemovalPolicy.DESTROY)  # It holds nobody's data.
         operator.add_statements(
             function_roles.allow(("events:PutEvents",), bus.attr_arn),

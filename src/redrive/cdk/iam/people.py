@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
-from aws_cdk import Stack
+import jsii
+from aws_cdk import AspectPriority, Aspects, CfnOutput, IAspect, Stack
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
-from constructs import Construct
+from constructs import Construct, IConstruct
 
 from redrive.aws.ledger.records import RECORD_TYPES
 from redrive.cdk.iam import function_roles
@@ -42,6 +43,7 @@ _OPERATOR: _Permissions = {
 }
 
 
+@jsii.implements(IAspect)
 class PeoplePolicies(Construct):
     """Three managed policies. `viewer` sees no payload, `payload_reader` does, `operator` also acts."""
 
@@ -69,6 +71,22 @@ class PeoplePolicies(Construct):
             {"dynamodb:LeadingKeys": [RECORD_TYPES[each].partition for each in (Pause, Limit)]},
         )
         self.operator.add_statements(resume, function_roles.read_encrypted_rules(Stack.of(self)))
+
+        self._outputs = {
+            "ViewerPolicyArn": (self.viewer, "Sees totals, incidents and jobs, but no payload"),
+            "PayloadReaderPolicyArn": (self.payload_reader, "Also reads, searches and exports payloads"),
+            "OperatorPolicyArn": (self.operator, "Also retries, repairs, discards, erases and pauses"),
+        }
+        Aspects.of(self).add(self, priority=AspectPriority.MUTATING)
+
+    def visit(self, node: IConstruct) -> None:
+        """Add the stack's outputs. At synthesis, since the app or a second deployment may use their names."""
+        stack = Stack.of(self)
+        while self._outputs:
+            name, (policy, description) = self._outputs.popitem()
+            if stack.node.try_find_child(name):
+                name += self._names.deployment.title().replace("-", "")
+            CfnOutput(stack, name, value=policy.managed_policy_arn, description=description)
 
     def _policy(
         self, name: str, granted: _Permissions, key_actions: tuple[str, ...], *key_services: str

@@ -1,7 +1,7 @@
 """One DLQ with all that belongs to it, built in the stack of the sources that write to it."""
 
 import jsii
-from aws_cdk import CfnResource, Stack, Token
+from aws_cdk import CfnResource, RemovalPolicy, Stack, Token
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_sqs as sqs
@@ -18,6 +18,7 @@ from redrive.cdk.protect.team_claims import TeamClaims
 from redrive.core.deployment import contract
 from redrive.core.deployment.limits import BATCH_WINDOW
 from redrive.core.deployment.names import Names
+from redrive.core.errors import InputError
 
 _QUEUE_POLICY_LIMIT = 8_192
 _PARAMETER_LIMIT = 4_096
@@ -80,6 +81,7 @@ class Dlq(Construct):
         # Dispatch may look for the role as soon as triage has read the first letter.
         mapping.node.add_dependency(self.delivery_role.parameter)
         self.size_in_triage_role = 0
+        self._removal_policy: RemovalPolicy | None = None
         if not ours:
             keep_ids(self.queue, names, mapping, self.delivery_role.parameter)
             consume = self._let_triage_consume(names)
@@ -91,6 +93,22 @@ class Dlq(Construct):
         """Wait for the triage function and its role, which this names without referring to them."""
         for resource in self._naming_triage:
             resource.node.add_dependency(triage)
+
+    def set_removal_policy(self, policy: RemovalPolicy | None) -> None:
+        if policy is None:
+            return
+        if not isinstance(self.queue, sqs.Queue):
+            raise InputError(
+                f"{self.queue.node.path} is reattached, so CloudFormation no longer manages it. "
+                "Leave removal_policy out."
+            )
+        if self._removal_policy not in (None, policy):
+            raise InputError(
+                f"The sources of {Stack.of(self).node.path} share a dead-letter queue, which was given "
+                "another removal_policy. Give them the same one, or give it once."
+            )
+        self._removal_policy = policy
+        self.queue.apply_removal_policy(policy)
 
     def let_send(self, scope: Construct, id: str, role: CfnResource, when: conditions.When) -> iam.CfnPolicy:
         """Let the role of a function or a schedule write to the queue."""

@@ -1,6 +1,7 @@
 """What is protected in one stage, whichever Triage object protected it."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Self, cast
 
@@ -17,6 +18,7 @@ from redrive.cdk.protect.dlq import Dlq
 from redrive.cdk.protect.logical_ids import LogicalIds
 from redrive.cdk.protect.properties import Properties
 from redrive.cdk.protect.protections.base import Protection
+from redrive.cdk.protect.whole_stack import WholeStack
 from redrive.core.deployment.names import Names
 from redrive.core.errors import InputError
 
@@ -37,6 +39,7 @@ class Registry(Construct):
         self._by_queue: dict[str, Dlq] = {}
         self._unfinished: dict[str, Dlq] = {}
         self._destinations: Destinations | None = None
+        self._whole_stacks: dict[str, WholeStack] = {}
         LogicalIds.of(stage)  # Refuses a damaged file while the user's call is in the traceback.
         self.node.add_validation(self)
 
@@ -54,6 +57,11 @@ class Registry(Construct):
         protection.begin(dlq)
         self._protected.add(path)
         self._protections[dlq.node.path].append(protection)
+
+    def add_stack(self, stack: Stack, protect: Callable[[CfnResource], object]) -> None:
+        if stack.node.path in self._whole_stacks:
+            raise InputError(f"{stack.node.path} is already protected. Call protect() once for it.")
+        self._whole_stacks[stack.node.path] = WholeStack(stack, protect, self._protected)
 
     def shared_dlq(self, stack: Stack, names: Names, queue: dlq_queue.OwnQueue, concurrency: int) -> Dlq:
         """The stack's own DLQ of this kind, made on first use."""
@@ -81,6 +89,9 @@ class Registry(Construct):
         return dlq
 
     def visit(self, node: IConstruct) -> None:
+        # Before any DLQ is finished, and a nested stack before its parent, so that its own call holds.
+        for path in sorted(self._whole_stacks, reverse=True):
+            self._whole_stacks.pop(path).cover()
         if dlq := self._unfinished.pop(node.node.path, None):
             for protection in self._protections[dlq.node.path]:
                 self._finish(protection, dlq)

@@ -1,5 +1,7 @@
 """What protect() does for each type of source. A new type is one class, and one line here."""
 
+from collections.abc import Mapping
+
 from aws_cdk import CfnResource
 from constructs import IConstruct
 
@@ -23,7 +25,7 @@ _PROTECTIONS: dict[str, type[Protection]] = {
 }
 
 
-def of(source: IConstruct, **options: int | None) -> Protection:
+def of(source: IConstruct, options: Mapping[str, int]) -> Protection:
     resource = source.node.default_child or source
     if not isinstance(resource, CfnResource) or resource.cfn_resource_type not in _PROTECTIONS:
         raise InputError(
@@ -36,5 +38,4 @@ def of(source: IConstruct, **options: int | None) -> Protection:
         raise InputError(
             f"{source.node.path} is a plain CfnResource. Define it with {protection.resource_class.__name__}."
         )
-    given = {name: value for name, value in options.items() if value is not None}
-    return protection(resource, given)
+    return protection(resource, options)

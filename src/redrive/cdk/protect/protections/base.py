@@ -32,13 +32,16 @@ class Protection(ABC):
 
     def __init__(self, resource: CfnResource, options: Mapping[str, int]) -> None:
         self.resource, self.options = resource, options
+        self.check_options(options, f"{resource.node.path} is a {self.noun}")
+
+    @classmethod
+    def check_options(cls, options: Mapping[str, int], subject: str) -> None:
         for name, value in options.items():
-            if (allowed := self.takes.get(name)) is None:
-                raise InputError(
-                    f"{resource.node.path} is a {self.noun}, which takes no {name}. Leave {name} out."
-                )
+            if (allowed := cls.takes.get(name)) is None:
+                raise InputError(f"{subject}, which takes no {name}. Leave {name} out.")
             if value not in allowed:
-                raise InputError(f"{name} is {value}. {self.service} allows {allowed[0]} to {allowed[-1]}.")
+                given = f"{value} seconds" if name == "max_event_age" else value
+                raise InputError(f"{name} is {given}. {cls.service} allows {allowed[0]} to {allowed[-1]}.")
 
     @property
     def fifo(self) -> bool:

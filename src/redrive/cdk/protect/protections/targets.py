@@ -11,13 +11,16 @@ from redrive.cdk.protect.dlq import Dlq
 from redrive.cdk.protect.properties import Properties, is_intrinsic
 from redrive.cdk.protect.protections.base import Protection
 from redrive.cdk.protect.sources import DefinedTarget
+from redrive.core.deployment import limits
 from redrive.core.target_types import TargetType
+
+_RETRY_PROPERTIES = {"retry_attempts": "MaximumRetryAttempts", "max_event_age": "MaximumEventAgeInSeconds"}
 
 
 class TargetsProtection(Protection):
     """Gives targets the DLQ, and lets its delivery role reach them."""
 
-    takes: ClassVar = {"retry_attempts": range(186)}
+    takes: ClassVar = {"retry_attempts": limits.RETRY_ATTEMPTS, "max_event_age": limits.EVENT_AGE}
 
     def cover(
         self, properties: Properties, targets: Sequence[DefinedTarget], dlq: Dlq, destinations: Destinations
@@ -45,7 +48,7 @@ class TargetsProtection(Protection):
         return False
 
     def _set_retries(self, properties: Properties, forms: Sequence[DefinedTarget], subject: str) -> None:
-        if (attempts := self.options.get("retry_attempts")) is None:
+        if not self.options:
             return
         path = (*forms[0].path, "RetryPolicy")
         refusals = {self.refuses_retry_policy(properties, form) for form in forms}
@@ -53,7 +56,8 @@ class TargetsProtection(Protection):
         if isinstance(present, str) or is_intrinsic(present):
             reason = "its retry policy is an expression"
         elif refusals == {False}:
-            properties.set((*path, "MaximumRetryAttempts"), attempts)
+            for option, value in self.options.items():
+                properties.set((*path, _RETRY_PROPERTIES[option]), value)
             return
         elif refusals == {True}:
             return
@@ -61,7 +65,8 @@ class TargetsProtection(Protection):
             reason = "it may be a bus, on which EventBridge refuses a retry policy"
         self.warn(
             "retryAttempts",
-            f"retry_attempts is not applied to the {subject}, since {reason}. Set it on the target itself.",
+            f"{' and '.join(self.options)} {'is' if len(self.options) == 1 else 'are'} not applied to the "
+            f"{subject}, since {reason}. Set it on the target itself.",
         )
 
     def _reach(self, target: DefinedTarget, dlq: Dlq, destinations: Destinations) -> None:
