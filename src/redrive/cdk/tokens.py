@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import cache
 from typing import Any
 
 from aws_cdk import Aws, CfnResource, Fn, IResolvable, Reference, Stack, Token, Tokenization
@@ -36,17 +37,25 @@ def referent(text: str) -> CfnResource | None:
 
     This follows the token itself. Resolving it would give a logical id, which two stacks may share.
     """
-    if not (token := _TOKEN.match(text)):
-        return None
-    value = Tokenization.reverse_complete_string(token[0])
-    if isinstance(value, Reference) and isinstance(value.target, CfnResource):
-        return value.target
-    return None
+    return _target_of(token[0]) if (token := _TOKEN.match(text)) else None
+
+
+# Each question to CDK is a round trip to Node, and a token never comes to stand for anything else.
+@cache
+def _target_of(token: str) -> CfnResource | None:
+    value = _value_of(token)
+    target = value.target if isinstance(value, Reference) else None
+    return target if isinstance(target, CfnResource) else None
+
+
+@cache
+def _value_of(token: str) -> IResolvable | None:
+    return Tokenization.reverse_complete_string(token)
 
 
 def whole(text: str) -> IResolvable | None:
     """The token that is all of `text`."""
-    return Tokenization.reverse_complete_string(text) if _TOKEN.fullmatch(text) else None
+    return _value_of(text) if _TOKEN.fullmatch(text) else None
 
 
 def after_first(text: str) -> str:
@@ -66,6 +75,7 @@ def is_same(arn: str, other: str) -> bool:
     return arn == other or (resource is not None and refers_to(arn, resource))
 
 
+@cache
 def service(arn: str) -> str | None:
     """The service in an ARN, or None where the whole ARN is a parameter or an import."""
     if resource := referent(arn):

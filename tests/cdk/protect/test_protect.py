@@ -106,7 +106,7 @@ def test_a_target_that_an_aspect_adds_too_late_is_not_left_uncovered_in_silence(
 
     cdk.Aspects.of(orders).add(AddTarget())
 
-    with pytest.raises(RuntimeError, match="Add the target before synthesis"):
+    with pytest.raises(RuntimeError, match="Make the change before synthesis"):
         app.synth()
 
 

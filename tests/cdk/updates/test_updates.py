@@ -155,14 +155,31 @@ def test_cfn_lint_passes(cdk_synth, name):
     assert [finding for template in templates.values() for finding in lint(template)] == []
 
 
-@pytest.mark.parametrize("edit", ["team-own-dlq", "team-reattached"])
-def test_without_the_file_of_ids_no_policy_is_deleted(cdk_synth, edit):
-    """All that is left then is a refusal, which loses nothing."""
-    (one, _), (other, _) = cdk_synth("team"), cdk_synth(edit)
+# CloudFormation or the service refuses a second one of these, and the update rolls back.
+REFUSED = ("AWS::Lambda::EventSourceMapping", "AWS::SSM::Parameter", "AWS::S3::BucketPolicy")
 
-    found = problems(one, other) + problems(other, one) + problems(released("team"), other)
 
-    assert [each for each in found if "EventInvokeConfig" not in each] == []
+@pytest.mark.parametrize(("first", "second"), [pair for pair in PAIRS if pair[0]])
+def test_without_the_file_of_ids_the_clean_up_deletes_nothing_that_is_in_use(cdk_synth, first, second):
+    old, new = resources_of(cdk_synth(first)[0]), resources_of(cdk_synth(second)[0])
+    in_use = holders_of(new)
+
+    deleted = [
+        id
+        for thing, ids in holders_of(old).items()
+        for id in ids
+        if thing in in_use and id not in new and not is_retained(old[id]) and thing[0] not in REFUSED
+    ]
+
+    assert deleted == []
+
+
+def test_the_file_of_ids_is_read_without_the_cdk_cli_too(cdk_synth, tmp_path, monkeypatch):
+    before, ids = cdk_synth("team")
+    monkeypatch.chdir(tmp_path)
+    logical_ids.FILE.write_text(ids)
+
+    assert problems(before, synthesize("team-function-retries")) == []
 
 
 @pytest.mark.parametrize(

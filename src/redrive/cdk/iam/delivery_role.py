@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from aws_cdk import Annotations, Stack
-from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_sqs as sqs
 from aws_cdk import aws_ssm as ssm
@@ -14,6 +13,7 @@ from redrive.cdk import tokens
 from redrive.cdk.iam import function_roles, grants
 from redrive.cdk.iam.builder import PolicyBuilder
 from redrive.cdk.protect.conditions import When, guarded
+from redrive.cdk.protect.properties import Properties
 from redrive.cdk.protect.relay import Relay
 from redrive.core.deployment import contract
 from redrive.core.deployment.contract import Permission
@@ -105,8 +105,9 @@ class DeliveryRole(Construct):
         """`definition` is that of the ECS task or Batch job which the target starts."""
         self.allow(*grants.to_deliver(arn, definition))
         target_types, resource = grants.target_types_of(arn), tokens.defined(arn)
-        if isinstance(resource, events.CfnApiDestination):
-            self.allow_destination(arn, resource.connection_arn, resource.invocation_endpoint)
+        if resource and target_types == [TargetType.API_DESTINATION]:
+            defined = Properties(resource)
+            self.allow_destination(arn, defined.text("ConnectionArn"), defined.text("InvocationEndpoint"))
         elif target_types == [TargetType.API_DESTINATION] and not self.reaches_destination(arn):
             self._warn(
                 f"The API destination {tokens.readable(arn)} is imported, so its connection and endpoint are "

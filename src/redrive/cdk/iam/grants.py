@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from aws_cdk import Aws, CfnDynamicReference, Fn, SecretValue, Tokenization
 
 from redrive.cdk import tokens
+from redrive.cdk.protect.properties import Properties
 from redrive.cdk.protect.sources import field
 from redrive.core.deployment import contract
 from redrive.core.deployment.contract import Actions, Condition, Permission
@@ -25,9 +26,8 @@ def target_types_of(arn: str) -> list[TargetType]:
     if (service := tokens.service(arn)) is None:
         return list(DELIVERABLE_TYPES)
     if resource := tokens.referent(arn):
-        return [
-            each for each in DELIVERABLE_TYPES if resource.cfn_resource_type in each.spec.cloudformation_types
-        ]
+        resource_type = resource.cfn_resource_type
+        return [each for each in DELIVERABLE_TYPES if resource_type in each.spec.cloudformation_types]
     target_type = target_type_for(service, resource=arn.split(":", 5)[-1])
     return [] if target_type is TargetType.OTHER else [target_type]
 
@@ -113,7 +113,7 @@ def to_use_keys(actions: Actions, service: str, region: str) -> Permission:
 def may_have(arn: str, name: str) -> bool:
     """Whether a resource has this property, or is imported and so cannot be known not to."""
     resource = tokens.defined(arn)
-    return resource is None or field(resource, name) is not None
+    return resource is None or Properties(resource).get(name) is not None
 
 
 def _revisions(definition: str, service: str, type_: str, target: str) -> list[str]:
@@ -136,4 +136,5 @@ def _roles_of(definition: str) -> list[str]:
     # CDK's own class gives the resource an execution role that is lazy, and may come to nothing.
     if field(owner := resource.node.scope, "taskRole"):
         return [role.role_arn for name in ("taskRole", "executionRole") if (role := field(owner, name))]
-    return [arn for name in ("taskRoleArn", "executionRoleArn") if (arn := field(resource, name))]
+    properties = Properties(resource)
+    return [arn for name in ("TaskRoleArn", "ExecutionRoleArn") if (arn := properties.text(name))]

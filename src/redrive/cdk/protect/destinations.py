@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Container
 
-from aws_cdk import Annotations, CfnResource, Stack, Stage
+from aws_cdk import Annotations, CfnResource, RemovalPolicy, Stack, Stage
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
@@ -15,6 +15,7 @@ from redrive.cdk.protect.dlq import Dlq
 from redrive.cdk.protect.invocables import ALIAS, Invocable, Invocables, arn_of
 from redrive.cdk.protect.logical_ids import LogicalIds
 from redrive.cdk.protect.properties import Properties
+from redrive.core.target_types import LATEST
 
 FunctionDlq = Callable[[CfnResource], Dlq]
 """Gives a durable function's own DLQ, made on first use."""
@@ -41,7 +42,7 @@ class Destinations:
         self, arn: str, *, source: Construct, dlq: Dlq, function_dlq: FunctionDlq, alarms: Alarms | None
     ) -> None:
         """Send the function's failures to Redrive, or warn on the source that they will not get there."""
-        invocable = self._invocables.find(arn)
+        invocable = self._invocables.find(arn, Stack.of(source))
         if invocable is None:
             self._warn_of_unknown(arn, source, dlq)
             return
@@ -75,7 +76,7 @@ class Destinations:
 
     def _reason_to_skip(self, invocable: Invocable, dlq: Dlq) -> str | None:
         function, stack, account = invocable.function, Stack.of(dlq), invocable.function.stack.account
-        has_own_dlq = Properties(function).get(*_FUNCTION_DLQ) and not self._durable[function.node.path]
+        has_own_dlq = invocable.properties.get(*_FUNCTION_DLQ) and not self._durable[function.node.path]
         reasons = {
             "keeps its own dead-letter queue": has_own_dlq,
             "has an imported role, which may not be allowed to send": invocable.role is None,
@@ -109,9 +110,12 @@ class Destinations:
             if alias and alias.cfn_resource_type == ALIAS and alias.stack is config.stack:
                 config.node.add_dependency(alias)  # It is named here only by text.
         self._ids.keep(config, _settings_of(invocable.path))
-        Properties(config).set(_DESTINATION, dlq.queue.queue_arn)
+        # If the settings do move to another id or stack, the clean-up of the old must not delete the new.
+        config.apply_removal_policy(RemovalPolicy.RETAIN)
+        settings = Properties(config)
+        settings.set(_DESTINATION, dlq.queue.queue_arn)
         # Lambda checks the permission as it accepts the destination.
-        config.node.add_dependency(_let_send(scope, invocable, dlq, Properties(config).when))
+        config.node.add_dependency(_let_send(scope, invocable, dlq, settings.when))
 
     def _connect_durable(self, invocable: Invocable, source: Construct, dlq: Dlq) -> None:
         """It takes no destination. A DLQ's messages name no function, so the queue is this one's alone."""
@@ -141,11 +145,11 @@ def _watch(invocable: Invocable, alarms: Alarms | None) -> None:
         alarm = alarms.watch_failures(
             function.node.path, function.ref, by_destination=not invocable.is_durable
         )
-        conditions.apply(alarm, Properties(function).when)
+        conditions.apply(alarm, invocable.properties.when)
 
 
 def _is_unqualified(arn: str, invocable: Invocable) -> bool:
-    return tokens.refers_to(arn, invocable.function) and not tokens.after_first(arn)
+    return invocable.qualifier == LATEST and not arn.endswith(LATEST)
 
 
 def _let_send(scope: Construct, invocable: Invocable, dlq: Dlq, when: conditions.When) -> iam.CfnPolicy:

@@ -1,9 +1,10 @@
 """The functions, aliases and versions that an app defines, at L2, at L1 or in an included template."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from aws_cdk import CfnResource, Stage
+from aws_cdk import Aws, CfnResource, Stack, Stage
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 
@@ -16,6 +17,11 @@ FUNCTION, ALIAS, VERSION = "AWS::Lambda::Function", "AWS::Lambda::Alias", "AWS::
 _CONFIG = "AWS::Lambda::EventInvokeConfig"
 # A resource of any type can also be a plain CfnResource.
 _CLASSES = (lambda_.CfnFunction, lambda_.CfnAlias, lambda_.CfnEventInvokeConfig)
+# Lambda takes a name, a partial ARN or a whole one, each with or without a qualifier.
+_SPELLED_OUT = re.compile(
+    r"(?:(?:arn:[^:]+:lambda:(?P<region>[^:]+):)?(?P<account>[^:]+):function:)?"
+    r"(?P<name>[^:]+)(?::(?P<qualifier>[^:]+))?"
+)
 
 
 @dataclass(frozen=True)
@@ -28,12 +34,19 @@ class Invocable:
     resource: CfnResource | None  # None for a qualifier that the app names, and does not define.
 
     @cached_property
+    def properties(self) -> Properties:
+        """The function's."""
+        return Properties(self.function)
+
+    @cached_property
     def is_durable(self) -> bool:
-        return is_durable(self.function)
+        return is_durable(self.properties)
 
     @cached_property
     def when(self) -> When:
-        return Properties(self.resource or self.function).when or Properties(self.function).when
+        if self.resource is None or self.resource is self.function:
+            return self.properties.when
+        return Properties(self.resource).when or self.properties.when
 
     @cached_property
     def role(self) -> CfnResource | None:
@@ -41,7 +54,7 @@ class Invocable:
         owner = self.function.node.scope
         if isinstance(owner, lambda_.Function) and not isinstance(owner.role, iam.Role):
             return None
-        return tokens.defined(Properties(self.function).text("Role"))
+        return tokens.defined(self.properties.text("Role"))
 
 
 class Invocables:
@@ -58,11 +71,24 @@ class Invocables:
             if (invocable := self._configured_by(config))
         }
 
-    def find(self, arn: str) -> Invocable | None:
-        """What an ARN or a name refers to, if that is defined here."""
-        invocable = self._of(tokens.referent(arn))
-        qualifier = tokens.after_first(arn).removeprefix(":")
+    def find(self, arn: str, stack: Stack) -> Invocable | None:
+        """What an ARN or a name that is used in this stack refers to, if that is defined here."""
+        if invocable := self._of(tokens.referent(arn)):
+            qualifier = tokens.after_first(arn).removeprefix(":")
+        elif (parts := _SPELLED_OUT.fullmatch(arn)) and _is_beside(stack, parts):
+            invocable = self._of(
+                tokens.referent(parts["name"]) or self._by_name.get((stack.node.path, parts["name"]))
+            )
+            qualifier = parts["qualifier"]
+        else:
+            return None
         return self._qualified(invocable, qualifier) if invocable and qualifier else invocable
+
+    @cached_property
+    def _by_name(self) -> dict[tuple[str, str], CfnResource]:
+        """By stack too. An app writes out the name of another stack's function so as not to depend on it."""
+        functions = self._resources[FUNCTION]
+        return {(each.stack.node.path, Properties(each).text("FunctionName")): each for each in functions}
 
     def _of(self, resource: CfnResource | None) -> Invocable | None:
         if resource is None or resource.cfn_resource_type not in (FUNCTION, ALIAS, VERSION):
@@ -89,11 +115,7 @@ class Invocables:
 
     def _function_of(self, resource: CfnResource) -> Invocable | None:
         """The function of an alias, a version or some asynchronous settings."""
-        name = Properties(resource).text("FunctionName")
-        if tokens.referent(name):
-            return self.find(name)
-        named = (each for each in self._resources[FUNCTION] if Properties(each).text("FunctionName") == name)
-        return self._of(next(named, None))
+        return self.find(Properties(resource).text("FunctionName"), resource.stack)
 
     def _configured_by(self, config: CfnResource) -> Invocable | None:
         # CDK's alias or version holds its own settings, under a qualifier that is only a token.
@@ -105,13 +127,19 @@ class Invocables:
         return function and self._qualified(function, Properties(config).text("Qualifier"))
 
 
+def _is_beside(stack: Stack, parts: re.Match[str]) -> bool:
+    """Whether the ARN is known to be in the stack's account and region."""
+    in_region = parts["region"] in (None, Aws.REGION, stack.region)
+    return in_region and parts["account"] in (None, Aws.ACCOUNT_ID, stack.account)
+
+
 def arn_of(resource: CfnResource) -> str:
     """The ARN of a function, an alias or a version."""
     return resource.get_att("Arn").to_string() if resource.cfn_resource_type == FUNCTION else resource.ref
 
 
-def is_durable(function: CfnResource) -> bool:
-    return Properties(function).get("DurableConfig") is not None
+def is_durable(function: Properties) -> bool:
+    return function.get("DurableConfig") is not None
 
 
 def durable_function_of(resource: CfnResource) -> CfnResource | None:
@@ -119,7 +147,9 @@ def durable_function_of(resource: CfnResource) -> CfnResource | None:
     function: CfnResource | None = resource
     if resource.cfn_resource_type in (ALIAS, VERSION):
         function = tokens.referent(Properties(resource).text("FunctionName"))
-    return function if function and function.cfn_resource_type == FUNCTION and is_durable(function) else None
+    if function is None or function.cfn_resource_type != FUNCTION:
+        return None
+    return function if is_durable(Properties(function)) else None
 
 
 def _path_of(resource: CfnResource) -> str:

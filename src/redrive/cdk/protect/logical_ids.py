@@ -1,7 +1,7 @@
 """Remembers the logical ids of things that exist only once, such as a function's asynchronous settings.
 
 Such a thing is made by one construct or another, depending on the app, and under a new logical id
-CloudFormation refuses it. One fixed id will not do, since deployed stacks have each of them already.
+CloudFormation may refuse it. One fixed id will not do, since deployed stacks have each of them already.
 """
 
 import json
@@ -22,12 +22,12 @@ _ID = "RedriveLogicalIds"
 
 @jsii.implements(IValidation)
 class LogicalIds(Construct):
-    """The app's file of logical ids, by stack and thing. Only a run of the CDK CLI reads and writes it."""
+    """The app's file of logical ids, by stack and thing. Only a run of the CDK CLI writes it."""
 
     def __init__(self, root: Construct) -> None:
         super().__init__(root, _ID)
-        self._in_use = "CDK_OUTDIR" in os.environ
-        self._known = _read() if self._in_use else {}
+        self._may_write = "CDK_OUTDIR" in os.environ
+        self._known = _read()
         self._new: dict[tuple[str, str], CfnResource] = {}
         self.node.add_validation(self)
 
@@ -44,7 +44,7 @@ class LogicalIds(Construct):
 
     def keep(self, resource: CfnResource, thing: str) -> None:
         """The same, and if the thing is new, remember its id."""
-        if self._in_use and not self.restore(resource, thing):
+        if not self.restore(resource, thing) and self._may_write:
             self._new[tokens.stack_name(resource.stack), thing] = resource
 
     def validate(self) -> list[str]:

@@ -1,7 +1,9 @@
 """A resource's properties as its template will have them: with overrides, and with tokens intact."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, cast
 
 import jsii
@@ -9,32 +11,33 @@ from aws_cdk import (
     Aws,
     CfnDynamicReference,
     CfnDynamicReferenceService,
+    CfnElement,
+    CfnParameter,
     CfnResource,
     Fn,
     IResolveContext,
-    ITokenResolver,
     Reference,
     SecretValue,
-    StringConcat,
+    Stack,
     Token,
     Tokenization,
-    TokenizedStringFragments,
 )
-from aws_cdk.assertions import Capture, Match, Matcher
 from constructs import Construct
 
 from redrive.cdk import tokens
+from redrive.cdk.protect import overrides
 from redrive.cdk.protect.conditions import When
 
 Path = tuple[str | int, ...]
 
-_OVERRIDES = "rawOverrides"
-_ANYTHING = Match.any_value()
 _DYNAMIC_REFERENCE = re.compile(r"\{\{resolve:(ssm|secretsmanager):(.+)\}\}")
 _DYNAMIC_SERVICES = {
     "ssm": CfnDynamicReferenceService.SSM,
     "secretsmanager": CfnDynamicReferenceService.SECRETS_MANAGER,
 }
+_VARIABLE = re.compile(r"\$\{(?:(?P<name>[\w:.]+)|Token\[[^\]]+\])\}")
+# Searching a stack takes several round trips to Node for each of its resources.
+_ELEMENTS: dict[Stack, dict[str, CfnElement]] = defaultdict(dict)
 _NO_VALUE = {"Ref": "AWS::NoValue"}
 _PSEUDO_PARAMETERS = {
     "AWS::Partition": Aws.PARTITION,
@@ -48,16 +51,29 @@ class Properties:
 
     def __init__(self, resource: CfnResource) -> None:
         self._resource = resource
-        self._context = cast(IResolveContext, _Context(resource))
-        overrides = _overrides_of(resource)
-        self._overrides = overrides.get("Properties", {})
-        self._value = resource._cfn_properties
-        if "Properties" in overrides:
-            self._has_deletions = _has_deletions(resource, overrides)
-            self._value = self._merged(self._value, self._overrides, ("Properties",))
-        condition = resource.cfn_options.condition
-        name = overrides.get("Condition") or (condition and condition.logical_id)
-        self.when: When = ((name, True),) if name else ()
+        self._given = overrides.of(resource)
+        self._overrides = self._given.get("Properties", {})
+        self._resolved: dict[int, tuple[object, Any]] = {}
+
+    # Each of these costs round trips to Node, and most callers want only one.
+    @cached_property
+    def when(self) -> When:
+        condition = self._resource.cfn_options.condition
+        name = self._given.get("Condition") or (condition and condition.logical_id)
+        return ((name, True),) if name else ()
+
+    @cached_property
+    def _value(self) -> Any:
+        value = self._resource._cfn_properties
+        return self._merged(value, self._overrides, ("Properties",)) if "Properties" in self._given else value
+
+    @cached_property
+    def _has_deletions(self) -> bool:
+        return overrides.has_deletions(self._resource, self._given)
+
+    @cached_property
+    def _context(self) -> IResolveContext:
+        return cast(IResolveContext, _Context(self._resource))
 
     def get(self, *path: str | int) -> Any:
         """The value at a path, or None. An expression on the way, which may hide one, is returned whole."""
@@ -93,10 +109,10 @@ class Properties:
     def set(self, path: Path, value: object) -> None:
         self._value = self._with(self._value, path, value)
         # An override by path would wipe an expression, or a list that is itself an override.
-        overrides = self._overrides
+        given = self._overrides
         for depth, key in enumerate(path[:-1], 1):
-            overrides, present = overrides.get(str(key), {}), self.get(*path[:depth])
-            if not isinstance(overrides, dict) or is_intrinsic(overrides) or is_intrinsic(present):
+            given, present = given.get(str(key), {}), self.get(*path[:depth])
+            if not isinstance(given, dict) or is_intrinsic(given) or is_intrinsic(present):
                 path, value = path[:depth], present
                 break
         self._resource.add_property_override(".".join(map(str, path)), value)
@@ -107,10 +123,12 @@ class Properties:
         if token is None or isinstance(token, dict | list | int | float):
             return value
         if isinstance(token, Reference | CfnDynamicReference | SecretValue):
-            return Token.as_string(token)
-        if not Tokenization.is_resolvable(token):
-            return value
-        return self._unwrapped(Token.as_any(token).resolve(self._context))
+            return value if isinstance(value, str) else Token.as_string(token)
+        if id(token) not in self._resolved:
+            is_lazy = Tokenization.is_resolvable(token)
+            result = self._unwrapped(Token.as_any(token).resolve(self._context)) if is_lazy else value
+            self._resolved[id(token)] = token, result  # The token is kept, so that no other gets its id.
+        return self._resolved[id(token)][1]
 
     def _merged(self, base: Any, override: Any, path: tuple[str, ...]) -> Any:
         if not isinstance(override, dict) or is_intrinsic(override):
@@ -120,8 +138,9 @@ class Properties:
             merged = {}
         for key, value in override.items():
             merged = self._with(merged, (key,), self._merged(_child(merged, key), value, (*path, key)))
-        for key in _deleted(self._resource, path, merged, list(override)) if self._has_deletions else ():
-            merged = self._with(merged, (key,), None)
+        if self._has_deletions:
+            for key in overrides.deleted(self._resource, path, merged, list(override)):
+                merged = self._with(merged, (key,), None)
         return merged
 
     def _with(self, holder: Any, path: Path, value: object) -> Any:
@@ -150,22 +169,50 @@ class Properties:
                 return self._reference(f"{name}.{attribute}", name)
             case {"Fn::Join": [str(separator), list(parts)]} if not Token.is_unresolved(parts):
                 return separator.join(map(self._as_text, parts))
-            case {"Fn::Sub": str(body)} if not Token.is_unresolved(body):
-                return re.sub(r"\$\{([\w:.]+)\}", lambda found: self._reference(found[1]), body)
+            case {"Fn::Sub": str(body)}:
+                return self._substituted(body, {})
+            case {"Fn::Sub": [str(body), dict(variables)]}:
+                return self._substituted(body, variables)
         return value if isinstance(value, str) else Token.as_string(value)
+
+    def _substituted(self, body: str, variables: dict[str, Any]) -> str:
+        def value_of(found: re.Match[str]) -> str:
+            if name := found["name"]:
+                return self._as_text(variables[name]) if name in variables else self._reference(name)
+            # An included template has a token for each variable, which is valid only inside the Fn::Sub.
+            token = tokens.whole(found[0])
+            if isinstance(token, Reference) and isinstance(token.target, CfnElement):
+                return _attribute_of(token.target, "" if token.display_name == "Ref" else token.display_name)
+            return found[0]
+
+        return _VARIABLE.sub(value_of, body)
 
     def _reference(self, name: str, id: str = "") -> str:
         """A token for `LogicalId` or `LogicalId.Attribute`. `id` is the first part, if that is a token."""
         if name in _PSEUDO_PARAMETERS:
             return _PSEUDO_PARAMETERS[name]
         id = id or (name if Token.is_unresolved(name) else name.partition(".")[0])
-        attribute, stack = name[len(id) + 1 :], self._resource.stack
-        for each in stack.node.find_all():
-            if not isinstance(each, CfnResource) or each.stack is not stack:
-                continue
-            if id in (each.logical_id, stack.resolve(each.logical_id)):
-                return each.get_att(attribute).to_string() if attribute else each.ref
+        attribute = name[len(id) + 1 :]
+        if element := None if id.startswith("AWS::") else _element(self._resource.stack, id):
+            return _attribute_of(element, attribute)
         return Fn.get_att(id, attribute).to_string() if attribute else Fn.ref(id)
+
+
+def _attribute_of(element: CfnElement, attribute: str) -> str:
+    if isinstance(element, CfnResource):
+        return element.get_att(attribute).to_string() if attribute else element.ref
+    return Fn.ref(element.logical_id)
+
+
+def _element(stack: Stack, id: str) -> CfnElement | None:
+    """The resource or parameter with this logical id, which may be a token."""
+    known = _ELEMENTS[stack]
+    if id not in known:
+        for each in stack.node.find_all():
+            if isinstance(each, CfnResource | CfnParameter) and each.stack is stack:
+                token = each.logical_id
+                known[token] = known[stack.resolve(token)] = each
+    return known.get(id)
 
 
 def is_intrinsic(value: Any) -> bool:
@@ -184,59 +231,6 @@ def _child(holder: Any, key: str | int) -> Any:
         return holder.get(_spelling(holder, str(key)))
     # jsii gives an object for a struct that Python built.
     return getattr(holder, re.sub(r"(?<!^)(?=[A-Z])", "_", str(key)).lower(), None)
-
-
-def _overrides_of(resource: CfnResource) -> dict[str, Any]:
-    """What add_override() was given.
-
-    CDK has no getter for it. A matcher can capture any field, and resolving that gives plain data.
-    """
-    capture = Capture()
-    Match.object_like({_OVERRIDES: capture}).test(resource).finished()
-    data = Tokenization.resolve(capture, scope=resource, resolver=_KEEP_TOKENS, remove_empty=False)
-    return dict(data["_captured"][0])
-
-
-def _has_deletions(resource: CfnResource, overrides: dict[str, Any]) -> bool:
-    """Python is never shown a deletion override, but a matcher objects to its key."""
-
-    def keys_of(value: Any) -> Any:
-        return {key: keys_of(each) for key, each in value.items()} if isinstance(value, dict) else _ANYTHING
-
-    return Match.object_like({_OVERRIDES: Match.exact(keys_of(overrides))}).test(resource).has_failed()
-
-
-def _deleted(resource: CfnResource, path: tuple[str, ...], holder: Any, visible: list[str]) -> list[str]:
-    """The keys of `holder` that deletion overrides remove."""
-
-    def keys_but(*names: str) -> float:
-        matcher: Matcher = Match.object_equals({name: Match.absent() for name in names})
-        for key in reversed((_OVERRIDES, *path)):
-            matcher = Match.object_like({key: matcher})
-        return matcher.test(resource).fail_count
-
-    if (total := keys_but()) <= len(visible):
-        return []
-    keys = map(str, range(len(holder)) if isinstance(holder, list) else holder)
-    spellings = ((key, key[:1].swapcase() + key[1:]) for key in keys)
-    return [both[0] for both in spellings if not set(both) & set(visible) and keys_but(*both) < total]
-
-
-@jsii.implements(ITokenResolver)
-class _KeepTokens:
-    """Resolves each token to itself."""
-
-    def resolve_token(self, t: Any, context: Any, post_processor: Any) -> Any:
-        return t
-
-    def resolve_string(self, s: TokenizedStringFragments, context: Any) -> str:
-        return Token.as_string(s.join(StringConcat()))
-
-    def resolve_list(self, l: Sequence[str], context: Any) -> Any:  # noqa: E741
-        return l
-
-
-_KEEP_TOKENS = _KeepTokens()
 
 
 @jsii.implements(IResolveContext)

@@ -38,6 +38,7 @@ class Registry(Construct):
         self._protections: dict[str, list[Protection]] = defaultdict(list)
         self._by_queue: dict[str, Dlq] = {}
         self._unfinished: dict[str, Dlq] = {}
+        self._outlines: dict[Protection, set[str]] = {}
         self._destinations: Destinations | None = None
         self._whole_stacks: dict[str, WholeStack] = {}
         LogicalIds.of(stage)  # Refuses a damaged file while the user's call is in the traceback.
@@ -98,6 +99,18 @@ class Registry(Construct):
             dlq.write()
 
     def validate(self) -> list[str]:
+        return self._changed_too_late() + self._too_large()
+
+    def _changed_too_late(self) -> list[str]:
+        return [
+            f"An aspect changed the name, a target or the dead-letter queue of "
+            f"{protection.resource.node.path} after Redrive had covered the {protection.noun}, so its "
+            "failures could be lost. Make the change before synthesis."
+            for protection, covered in self._outlines.items()
+            if not _outline(protection) <= covered
+        ]
+
+    def _too_large(self) -> list[str]:
         sizes: dict[tuple[str, Names], int] = defaultdict(lambda: TRIAGE_OWN_POLICY)
         for dlq in self._by_queue.values():
             sizes[Stack.of(dlq).environment, dlq.names] += dlq.size_in_triage_role
@@ -117,6 +130,7 @@ class Registry(Construct):
         with alarms.of_team(protection.owner) if alarms else nullcontext():
             with dlq.delivery_role.only(when):
                 protection.finish(dlq, self._destinations)
+            self._outlines[protection] = _outline(protection)
             if alarms:
                 before = len(alarms.node.children)
                 protection.watch(alarms)
@@ -127,6 +141,11 @@ class Registry(Construct):
         self._by_queue[_identity(dlq.queue)] = self._unfinished[dlq.node.path] = dlq
         Aspects.of(dlq).add(self, priority=AspectPriority.MUTATING)
         return dlq
+
+
+def _outline(protection: Protection) -> set[str]:
+    # Two references to one resource may have different tokens.
+    return set(map(tokens.readable, protection.outline()))
 
 
 def _identity(queue: sqs.IQueue) -> str:

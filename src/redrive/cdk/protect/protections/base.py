@@ -61,6 +61,10 @@ class Protection(ABC):
     def finish(self, dlq: Dlq, destinations: Destinations) -> None:
         """Do the rest. This waits for synthesis, so that no later change to the source is missed."""
 
+    def outline(self) -> list[str]:
+        """What finish() relied on, or set. An aspect that changes any of it leaves the source uncovered."""
+        return []
+
     def watch(self, alarms: Alarms) -> None:
         """Add the source's own alarms. They get its CloudFormation condition, if it has one."""
         alarms.watch_source(self.resource)

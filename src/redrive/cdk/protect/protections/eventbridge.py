@@ -2,10 +2,8 @@
 
 import json
 
-import jsii
 from aws_cdk import Token
 from aws_cdk import aws_events as events
-from constructs import IValidation
 
 from redrive.cdk import tokens
 from redrive.cdk.deployment.monitoring import Alarms
@@ -23,7 +21,6 @@ _PATTERN_QUOTA = 2_048
 _NEVER_ON_A_BUS = ("RetryPolicy", "SqsParameters", "KinesisParameters", "HttpParameters")
 
 
-@jsii.implements(IValidation)
 class RuleProtection(TargetsProtection):
     """Gives every target of a rule the DLQ."""
 
@@ -35,8 +32,6 @@ class RuleProtection(TargetsProtection):
 
     def begin(self, dlq: Dlq) -> None:
         dlq.policy.check(sources.of_rule(self.resource))
-        self.resource.node.add_validation(self)
-        self._covered: list[object] = []
 
     def finish(self, dlq: Dlq, destinations: Destinations) -> None:
         properties = Properties(self.resource)
@@ -44,7 +39,7 @@ class RuleProtection(TargetsProtection):
         dlq.policy.admit(source)
         dlq.delivery_role.allow_rule(source.arn, unseen=source.unseen)
         self.cover(properties, sources.targets_of(self.resource, properties), dlq, destinations)
-        self._covered = self._outline(properties)
+        self._is_admitted_by_name = not tokens.refers_to(source.arn, self.resource)
         self._check_pattern(properties)
         if namesake := sources.foreign_namesake(self.resource, properties.text("EventBusName")):
             self.warn(
@@ -65,13 +60,10 @@ class RuleProtection(TargetsProtection):
         if not self._is_foreign:
             super().watch(alarms)
 
-    def validate(self) -> list[str]:
-        if all(target in self._covered for target in self._outline(Properties(self.resource))):
-            return []
-        return [
-            f"An aspect gave {self.resource.node.path} a target after Redrive had covered the rule, "
-            "or changed one. Add the target before synthesis."
-        ]
+    def outline(self) -> list[str]:
+        properties = Properties(self.resource)
+        named = [sources.of_rule(self.resource, properties).arn] if self._is_admitted_by_name else []
+        return [*named, *self.outline_of(properties, sources.targets_of(self.resource, properties))]
 
     def refuses_retry_policy(self, properties: Properties, target: sources.DefinedTarget) -> bool | None:
         target_types = grants.target_types_of(target.arn)
@@ -83,13 +75,6 @@ class RuleProtection(TargetsProtection):
         if not may_be_a_bus or target.definition:
             return False
         return False if any(properties.get(*target.path, name) for name in _NEVER_ON_A_BUS) else None
-
-    def _outline(self, properties: Properties) -> list[object]:
-        """Enough of each target to show a change that leaves it uncovered."""
-        return [
-            (each.path, tokens.readable(each.arn), bool(properties.get(*each.path, "DeadLetterConfig")))
-            for each in sources.targets_of(self.resource, properties)
-        ]
 
     def _check_pattern(self, properties: Properties) -> None:
         pattern = properties.get("EventPattern")
@@ -112,5 +97,11 @@ class BusProtection(Protection):
         dlq.policy.check(sources.of_bus(self.resource))
 
     def finish(self, dlq: Dlq, destinations: Destinations) -> None:
-        dlq.policy.admit(sources.of_bus(self.resource))
+        source = sources.of_bus(self.resource)
+        self._is_admitted_by_name = not tokens.refers_to(source.arn, self.resource)
+        dlq.policy.admit(source)
         self.point(Properties(self.resource), dlq, ("DeadLetterConfig", "Arn"))
+
+    def outline(self) -> list[str]:
+        named = [sources.of_bus(self.resource).arn] if self._is_admitted_by_name else []
+        return [*named, Properties(self.resource).text("DeadLetterConfig", "Arn")]

@@ -34,6 +34,9 @@ class QueueProtection(Protection):
                 "write to it instead."
             )
 
+    def outline(self) -> list[str]:
+        return [Properties(self.resource).text("RedrivePolicy", "deadLetterTargetArn")]
+
     def finish(self, dlq: Dlq, destinations: Destinations) -> None:
         properties, count_path = Properties(self.resource), ("RedrivePolicy", "maxReceiveCount")
         if self.point(properties, dlq, ("RedrivePolicy", "deadLetterTargetArn")):

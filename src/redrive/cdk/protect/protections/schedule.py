@@ -29,6 +29,12 @@ class ScheduleProtection(TargetsProtection):
             for number, role_arn in enumerate(roles):
                 self._let_send(role_arn, str(number or ""), dlq, properties)
 
+    def outline(self) -> list[str]:
+        properties = Properties(self.resource)
+        targets = list(sources.targets_at(properties, ("Target",), properties.when))
+        roles = [properties.text(*each.path, "RoleArn") for each in targets]
+        return [*roles, *self.outline_of(properties, targets)]
+
     def _let_send(self, role_arn: str, suffix: str, dlq: Dlq, properties: Properties) -> None:
         """Scheduler writes the letter under the schedule's execution role."""
         role = tokens.defined(role_arn)

@@ -30,7 +30,8 @@ class SubscriptionProtection(Protection):
     def begin(self, dlq: Dlq) -> None:
         self.require_own_account(dlq)
         topic, home = self._topic(), Stack.of(dlq).region
-        if tokens.differ(region := tokens.region(topic.arn), home):
+        region = Properties(self.resource).text("Region") or tokens.region(topic.arn)
+        if tokens.differ(region, home):
             raise InputError(
                 f"The topic of {self.resource.node.path} is in {region}, and SNS writes only to a "
                 f"queue there, not in {home}. Define the subscription in a stack in {region}."
@@ -52,6 +53,10 @@ class SubscriptionProtection(Protection):
             dlq.delivery_role.allow_target(endpoint)
         if protocol == "lambda":
             self.catch_handler_errors(endpoint, dlq, destinations)
+
+    def outline(self) -> list[str]:
+        properties = Properties(self.resource)
+        return [properties.text("TopicArn"), properties.text("RedrivePolicy", "deadLetterTargetArn")]
 
     def _topic(self) -> sources.Source:
         properties = Properties(self.resource)

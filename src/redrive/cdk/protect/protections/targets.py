@@ -1,6 +1,6 @@
 """What a rule and a schedule share: targets, each with a DLQ and a retry policy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import ClassVar
 
@@ -42,6 +42,12 @@ class TargetsProtection(Protection):
             for form in forms:
                 self._reach(form, dlq, destinations)
         return any_writes
+
+    def outline_of(self, properties: Properties, targets: Iterable[DefinedTarget]) -> list[str]:
+        return [
+            f"{each.path} {each.arn} {properties.text(*each.path, 'DeadLetterConfig', 'Arn')}"
+            for each in targets
+        ]
 
     def refuses_retry_policy(self, properties: Properties, target: DefinedTarget) -> bool | None:
         """None where that cannot be known."""
