@@ -74,6 +74,11 @@ const apps: Record<string, (stack: cdk.Stack) => unknown> = {
     const marker = new sqs.CfnQueue(stack, 'Marker');
     cdk.Aspects.of(marker).add({ visit: () => rule.addTarget({ bind: () => ({ arn: marker.attrArn }) }) });
   },
+  lateName(stack) {
+    const rule = new events.CfnRule(stack, 'Rule', { name: 'orders', eventPattern });
+    connect(stack).protect(rule);
+    cdk.Aspects.of(new sqs.CfnQueue(stack, 'Marker')).add({ visit: () => void (rule.name = 'prod-orders') });
+  },
   badDeployment: (stack) => new Redrive(stack, 'Redrive', { deployment: 'Prod' }),
   badArn: (stack) => connect(stack).protect(ruleFor(stack, 'orders')),
   anyAccount: (stack) => connect(stack).allowTarget('arn:aws:sqs:eu-west-1:*:orders'),

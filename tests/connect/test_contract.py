@@ -301,6 +301,7 @@ def test_the_construct_keeps_a_targets_own_queues_and_says_so(twins):
     [
         ("badDeployment", 'The deployment is "Prod". Use at most 16 lower-case'),
         ("lateTarget", "An aspect gave this rule a target"),
+        ("lateName", "An aspect renamed or moved this rule"),
         ("badArn", "orders is not an ARN"),
         ("anyAccount", "with its service, region and account written out"),
         ("importedRule", "takes a rule that Shop defines"),
