@@ -24,6 +24,15 @@ function ruleFor(stack: cdk.Stack, arn: string) {
   return new events.CfnRule(stack, 'Rule', { eventPattern, targets: [{ id: 'only', arn }] });
 }
 
+function overridden(path: string, value: unknown) {
+  return (stack: cdk.Stack) => {
+    const rule = ruleFor(stack, given.targets[0]);
+    rule.name = 'work';
+    rule.addPropertyOverride(path, value);
+    connect(stack).protect(rule);
+  };
+}
+
 const apps: Record<string, (stack: cdk.Stack) => unknown> = {
   everyType(stack) {
     const encryptionKey = kms.Key.fromKeyArn(stack, 'Key', given.key);
@@ -78,6 +87,23 @@ const apps: Record<string, (stack: cdk.Stack) => unknown> = {
     const rule = new events.CfnRule(stack, 'Rule', { name: 'orders', eventPattern });
     connect(stack).protect(rule);
     cdk.Aspects.of(new sqs.CfnQueue(stack, 'Marker')).add({ visit: () => void (rule.name = 'prod-orders') });
+  },
+  overriddenTargets: overridden('Targets', [{ Id: 'other', Arn: given.targets[0] }]),
+  addedTarget: overridden('Targets.1', { Id: 'other', Arn: given.targets[1] }),
+  overriddenArn: overridden('Targets.0.Arn', given.targets[1]),
+  deletedQueue: overridden('Targets.0.DeadLetterConfig', undefined),
+  overriddenName: overridden('Name', 'other'),
+  overriddenInput: overridden('Targets.0.InputPath', '$.detail'),
+  replacedTargets(stack) {
+    const rule = ruleFor(stack, given.targets[0]);
+    connect(stack).protect(rule);
+    cdk.Aspects.of(new sqs.CfnQueue(stack, 'Marker')).add({ visit: () => void (rule.targets = [{ id: 'only', arn: given.targets[0] }]) });
+  },
+  overriddenDestination(stack) {
+    const charge = fn(stack, 'charge', { retryAttempts: 1 });
+    const config = charge.node.findChild('EventInvokeConfig').node.defaultChild as cdk.CfnResource;
+    config.addPropertyOverride('DestinationConfig.OnFailure.Destination', given.targets[0]);
+    connect(stack).protect(ruleFor(stack, charge.functionArn));
   },
   badDeployment: (stack) => new Redrive(stack, 'Redrive', { deployment: 'Prod' }),
   badArn: (stack) => connect(stack).protect(ruleFor(stack, 'orders')),

@@ -297,11 +297,33 @@ def test_the_construct_keeps_a_targets_own_queues_and_says_so(twins):
 
 
 @pytest.mark.parametrize(
+    "app",
+    [
+        "overriddenTargets",
+        "addedTarget",
+        "overriddenArn",
+        "deletedQueue",
+        "overriddenName",
+        "replacedTargets",
+        "overriddenDestination",
+    ],
+)
+def test_the_construct_leaves_no_rule_that_only_looks_protected(twins, app):
+    assert "An override or an aspect changes" in twins[app]["error"]
+
+
+def test_the_construct_lets_any_other_override_be(twins):
+    stack = of_typescript(twins["overriddenInput"])
+    [target] = stack.one(STACK, "AWS::Events::Rule")["Targets"]
+    assert (target["InputPath"], target["DeadLetterConfig"]["Arn"]) == ("$.detail", stack.dlq(STACK))
+
+
+@pytest.mark.parametrize(
     ("app", "says"),
     [
         ("badDeployment", 'The deployment is "Prod". Use at most 16 lower-case'),
         ("lateTarget", "An aspect gave this rule a target"),
-        ("lateName", "An aspect renamed or moved this rule"),
+        ("lateName", "An override or an aspect changes"),
         ("badArn", "orders is not an ARN"),
         ("anyAccount", "with its service, region and account written out"),
         ("importedRule", "takes a rule that Shop defines"),

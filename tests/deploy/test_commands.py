@@ -13,6 +13,7 @@ from click.testing import CliRunner
 
 from redrive import extras
 from redrive.cli import main
+from redrive.core.deployment.names import Names
 from redrive.deploy import cdk_cli, deployed_settings, stacks, synthesis, tools
 from redrive.deploy import template as templates
 from tests.cdk.updates.test_updates import problems, released
@@ -243,6 +244,43 @@ def test_termination_protection_and_a_missing_stack_stop_destroy(world):
 
     world.has(EnableTerminationProtection=True)
     assert "termination protection" in world.redrive("destroy", "--yes", status=1).stderr
+
+
+def test_destroy_finds_the_payloads_of_an_earlier_residency_policy(world):
+    world.has(EnableTerminationProtection=True)
+    bucket = Names.bucket_elsewhere(Names().bucket("123456789012", "us-east-1"), "eu-west-1")
+    location = {"LocationConstraint": "eu-west-1"}
+    boto3.client("s3", "eu-west-1").create_bucket(Bucket=bucket, CreateBucketConfiguration=location)
+    abroad = "Redrive-default-payloads-eu-west-1"
+    world.stacks["eu-west-1", abroad] = {"StackName": abroad, "StackStatus": "CREATE_COMPLETE"}, {}
+
+    record = json.loads(world.redrive("destroy", "--yes", "--json", status=1).stdout)
+
+    assert (record["stacks"], record["reattach"]["payload_regions"]) == (["Redrive", abroad], ["eu-west-1"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "says"),
+    [
+        ("alerts.page_at = 5", "send alerts to nobody"),
+        ('[[team]]\nname = "a"\nemail = "a@example.com"', "the alerts that no team gets to nobody"),
+    ],
+)
+def test_it_says_when_alerts_would_reach_nobody(world, settings, says):
+    Path("redrive.toml").write_text(settings)
+
+    assert says in world.redrive("deploy", "--yes").stdout
+
+
+def test_no_alarm_is_given_a_teams_topic_in_another_region(world):
+    topic = "arn:aws:sns:eu-west-1:123456789012:payments"
+    Path("redrive.toml").write_text(f'[[team]]\nname = "payments"\ntopic_arn = "{topic}"')
+
+    said = world.redrive("deploy", "--yes").stderr
+
+    parameters = templates.resources(world.runs[-1].templates["Redrive"], "AWS::SSM::Parameter")
+    assert topic not in json.dumps(parameters)
+    assert f"cannot notify {topic}" in said
 
 
 def test_a_deletion_that_fails_names_the_resource_and_why(world, monkeypatch):

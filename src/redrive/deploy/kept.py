@@ -8,6 +8,7 @@ from botocore.exceptions import ClientError
 
 from redrive.aws.errors import failure_of
 from redrive.aws.ledger import schema
+from redrive.aws.operator import residency
 from redrive.aws.operator.deployment import Deployment
 from redrive.core.config.schema import Reattach
 from redrive.core.deployment.names import Names
@@ -32,6 +33,15 @@ def bucket_name(deployment: Deployment, region: str) -> str:
 def has_bucket(deployment: Deployment, region: str) -> bool:
     s3 = deployment.clients("s3", region)
     return _exists(s3.get_bucket_versioning, Bucket=bucket_name(deployment, region))
+
+
+def regions_abroad(deployment: Deployment) -> list[str]:
+    """Those that have a bucket of its payloads, also from a residency policy that has since changed."""
+    pages = deployment.clients("s3").get_paginator("list_buckets")
+    home = bucket_name(deployment, deployment.region)
+    names = {each["Name"] for page in pages.paginate(Prefix=f"{home}-") for each in page["Buckets"]}
+    found = {region for region in residency.known_regions() if bucket_name(deployment, region) in names}
+    return sorted(found - {deployment.region} | {*deployment.residency.payload_regions(deployment.region)})
 
 
 def has_queue(deployment: Deployment, name: str) -> bool:

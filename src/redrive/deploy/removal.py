@@ -44,7 +44,7 @@ def plan(deployment: Deployment) -> Removal:
     stack.require_idle()
     tables = kept.tables(deployment)
     sums = totals(deployment.ledger.incidents() if tables else ())
-    abroad = deployment.residency.payload_regions(deployment.region)
+    abroad = kept.regions_abroad(deployment)
     payload_stacks = [
         stacks.find(deployment.clients, region, stack_names.of_payloads(stack.name, deployment.names, region))
         for region in abroad

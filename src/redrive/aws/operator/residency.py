@@ -45,15 +45,15 @@ def check_names(config: Config, file: str) -> None:
     for section in config.target:
         named.update(section.allowed_regions or ())
     for region in sorted(named):
-        if region not in _regions():
-            close = validators.nearest(region, _regions())
+        if region not in known_regions():
+            close = validators.nearest(region, known_regions())
             raise InputError(
                 f'{file}: "{region}" is not a region; did you mean "{close}"? If it is new, upgrade boto3.'
             )
 
 
 @cache
-def _regions() -> frozenset[str]:
+def known_regions() -> frozenset[str]:
     session = Session()
     partitions = session.get_available_partitions()
     return frozenset(

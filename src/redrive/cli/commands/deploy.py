@@ -176,12 +176,12 @@ def _print_notes(notes: list[str]) -> None:
 
 def _print_next(stack: StackPlan) -> None:
     settings = stack.deployment.config
-    if stack.is_new and settings.alerts.email:
+    if stack.is_new and any(section.email for section in settings.channels):
         output.say("No alert reaches an address until it has confirmed the email that SNS has sent it.")
-    elif settings.alerts == Config().alerts and not settings.team:
-        output.say(
-            ("The settings send alerts to nobody. Set [alerts] in redrive.toml, and deploy again.", "yellow")
-        )
+    if not (settings.alerts.email or settings.alerts.topics or settings.alerts.secrets):
+        which = "the alerts that no team gets" if settings.team else "alerts"
+        remedy = "Name a channel under [alerts] in redrive.toml, and deploy again."
+        output.say((f"The settings send {which} to nobody. {remedy}", "yellow"))
     output.verbatim(("Next: ", "dim"), _next_command(stack))
 
 

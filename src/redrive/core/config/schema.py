@@ -134,7 +134,8 @@ class Config:
     def depends_on_region(self) -> bool:
         """Residency and the settings' ARNs are checked against a stack's region. Otherwise any will do."""
         residency = self.region_lists or self.residency.organisation_parameter
-        return bool(self.regions or residency or self.queue or self.rule or self.alerts.topic_arn)
+        names_a_topic = any(section.topic_arn for section in self.channels)
+        return bool(self.regions or residency or self.queue or self.rule or names_a_topic)
 
     def payload_regions(self, home: str) -> list[str]:
         """The other regions in which a deployment in `home` needs a bucket."""
