@@ -181,3 +181,15 @@ def test_many_rules_are_shared_among_templates_that_take_them(tmp_path):
     ]
     admitted = (template_of(each, tmp_path).admission(STACK)["Condition"]["ArnEquals"] for each in texts)
     assert [rule for each in admitted for rule in each["aws:SourceArn"]] == rules
+            assert policies.read([text], request).admits is True
+
+
+def test_a_dry_run_shows_the_settings_and_writes_no_file(sixty, terminal):
+    [preview] = terminal.records("init", "--dry-run")
+    assert (preview["dry_run"], FILE.exists()) == (True, False)
+    terminal.records("init")
+    assert FILE.read_text() == preview["settings"]
+
+    FILE.write_text("")
+    [preview] = terminal.records("init", "--update", "--dry-run")
+    assert (preview["dry_run"], bool(preview["diff"]), FILE.read_text()) == (True, True, "")

@@ -1,8 +1,10 @@
 import json
 from pathlib import Path
 
+import click
 import pytest
 
+from redrive.cli import main
 from tests.support.messages import DLQ, QUEUE, dead_letter, denial
 
 READS = ("Get", "Query", "Scan", "BatchGet", "Describe", "List")
@@ -23,6 +25,7 @@ READS = ("Get", "Query", "Scan", "BatchGet", "Describe", "List")
         ("limit fulfilment --rate 1", {"limited": [QUEUE], "rate": 1}),
         ("mute INCIDENT --for 1h", {}),
         ("drill", {"channels": ["main"]}),
+        ("export one.jsonl", {"letters": 2, "replaces": True}),
     ],
 )
 def test_a_dry_run_prints_its_preview_and_writes_nothing(account, command, expected):
@@ -31,7 +34,7 @@ def test_a_dry_run_prints_its_preview_and_writes_nothing(account, command, expec
     account.sweep()
     account.records("pause", "fulfilment", "--yes")
     (job,) = account.records("retry", "--yes", "--no-wait")
-    Path("one.jsonl").write_text(json.dumps(dead_letter().to_wire()))
+    Path("one.jsonl").write_text(text := json.dumps(dead_letter().to_wire()))
     words = command.replace("JOB", job["id"]).replace("INCIDENT", job["incidents"][0]).split()
     account.calls.clear()
 
@@ -39,3 +42,20 @@ def test_a_dry_run_prints_its_preview_and_writes_nothing(account, command, expec
 
     assert preview.items() >= {"dry_run": True, **expected}.items()
     assert {name for name, _ in account.calls if not name.startswith(READS)} <= {"AssumeRole"}
+    assert Path("one.jsonl").read_text() == text
+
+
+WHY_NO_DRY_RUN = {"peek": "It is itself a preview. It asks only where reading could move a message on."}
+
+
+def commands_under(group, *words):
+    for name in group.list_commands(None):
+        command = group.get_command(None, name)
+        yield " ".join((*words, name)), {flag for each in command.params for flag in each.opts}
+        if isinstance(command, click.Group):
+            yield from commands_under(command, *words, name)
+
+
+def test_a_command_that_asks_has_a_dry_run_or_a_stated_reason():
+    lacking = {name for name, flags in commands_under(main) if "--yes" in flags and "--dry-run" not in flags}
+    assert lacking == WHY_NO_DRY_RUN.keys()

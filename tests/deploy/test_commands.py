@@ -324,3 +324,20 @@ def test_it_says_what_is_missing(no_aws, monkeypatch, tmp_path, missing, says):
 
     assert result.returncode != 0
     assert says in result.stderr.splitlines()[-1]
+
+
+def test_a_dry_run_shows_what_deploy_and_destroy_would_do_even_with_yes(world, monkeypatch):
+    world.has()
+    Path("redrive.toml").write_text('retain = "50d"')
+    monkeypatch.setattr(stacks.LiveStack, "delete", lambda self: pytest.fail("it deleted the stack"))
+
+    def preview(*arguments):
+        record = json.loads(world.redrive(*arguments, "--yes", "--dry-run", "--json").stdout)
+        assert record["dry_run"]
+        return record
+
+    (stack,) = preview("deploy")["stacks"]
+    assert (stack["result"], [each["key"] for each in stack["settings"]]) == ("updated", ["retain"])
+    assert [run.verb for run in world.runs] == ["diff"]
+    assert (len(preview("deploy", "--out", "plain")["files"]), Path("plain").exists()) == (2, False)
+    assert preview("destroy").items() >= {"destroyed": False, "stacks": ["Redrive"]}.items()

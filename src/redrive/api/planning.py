@@ -18,6 +18,7 @@ from redrive.core.letters.letter import Letter
 from redrive.core.letters.reasons import Undeliverable
 from redrive.core.letters.selectors import Selectors
 from redrive.core.origins import ParsedLetter
+from redrive.flows.delivery import redirects
 from redrive.flows.jobs.proposal import Proposal
 from redrive.flows.jobs.rewrites import RewriteFailed, Rewriter, Rewrites, Rewritten, rewrite
 
@@ -39,9 +40,9 @@ class Sending:
     repair_of: RepairOf | None = None
 
     def __post_init__(self) -> None:
-        for name, is_given in (("copy", self.copy), ("group-id", self.group)):
-            if is_given and not self.to:
-                raise InputError(Option(name), " needs ", Option("to"), ", with the ARN to send to.")
+        if self.copy and not self.to:
+            raise InputError(Option("copy"), " needs ", Option("to"), ", with the ARN to send to.")
+        redirects.check_group(self.group, self.to)
 
     @property
     def verb(self) -> Verb:

@@ -62,6 +62,11 @@ def is_dry_run() -> bool:
     return bool(click.get_current_context().meta.get(_DRY_RUN))
 
 
+def marked_if_dry_run(record: Mapping[str, Any]) -> dict[str, Any]:
+    """For a command that ends before it would have asked."""
+    return {"dry_run": True, **record} if is_dry_run() else dict(record)
+
+
 def confirm(question: str, yes: bool, preview: Mapping[str, Any] | None = None) -> None:
     """Ask before changing anything. A dry run ends here, and under --json prints the `preview`."""
     if is_dry_run() and preview is not None:
@@ -96,6 +101,9 @@ dry_run = click.option(
 confirmation = together(yes, dry_run)  # For a command that gives `confirm` a preview.
 reason = click.option(
     "--reason", default="", type=Parsed("TEXT", operator_input.reason), help="Why, for the audit trail."
+)
+group_id = click.option(
+    "--group-id", type=Parsed("ID", operator_input.message_group), help="With --to: the FIFO message group."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Write one JSON object to a line.")
 config = click.option(

@@ -60,8 +60,8 @@ def previous(folder: Path, stack: str) -> Template:
     raise _edited(path)
 
 
-def write(assembly: Assembly, folder: Path) -> list[Written]:
-    """Nothing is written until every file has been checked."""
+def checked_files(assembly: Assembly, folder: Path) -> tuple[dict[Path, bytes], list[Written]]:
+    """What `write` would put where. It refuses to replace a file that has been edited."""
     (code,) = {path.read_bytes() for path in assembly.folder.glob("asset.*.zip")}
     # The name follows the content, and is no parameter: an update may keep a parameter's previous value.
     zip_path = folder / f"redrive-{hashlib.sha256(code).hexdigest()[:16]}.zip"
@@ -75,6 +75,15 @@ def write(assembly: Assembly, folder: Path) -> list[Written]:
     try:
         if os.path.lexists(zip_path) and zip_path.read_bytes() != code:
             raise _edited(zip_path)
+    except OSError as error:
+        raise InputError(f"Cannot read {zip_path}: {error.strerror}. Name another folder.") from None
+    return files, written
+
+
+def write(assembly: Assembly, folder: Path) -> list[Written]:
+    """Nothing is written until every file has been checked."""
+    files, written = checked_files(assembly, folder)
+    try:
         folder.mkdir(parents=True, exist_ok=True)
         # Half a file would pass for an edited one.
         with tempfile.TemporaryDirectory(dir=folder) as unfinished:

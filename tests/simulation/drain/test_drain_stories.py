@@ -327,3 +327,22 @@ def test_peek_does_not_wait_for_messages_that_are_counted_and_never_come():
     began = world.now
     assert len(world.peek(1000)) == 50
     assert world.now - began < 15
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_copy_sends_each_letter_once_and_ends_with_all_of_them_visible(seed):
+    world = World(seed, Faults(empty_reply=0.1, duplicate_receive=0.2, refused_entry=0.02, longest_lag=60))
+    world.put(30, poison="InternalError")
+    good = world.put(200) + world.put(50, target=FIFO, group="a")
+    run = world.drain(copy_id="c-1", rate=2, pending=Pending(max_letters=40))
+    assert delivered_once(world, good)
+    assert (run.counts.delivered, run.counts.unseen, run.error) == (250, 0, None)
+    assert (len(world.queue.messages), world.calls_to_dlq["DeleteMessage"]) == (280, 0)
+    assert world.queue.hidden < 30  # Those that SQS refused to make visible.
+
+
+def test_a_copy_that_meets_the_limit_of_messages_in_flight_says_what_it_missed():
+    world = World(most_hidden=100)
+    world.put(150)
+    run = world.drain(copy_id="c-1")
+    assert (run.counts.delivered, run.counts.unseen, run.counts.is_complete) == (100, 50, False)

@@ -39,7 +39,7 @@ from redrive.deploy.template import CODE_BUCKET
     metavar="FILE",
     help="Settings [default: ./redrive.toml, or else those that are deployed].",
 )
-@options.together(options.location, options.yes, options.as_json)
+@options.together(options.location, options.confirmation, options.as_json)
 def deploy(
     out: Path | None,
     config: Path | None,
@@ -107,14 +107,17 @@ def _deploy(
     account = first.identity["Account"]
     output.say(f"Preparing Redrive {first.names.deployment!r} for account {account}.", stderr=True)
     assembly, plans = plan.make(deployments, config, folder)
+    preview = {"account": account, "stacks": [_changes(each) for each in plans]}
     if pending := [each for each in plans if not each.is_up_to_date]:
         cdk = CdkCli(found, assembly, first)
         if not all(cdk.diff(each.new.name, *each.before_and_after) for each in pending):
             raise RedriveError("`cdk diff` failed, for the reason above. Nothing was changed.")
         for each in pending:
             _print_plan(each)
-        options.confirm(f"Deploy to account {account}?", yes)
+        options.confirm(f"Deploy to account {account}?", yes, preview)
         _run(cdk, pending)
+    elif options.is_dry_run():
+        options.end_dry_run("Find every stack up to date?", preview)
     for each in plans:
         if as_json:
             output.emit(_record(each))
@@ -191,6 +194,10 @@ def _next_command(stack: StackPlan) -> str:
 
 def _record(stack: StackPlan) -> dict[str, Any]:
     live = stacks.find(stack.deployment.clients, stack.region, stack.new.name)
+    return _changes(stack) | {"outputs": live.outputs if live else {}, "next": _next_command(stack)}
+
+
+def _changes(stack: StackPlan) -> dict[str, Any]:
     return {
         "stack": stack.new.name,
         "region": stack.region,
@@ -199,8 +206,6 @@ def _record(stack: StackPlan) -> dict[str, Any]:
         **stack.changes._asdict(),
         "settings": None if stack.settings is None else [each._asdict() for each in stack.settings],
         "notes": stack.new.notes,
-        "outputs": live.outputs if live else {},
-        "next": _next_command(stack),
     }
 
 
@@ -222,7 +227,11 @@ def _write(
         previous=lambda _, stack: plain_templates.previous(out, stack),
         is_bootstrapped=False,
     )
-    return plain_templates.write(synthesis.synthesize(config, destination, folder), out)
+    assembly = synthesis.synthesize(config, destination, folder)
+    if options.is_dry_run():
+        files = [str(path) for path in plain_templates.checked_files(assembly, out)[0]]
+        options.end_dry_run(f"Write {', '.join(files)}?", {"files": files})
+    return plain_templates.write(assembly, out)
 
 
 def _print_written(written: list[Written], as_json: bool) -> None:

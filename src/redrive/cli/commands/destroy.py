@@ -11,17 +11,18 @@ from redrive.deploy.removal import Removal
 
 
 @click.command()
-@options.together(deployment_options.one_deployment, options.yes, options.as_json)
+@options.together(deployment_options.one_deployment, options.confirmation, options.as_json)
 def destroy(deployment: Deployment, yes: bool, as_json: bool) -> None:
     """Say what is unfinished and what will be kept, ask, and delete one region's stack."""
     with explained():  # Without the deployment, since no policy of Redrive's allows this.
         plan = removal.plan(deployment)
         _print_plan(deployment, plan)
+        preview = _record(deployment, plan, destroyed=False)
         if plan.obstacles:
             if as_json:
-                output.emit(_record(deployment, plan, destroyed=False))
+                output.emit(options.marked_if_dry_run(preview))
             raise RedriveError("Nothing was changed. Clear what is in the way, and run this again.")
-        options.confirm(f"Destroy it in account {deployment.identity['Account']}?", yes)
+        options.confirm(f"Destroy it in account {deployment.identity['Account']}?", yes, preview)
         _delete(plan)
     if as_json:
         output.emit(_record(deployment, plan, destroyed=True))

@@ -1,6 +1,8 @@
 """`redrive drain`."""
 
+import math
 import re
+import secrets
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -15,7 +17,7 @@ from redrive.aws.drain.set_aside import SetAsideFile, SetAsideQueue
 from redrive.aws.operator import probes
 from redrive.aws.operator.explain_errors import explained
 from redrive.cli import options, output
-from redrive.cli.drain import display, dlq_access, processes
+from redrive.cli.drain import display, dlq_access, processes, suggestion
 from redrive.core import arn as arns
 from redrive.core.config import validators
 from redrive.core.config.schema import Config
@@ -27,7 +29,7 @@ from redrive.core.letters.selectors import Selectors
 from redrive.flows.delivery import redirects
 from redrive.flows.drain import peek as peeking
 from redrive.flows.drain.counts import DrainCounts
-from redrive.flows.drain.in_flight import InFlightMessages
+from redrive.flows.drain.in_flight import MOST_IN_FLIGHT, InFlightMessages
 from redrive.flows.drain.plan import DrainPlan
 from redrive.flows.drain.run import Drain, SetAside
 from redrive.flows.drain.workers import Workers
@@ -37,13 +39,15 @@ _SAMPLE = 1000
 _SAMPLE_IF_UNASKED = 10  # Nobody will study the preview.
 
 
-@click.command()
+@click.command(cls=suggestion.RemembersOptions)
 @click.option(
     "--rate", type=options.Parsed("N|unlimited", validators.rate), help="Letters a second, to each target."
 )
 @click.option(
     "--to", type=options.Parsed("ARN", validators.arn()), help="Send here instead of to their own target."
 )
+@options.group_id
+@click.option("--copy", is_flag=True, help="Delete nothing: the letters stay in the queue.")
 @click.option(
     "--park-to", metavar="FILE|QUEUE", help="Move the letters that are not delivered to a file, or a queue."
 )
@@ -55,12 +59,16 @@ _SAMPLE_IF_UNASKED = 10  # Nobody will study the preview.
     help="Leave the letters of a target that has failed for this long.",
 )
 @dlq_access.shared_options
+@options.dry_run
 def drain(
     queue: str,
     selectors: Selectors,
+    everything: bool,
     max_age: float | None,
     rate: float | None,
     to: str | None,
+    group_id: str | None,
+    copy: bool,
     park_to: str | None,
     give_up_after: float,
     config: Config,
@@ -73,11 +81,18 @@ def drain(
 
     QUEUE is a name, URL or ARN. By default it takes the letters whose action is `redrive`. Once you have
     mended the cause of others, --cause, --state, --incident and --max-age take those.
+    --all sends an ordinary queue's dead letters back to it.
     """
+    redirects.check_group(group_id or "", to or "")
+    if copy and park_to:
+        raise InputError("--park-to deletes letters from the queue, and --copy deletes none. Use only one.")
     with explained():
         clients, dlq = dlq_access.open_dlq(queue, profile, region, yes)
         config = dlq_access.under_residency(config, clients, dlq, to)
-        plan = DrainPlan(config, selectors, max_age, rate, to or "")
+        copy_id = f"c-{secrets.token_hex(6)}" if copy else ""
+        plan = DrainPlan(config, selectors, max_age, rate, to or "", everything, group_id or "", copy_id)
+        if copy:
+            _check_that_all_can_be_hidden(dlq, selectors.limit)
         if to:
             redirects.check_address(to, [dlq.arn])
             redirects.check_reach(
@@ -95,15 +110,30 @@ def drain(
                 raise
             processes.reduce_garbage_collection()
             with _stopping_on_signal(run.stop) as signals:
+                has_ended = False
                 try:
                     if sample is not None:
                         _run_with_progress(run, sample, workers, dlq, selectors.limit)
+                        has_ended = True
                 finally:
                     for fault in workers.stop():
                         output.say((f"A worker process stopped early: {fault}", "yellow"), stderr=True)
-                    display.report(run.counts, len(in_flight), bool(signals), as_json)
+                    took_nothing = has_ended and run.counts.moved_nothing and not signals
+                    examples = run.examples if took_nothing else []
+                    instead = suggestion.command_for(plan, examples, target_clients, in_flight.clock.now())
+                    display.report(
+                        run.counts, len(in_flight), bool(signals), as_json, is_copy=copy, instead=instead
+                    )
     if signals or in_flight.undeleted or not run.counts.is_complete:
         raise click.exceptions.Exit(1)
+
+
+def _check_that_all_can_be_hidden(dlq: SqsDlq, limit: int | None) -> None:
+    if min(dlq.first_counts.total, limit or math.inf) > MOST_IN_FLIGHT:
+        raise InputError(
+            f"A copy keeps every message hidden until it ends, and SQS hides at most {MOST_IN_FLIGHT:,}. "
+            f"This queue has about {dlq.first_counts.total:,}. Copy some of them, with --limit."
+        )
 
 
 def _preview_and_ask(
@@ -115,13 +145,23 @@ def _preview_and_ask(
     yes: bool,
 ) -> list[Message] | None:
     """Returns the messages that it sampled, which are still in flight; None if it is not to run."""
-    size = _SAMPLE_IF_UNASKED if yes else _SAMPLE
+    is_studied = options.is_dry_run() or not yes
+    size = _SAMPLE if is_studied else _SAMPLE_IF_UNASKED
     sample = peeking.sample(in_flight, min(size, plan.selectors.limit or size))
     with _kept_hidden(in_flight):
-        display.print_summary(display.summary(dlq, sample, plan, target_clients), stderr=True)
-        if not (sample or dlq.first_counts.total or yes):
+        summary, warnings = display.summary(dlq, sample, plan, target_clients), display.warnings(dlq, plan)
+        display.print_summary(summary, stderr=True)
+        for warning in warnings:
+            output.say((warning, "yellow"), stderr=True)
+        studied = sample if is_studied else []
+        suggestion.show(
+            instead := suggestion.command_for(plan, studied, target_clients, in_flight.clock.now())
+        )
+        if not (sample or dlq.first_counts.total or yes or options.is_dry_run()):
             return None  # The counts lag, so a run could still find letters, and nobody has agreed to one.
-        options.confirm(display.question(plan, park_to), yes)
+        how = {"to": plan.to or None, "copy": bool(plan.copy_id), "park_to": park_to}
+        preview = summary | how | {"warnings": warnings, "next": instead}
+        options.confirm(display.question(plan, park_to), yes, preview)
     return sample
 
 
@@ -137,11 +177,11 @@ def _run_with_progress(
         run.run(sample, on_progress)
 
 
-def _open_set_aside(place: str, clients: Clients, dlq: SqsDlq, config: Config) -> SetAside:
+def _open_set_aside(place: str, clients: Clients, dlq: SqsDlq, config: Config) -> SetAside | None:
     # A queue's name has no slash and no dot, bar that of .fifo.
     is_arn_or_url = place.startswith(("arn:", "http://", "https://"))
     if not is_arn_or_url and re.search(r"[/\\]|\.(?!fifo$)", place):
-        return SetAsideFile(Path(place))
+        return None if options.is_dry_run() else SetAsideFile(Path(place))  # Opening it would create it.
     try:
         queue = SqsDlq(clients, place)
     except InputError as error:

@@ -31,7 +31,7 @@ from redrive.presentation import export_lines
 )
 @options.selectors
 @many_deployments
-@options.yes
+@options.confirmation
 @options.as_json
 def export(
     deployments: Deployments,
@@ -46,6 +46,14 @@ def export(
     as_csv = form == "csv" or (not form and file.suffix.lower() == ".csv")
     if as_csv and as_json and piped:
         raise InputError("--json keeps standard output for JSON. Name a file for the CSV.")
+    if options.is_dry_run():
+        matches = deployments.each(
+            lambda each: search.complete_results(each.ledger, selectors), selectors.limit
+        )
+        count, replaces = sum(1 for _ in matches), not piped and file.exists()
+        place = "standard output" if piped else f"{file}{', in place of what it holds' * replaces}"
+        preview = {"file": None if piped else str(file), "letters": count, "replaces": replaces}
+        options.end_dry_run(f"Export {units.count(count)} to {place}?", preview)
     if not piped and file.exists():
         options.confirm(f"{file} exists. Replace it?", yes)
     found = deployments.each(lambda deployment: search.letters(deployment.ledger, selectors), selectors.limit)

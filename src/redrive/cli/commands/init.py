@@ -3,6 +3,7 @@
 import os
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -35,7 +36,7 @@ from redrive.core.util import units
 )
 @click.option("--update", is_flag=True, help="Add what is new to a file that exists, and show the diff.")
 @click.option("--no-file", is_flag=True, help="Only print.")
-@options.together(options.profile(), options.region(), options.as_json)
+@options.together(options.profile(), options.region(), options.dry_run, options.as_json)
 def init(
     file: Path | None,
     config: Path | None,
@@ -57,16 +58,18 @@ def init(
         raise RedriveError(f"No rules could be read: {gap.problem} {gap.fix.words}")
     found = adoption.candidates(snapshot, findings)
     if update and path:
-        _update(path, snapshot, found, gaps, write=not no_file, as_json=as_json)
+        _update(path, snapshot, found, gaps, write=not (no_file or options.is_dry_run()), as_json=as_json)
         return
     wanted = snippets.new_queues(snapshot)
-    if path:
-        _create(path, adoption.toml(snapshot, found))
+    settings = adoption.toml(snapshot, found)
+    if path and not options.is_dry_run():
+        _create(path, settings)
     texts = ["\n".join(snippets.lines(queue, snippets.FORMATS[language])) for queue in wanted]
     if as_json:
-        output.emit(
+        _emit(
             {
                 "file": path and str(path),
+                "settings": settings,
                 "rules": snapshot.rules,
                 "queues": [asdict(each) for each in found if not each.left_out],
                 "left_out": [{"arn": each.arn, "why": each.left_out} for each in found if each.left_out],
@@ -84,7 +87,15 @@ def init(
         output.verbatim(text, "\n")
     output.say((f"Found {scope(snapshot)}.", "bold"))
     _print_notes(found, gaps)
+    if options.is_dry_run():
+        output.diff(config_file.diff("", settings), stderr=False)
+        _print_next(None, found, wanted)
+        options.end_dry_run(f"Write this to {path}?" if path else "Write no file?", {})
     _print_next(path, found, wanted)
+
+
+def _emit(record: dict[str, Any]) -> None:
+    output.emit(options.marked_if_dry_run(record))
 
 
 def _destination(file: Path | None, config: Path | None, no_file: bool) -> Path | None:
@@ -118,7 +129,7 @@ def _update(
         config_file.rewrite(path, update.text)
     without_dlq = len(snapshot.writing_to(""))
     if as_json:
-        output.emit(
+        _emit(
             {
                 "file": str(path),
                 "changed": bool(diff) and write,
@@ -145,7 +156,8 @@ def _update(
     elif write:
         output.say((f"Updated {path}.", "bold"), " Next: deploy, and run `redrive doctor`.")
     else:
-        output.say((f"{path} was not changed.", "bold"), " Leave --no-file out to write this.")
+        flag = "--dry-run" if options.is_dry_run() else "--no-file"
+        output.say((f"{path} was not changed.", "bold"), f" Leave {flag} out to write this.")
 
 
 def _create(path: Path, text: str) -> None:

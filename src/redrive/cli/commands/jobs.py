@@ -13,7 +13,7 @@ from redrive.cli.payload_tools import side_by_side
 from redrive.cli.payload_tools.shell import ShellCommand
 from redrive.cli.payload_tools.through import repair_through
 from redrive.cli.signals import exit_on_termination
-from redrive.core.config import operator_input, validators
+from redrive.core.config import validators
 from redrive.core.errors import InputError
 from redrive.core.files.templates import templates_in
 from redrive.core.jobs.repairs import Repair
@@ -43,11 +43,7 @@ _running_a_job = options.together(deployment_options.one_deployment, job_runner.
 @click.option(
     "--to", type=options.Parsed("ARN", validators.arn()), help="Send here instead of to their own target."
 )
-@click.option(
-    "--group-id",
-    type=options.Parsed("ID", operator_input.message_group),
-    help="With --to: the FIFO message group.",
-)
+@options.group_id
 @click.option("--again", is_flag=True, help="Send letters that have been delivered, a second time.")
 @click.option("--copy", is_flag=True, help="With --to: send a copy, and leave the letters as they are.")
 @click.option("--patch", type=click.File("rb"), metavar="FILE", help="Apply this JSON Patch to each payload.")

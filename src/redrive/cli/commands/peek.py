@@ -13,11 +13,14 @@ from redrive.flows.drain.plan import DrainPlan
 
 @click.command()
 @click.option("--sample", type=click.IntRange(1, 100_000), default=1000, metavar="N", show_default=True)
+@click.option("--payloads", is_flag=True, help="Show an example payload and its error for each incident.")
 @dlq_access.shared_options
 def peek(
     queue: str,
     sample: int,
+    payloads: bool,
     selectors: Selectors,
+    everything: bool,
     max_age: float | None,
     config: Config,
     as_json: bool,
@@ -34,8 +37,9 @@ def peek(
         config = dlq_access.under_residency(config, clients, dlq)
         with dlq_access.receiving(dlq) as in_flight:
             messages = peeking.sample(in_flight, min(sample, selectors.limit or sample))
-        plan = DrainPlan(config, selectors, max_age)
-        summary = display.summary(dlq, messages, plan, processes.target_clients(clients, config))
+        plan = DrainPlan(config, selectors, max_age, everything=everything)
+        target_clients = processes.target_clients(clients, config)
+        summary = display.summary(dlq, messages, plan, target_clients, payloads=payloads)
     if as_json:
         output.emit(summary)
     else:

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,29 +10,39 @@ import rich.progress  # noqa: F401  Now, and not while messages are hidden and w
 
 from redrive.aws.drain.dlq import SqsDlq
 from redrive.cli import output
+from redrive.cli.drain import suggestion
 from redrive.core import arn as arns
 from redrive.core.jobs.outcomes import OutcomeType
 from redrive.core.letters.enums import Action
 from redrive.core.letters.message import Message
 from redrive.core.letters.reasons import AGE_LIMITS, AWAITING_AN_OPERATOR, Reason
+from redrive.core.origins import ParsedLetter
 from redrive.core.util import units
 from redrive.flows.drain import peek
 from redrive.flows.drain.counts import ByTargetAndReason, DrainCounts
+from redrive.flows.drain.in_flight import MOST_IN_FLIGHT
 from redrive.flows.drain.plan import NOT_SELECTED, DrainPlan
 from redrive.flows.ports import TargetClient
 
 _ROWS = 20
+_LONGEST_EXAMPLE = 2000
 _NEAR_IN_FLIGHT_LIMIT = 100_000
 _LOG_EVERY = 10.0
 _WAITING_TO_BE_NAMED = AWAITING_AN_OPERATOR | {Reason.DURABLE_FUNCTION, Reason.SLOW_FUNCTION}
 
 
 def summary(
-    dlq: SqsDlq, messages: Sequence[Message], plan: DrainPlan, target_clients: Callable[[str], TargetClient]
+    dlq: SqsDlq,
+    messages: Sequence[Message],
+    plan: DrainPlan,
+    target_clients: Callable[[str], TargetClient],
+    *,
+    payloads: bool = False,
 ) -> dict[str, Any]:
     """A sample of the queue, and what drain would do with it, as JSON."""
     now = time.time() + dlq.time.ahead
     oldest = min(filter(None, (message.sent_at for message in messages)), default=None)
+    examples = peek.examples(messages, plan, now) if payloads else {}
     return {
         "queue": dlq.arn,
         "sampled": len(messages),
@@ -50,10 +60,17 @@ def summary(
                 "reason": group.reason or None,
                 "note": _note(group),
                 "take_with": _option_that_takes(group),
+                **(_example(group, examples) if payloads else {}),
             }
             for group, count in peek.groups(messages, plan, target_clients, now)
         ],
     }
+
+
+def _example(group: peek.SampleGroup, examples: Mapping[tuple[str, str], ParsedLetter]) -> dict[str, Any]:
+    # A reason that only the live route gives is unknown to the plan, which takes such a letter.
+    parsed = examples.get((group.incident, group.reason)) or examples[group.incident, ""]
+    return {"payload": parsed.payload, "error": parsed.failure.text or None}
 
 
 def _note(group: peek.SampleGroup) -> str | None:
@@ -63,8 +80,10 @@ def _note(group: peek.SampleGroup) -> str | None:
 
 
 def _option_that_takes(group: peek.SampleGroup) -> str | None:
-    if not group.deliverable or group.reason in ("", NOT_SELECTED):
+    if not group.is_whole or group.reason in ("", NOT_SELECTED):
         return None
+    if not group.deliverable:
+        return f"--incident {group.incident} --to ARN"
     if Reason.read(group.reason) in AGE_LIMITS:
         return "--max-age"
     only_needs_naming = not group.selected or Reason.read(group.reason) in _WAITING_TO_BE_NAMED
@@ -92,15 +111,38 @@ def print_summary(found: dict[str, Any], *, stderr: bool) -> None:
             (f"\n  to take them: {row['take_with']}" if row["take_with"] else "", "cyan"),
             stderr=stderr,
         )
+        for label in ("error", "payload"):
+            if text := row.get(label):
+                output.verbatim((f"  {label}: ", "dim"), _start_of(text), stderr=stderr)
     if rest := len(found["incidents"][_ROWS:]):
         output.say(f"and {rest:,} more, which --json shows", stderr=stderr)
     output.say(stderr=stderr)
 
 
+def _start_of(text: str) -> str:
+    """Its further lines are indented, so that none passes for a row."""
+    rest = len(text) - _LONGEST_EXAMPLE
+    more = f" … and {rest:,} more characters, which --json shows" if rest > 0 else ""
+    return text[:_LONGEST_EXAMPLE].replace("\n", "\n    ") + more
+
+
+def warnings(dlq: SqsDlq, plan: DrainPlan) -> list[str]:
+    found = []
+    if plan.copy_id and not plan.to:
+        found.append("The letters stay in the queue, so a later drain sends them to their targets again.")
+    if plan.copy_id and dlq.arn.endswith(".fifo"):
+        found.append(
+            "A FIFO queue gives out no more of a group until some of it is deleted, "
+            "so this copies at most the first ten messages of each group."
+        )
+    return found
+
+
 def question(plan: DrainPlan, park_to: str | None) -> str:
     most = f"up to {plan.selectors.limit:,}" if plan.selectors.limit else "all"
     others = f", and move the others, and any that it cannot deliver, to {park_to}" if park_to else ""
-    return f"Send {most} of the letters that it takes to {plan.to or 'their own targets'}{others}?"
+    verb = "Copy" if plan.copy_id else "Send"
+    return f"{verb} {most} of the letters that it takes to {plan.to or 'their own targets'}{others}?"
 
 
 @contextmanager
@@ -134,11 +176,21 @@ def _progress_note(counts: DrainCounts, rate: float) -> str:
     return "waiting for hidden messages" if counts.unseen else f"{rate:,.0f}/s"
 
 
-def report(counts: DrainCounts, in_flight: int, interrupted: bool, as_json: bool) -> None:
+def report(
+    counts: DrainCounts,
+    in_flight: int,
+    interrupted: bool,
+    as_json: bool,
+    *,
+    is_copy: bool = False,
+    instead: str | None = None,
+) -> None:
+    """`instead` is the command that would have taken some letters, if this one took none."""
     if as_json:
         output.emit(
             {
-                "delivered": counts.all_delivered,
+                "delivered": 0 if is_copy else counts.all_delivered,
+                "copied": counts.all_delivered if is_copy else 0,
                 "handed_over": counts.handed_over,
                 "parked": counts.set_aside,
                 "left": counts.left.total(),
@@ -146,6 +198,7 @@ def report(counts: DrainCounts, in_flight: int, interrupted: bool, as_json: bool
                 "failed_and_parked": counts.failed_and_set_aside.total(),
                 "unseen": counts.unseen,
                 "interrupted": interrupted,
+                "next": instead,
                 "reasons": [
                     {
                         "target": target or None,
@@ -161,23 +214,43 @@ def report(counts: DrainCounts, in_flight: int, interrupted: bool, as_json: bool
         )
     else:
         parked = f", and parked {counts.set_aside:,}" if counts.set_aside else ""
-        output.say((f"Delivered {units.count(counts.all_delivered)}{parked}.", "green"))
+        sent = units.count(counts.all_delivered)
+        done = f"Copied {sent}, and deleted none." if is_copy else f"Delivered {sent}{parked}."
+        output.say((done, "green"))
         if counts.handed_over:
             unknown = f"{units.count(counts.handed_over)} handed over, outcome unknown."
             output.say((f"{unknown} Any that the function fails on again will come back here.", "yellow"))
-        _print_reasons("selected, and still in the queue", counts.failed, "bold red")
+        _print_reasons(
+            "selected, and not copied" if is_copy else "selected, and still in the queue",
+            counts.failed,
+            "bold red",
+        )
         _print_reasons("selected, and parked undelivered", counts.failed_and_set_aside, "bold red")
         _print_reasons("not selected, and left in the queue", counts.left, "yellow")
-    if interrupted:
+    if interrupted and is_copy:
+        output.say("Stopped. Running it again copies every letter, these too.", stderr=True)
+    elif interrupted:
         output.say("Stopped. The rest are back in the queue: run it again to carry on.", stderr=True)
     elif counts.unseen:
-        why = (
-            "SQS hides at most 120,000 at once. Add --park-to FILE, to move aside those that it leaves."
-            if in_flight >= _NEAR_IN_FLIGHT_LIMIT
-            else "Another reader may hold them or, in a FIFO queue, a letter that was left may block "
-            "its group: --park-to moves those aside."
-        )
+        why = _why_unseen(in_flight, is_copy)
         output.say((f"About {counts.unseen:,} more were not handed out. {why}", "yellow"), stderr=True)
+    suggestion.show(instead)
+
+
+def _why_unseen(in_flight: int, is_copy: bool) -> str:
+    if in_flight >= _NEAR_IN_FLIGHT_LIMIT:
+        remedy = (
+            "a copy cannot get further"
+            if is_copy
+            else "add --park-to FILE, to move aside those that it leaves"
+        )
+        return f"SQS hides at most {MOST_IN_FLIGHT:,} at once, so {remedy}."
+    blocked = (
+        "they may be behind the first letters of their group"
+        if is_copy
+        else "a letter that was left may block its group: --park-to moves those aside"
+    )
+    return f"Another reader may hold them or, in a FIFO queue, {blocked}."
 
 
 def _print_reasons(title: str, reasons: ByTargetAndReason, style: str) -> None:

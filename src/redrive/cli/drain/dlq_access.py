@@ -22,6 +22,7 @@ from redrive.flows.ports import Clock
 shared_options = options.together(
     click.argument("queue"),
     options.selectors,
+    click.option("--all", "everything", is_flag=True, help="Take every letter that can be sent."),
     click.option(
         "--max-age",
         type=options.Parsed("TIME", validators.duration("1s", "3650d")),
@@ -44,6 +45,8 @@ def open_dlq(queue: str, profile: str | None, region: str | None, yes: bool) -> 
             f"Reading a message counts as receiving it. After {policy.get('maxReceiveCount')} receives, SQS "
             f"moves it on to this queue's own DLQ, {arns.short(str(policy.get('deadLetterTargetArn')))}."
         )
+        if options.is_dry_run():
+            raise RedriveError(f"{warning} So a dry run could change it. `redrive peek` asks, and reads it.")
         output.say((warning, "yellow"), stderr=True)
         options.confirm("Read it all the same?", yes)
     return clients, dlq

@@ -72,7 +72,9 @@ def start_workers(clients: Clients, dlq: SqsDlq, plan: DrainPlan, drain: Drain) 
     credentials = cast(Credentials, session.get_credentials()).get_frozen_credentials
     started: list[workers.Worker] = []
     is_large = dlq.first_counts.visible >= _FEWEST_MESSAGES
-    if is_large and not (plan.selectors.limit or dlq.arn.endswith(".fifo")):
+    # A worker releases its messages as it ends, and those that it had copied would be copied again.
+    needs_one_process = plan.selectors.limit or plan.copy_id or plan.group or dlq.arn.endswith(".fifo")
+    if is_large and not needs_one_process:
         profile = session.profile_name if session.profile_name in session.available_profiles else None
         allowed = os.sched_getaffinity(0) if sys.platform == "linux" else range(os.cpu_count() or 1)
         own_core, *other_cores = random.sample(sorted(allowed), min(len(allowed), _MOST_PROCESSES))

@@ -1,5 +1,6 @@
 """Decides whether a stored letter may be sent now, and what happens to it if the send fails."""
 
+import math
 from dataclasses import dataclass, replace
 from random import Random
 
@@ -8,7 +9,7 @@ from redrive.core.config.target import TargetConfig
 from redrive.core.delivery import pacing
 from redrive.core.delivery.request import Request
 from redrive.core.letters.change import Change
-from redrive.core.letters.enums import Action, Cause, Exhausted, Mode, State
+from redrive.core.letters.enums import Action, Cause, Exhausted, Mode, Origin, State
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.letter import Letter
 from redrive.core.letters.reasons import Reason
@@ -26,6 +27,7 @@ class RedeliveryPolicy:
     target_config: TargetConfig
     random: Random
     ignores_manual_mode: bool = False  # An operator named these letters. Their age limit still holds.
+    ageless_origins: frozenset[Origin] = frozenset()  # Only a `max_age` limits the age of their letters.
 
     def before_automatic_send(
         self, letter: Letter, parsed: ParsedLetter, request: Request, now: float
@@ -98,7 +100,8 @@ class RedeliveryPolicy:
     def reason_if_too_old(
         self, letter: Letter, parsed: ParsedLetter, request: Request, now: float
     ) -> str | None:
-        limit = age_limit.resolve(self.config, letter.target, request.target, request.own_max_age)
+        own_max_age = math.inf if parsed.origin in self.ageless_origins else request.own_max_age
+        limit = age_limit.resolve(self.config, letter.target, request.target, own_max_age)
         if reason := age_limit.reason_if_too_old(now - letter.since, limit):
             return reason
         # A transformed body has no time, so all that is known of its age is the limit it ran into.

@@ -27,3 +27,10 @@ def check_reach(to: str, queue: str, reach: Reach) -> None:
             f"The delivery role of {arns.short(queue)} may not send to {to}. "
             "Make it a target of a rule with that DLQ, or a fallback, and deploy."
         )
+
+
+def check_group(group: str, to: str) -> None:
+    if group and not to:
+        raise InputError(Option("group-id"), " needs ", Option("to"), ", with the ARN to send to.")
+    if group and target_type_of(to) not in (TargetType.SQS, TargetType.SNS):
+        raise InputError(Option("group-id"), f" is for a queue or a topic, which {to} is not.")

@@ -27,6 +27,10 @@ class DrainCounts:
         return self.delivered + self.delivered_by_workers
 
     @property
+    def moved_nothing(self) -> bool:
+        return not (self.all_delivered or self.handed_over or self.set_aside)
+
+    @property
     def is_complete(self) -> bool:
         """Whether every selected letter is known to have been delivered."""
         return not (self.failed or self.failed_and_set_aside or self.unseen)

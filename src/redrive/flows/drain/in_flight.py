@@ -17,6 +17,7 @@ BATCH = 10
 VISIBILITY = 30  # Short, so that after a kill the next run soon sees them again.
 # Long enough for SQS's counts to catch up, and for what a killed run was hiding to come back.
 WAIT_FOR_UNSEEN = 70
+MOST_IN_FLIGHT = 120_000  # SQS hides about this many of a queue's messages, and then gives out no more.
 
 _LONGEST_WHILE_SENDING = 60
 _LONGEST_WHILE_LEFT = 900

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from redrive.core.delivery.request import Refused
 from redrive.core.letters.enums import Cause, State
 from redrive.core.letters.message import Message
+from redrive.core.origins import ParsedLetter
 from redrive.flows.delivery.dry_run import GivenLetters, dry_run
 from redrive.flows.delivery.plan import PlannedLetter
 from redrive.flows.delivery.source import LoadedLetter
@@ -29,6 +30,7 @@ class SampleGroup(NamedTuple):
     signature: str
     state: State
     deliverable: bool
+    is_whole: bool
     selected: bool
     reason: str
     outcome_unknown: bool = False  # It would be handed over.
@@ -75,7 +77,8 @@ def groups(
             letter.cause,
             letter.signature,
             letter.state,
-            parsed.deliverable,
+            plan.can_send(parsed),
+            parsed.is_whole,
             selected,
             reason,
         )
@@ -93,3 +96,9 @@ def groups(
             for letter_id in (loaded.letter.id for loaded in letters):
                 found[letter_id] = found[letter_id]._replace(unchecked=refusal.failure.signature)
     return Counter(found.values()).most_common()
+
+
+def examples(messages: Iterable[Message], plan: DrainPlan, now: float) -> dict[tuple[str, str], ParsedLetter]:
+    """One letter for each incident and reason. Under an empty reason is one that the plan takes."""
+    decisions = (plan.decide(message, now) for message in messages)
+    return {(each.letter.incident, each.reason): each.parsed for each in decisions}

@@ -1,13 +1,14 @@
 """Which of a DLQ's letters `drain` takes, and why it leaves the others."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from random import Random
 from typing import NamedTuple
 
 from redrive.core.config.schema import Config
 from redrive.core.config.target import TargetSection
-from redrive.core.letters.enums import Mode, State
+from redrive.core.letters.enums import Mode, Origin, State
 from redrive.core.letters.letter import Letter
 from redrive.core.letters.message import Message
 from redrive.core.letters.selectors import Selectors
@@ -18,6 +19,9 @@ from redrive.core.policy.redelivery import RedeliveryPolicy
 from redrive.core.target_types import NEEDS_STACK, TargetType, target_type_of
 
 NOT_SELECTED = "the selectors leave it out"
+
+# An ordinary queue has no maximum event age, so nobody has said that its messages go stale.
+_ORDINARY_MESSAGES = frozenset({Origin.SQS, Origin.UNKNOWN})
 
 
 class DrainDecision(NamedTuple):
@@ -38,6 +42,9 @@ class DrainPlan:
     max_age: float | None = None
     rate: float | None = None
     to: str = ""
+    everything: bool = False  # Every letter that can be sent, whatever its action.
+    group: str = ""  # The message group to send them in.
+    copy_id: str = ""  # If it has one, it deletes nothing. No target takes two copies for the same send.
 
     @cached_property
     def config(self) -> Config:
@@ -48,9 +55,13 @@ class DrainPlan:
         return replace(self.file_config, target=(section, *self.file_config.target), queue=queues)
 
     @cached_property
-    def overrides_policy(self) -> bool:
+    def names_letters(self) -> bool:
         """Naming a cause, state or incident takes letters whatever their action. Others only narrow."""
         return bool(self.selectors.causes or self.selectors.states or self.selectors.incidents)
+
+    @property
+    def overrides_policy(self) -> bool:
+        return self.everything or self.names_letters
 
     @property
     def overrides_route(self) -> bool:
@@ -60,8 +71,19 @@ class DrainPlan:
     def policy_for(self, destination: str) -> RedeliveryPolicy:
         target_config = self.config.for_target(destination)
         return RedeliveryPolicy(
-            self.config, target_config, Random(), ignores_manual_mode=self.overrides_policy
+            self.config,
+            target_config,
+            Random(),
+            ignores_manual_mode=self.overrides_policy,
+            ageless_origins=self._ageless_origins,
         )
+
+    def can_send(self, parsed: ParsedLetter) -> bool:
+        return parsed.is_whole if self.to else parsed.deliverable
+
+    @property
+    def _ageless_origins(self) -> frozenset[Origin]:
+        return _ORDINARY_MESSAGES if self.everything else frozenset()
 
     @cached_property
     def _has_filters(self) -> bool:
@@ -69,25 +91,34 @@ class DrainPlan:
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         # Without what is cached, which cannot be sent to another process.
-        return DrainPlan, (replace(self.file_config), self.selectors, self.max_age, self.rate, self.to)
+        _, *options = (getattr(self, each.name) for each in fields(DrainPlan))
+        return DrainPlan, (replace(self.file_config), *options)
 
     def decide(self, message: Message, now: float) -> DrainDecision:
         letter, parsed = arrive(message, self.config, now)
         if self._has_filters and not self.selectors.admits(letter):
             return DrainDecision(letter, parsed, False, NOT_SELECTED)
-        if letter.state is not State.WAITING and (not self.overrides_policy or parsed.succeeded):
+        if not self._takes(letter, parsed):
             return DrainDecision(letter, parsed, False, letter.reason)
-        limit = age_limit.resolve(self.config, letter.target, self.to)
-        return DrainDecision(letter, parsed, True, self._reason_not_to_send(letter, parsed, limit, now) or "")
+        if self.group:
+            parsed = replace(parsed, group=self.group)
+        return DrainDecision(letter, parsed, True, self._reason_not_to_send(letter, parsed, now) or "")
 
-    def _reason_not_to_send(
-        self, letter: Letter, parsed: ParsedLetter, limit: float, now: float
-    ) -> str | None:
+    def _takes(self, letter: Letter, parsed: ParsedLetter) -> bool:
+        if letter.state is State.WAITING:
+            return True
+        if self.names_letters:
+            return not parsed.succeeded
+        return self.everything and letter.state is not State.DISCARDED and self.can_send(parsed)
+
+    def _reason_not_to_send(self, letter: Letter, parsed: ParsedLetter, now: float) -> str | None:
         destination = self.to or letter.target
-        if parsed.undeliverable:
+        if not self.can_send(parsed):
             return parsed.undeliverable
         if target_type_of(destination) is TargetType.API_DESTINATION:
             return NEEDS_STACK
         if refusal := self.config.residency_refusal(letter.target, destination):
             return refusal.signature
+        own_max_age = math.inf if parsed.origin in self._ageless_origins else age_limit.LONGEST_EVENT_AGE
+        limit = age_limit.resolve(self.config, letter.target, self.to, own_max_age)
         return age_limit.reason_if_too_old(now - letter.since, limit)

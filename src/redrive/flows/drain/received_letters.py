@@ -84,6 +84,7 @@ class ReceivedLetters(LetterSource):
         super().__init__()
         self.to = drain_plan.to
         self.by_operator = drain_plan.overrides_route
+        self.token_suffix = drain_plan.copy_id and f"-{drain_plan.copy_id}"
         self.arrivals = arrivals
         self.given_up: list[Letter] = []  # For the sender to record.
         self.refusal: Failure | None = None

@@ -25,6 +25,7 @@ _RECEIVER_THREADS = 32
 _DELIVERIES_TO_PROVE_HEALTH = 30
 _EMPTY_REPLIES = 3  # In a row, before the queue may have nothing new. One can be empty while messages remain.
 _TICK = 0.05
+_MOST_EXAMPLES = 50
 
 
 class SetAside(Protocol):
@@ -75,6 +76,7 @@ class Drain:
 
         self._changed = in_flight.threads.condition()  # Guards all below.
         self.counts = DrainCounts()
+        self._oldest: dict[str, tuple[float, Message]] = {}  # By incident, until one has been delivered.
         self._senders: dict[str, TargetSender] = {}
         self._threads: list[threading.Thread] = []
         self._errors: list[BaseException] = []
@@ -99,6 +101,11 @@ class Drain:
         """Once it has run: the `failed_elsewhere` of the process that gets its messages next."""
         retrying = (letter.content for sender in self._senders.values() for letter in sender.retrying)
         return {content.message.id: "" for content in retrying if content} | self._parked_after_a_send
+
+    @property
+    def examples(self) -> list[Message]:
+        """If it has delivered nothing, the oldest message of each of the first incidents."""
+        return [message for _, message in self._oldest.values()]
 
     def run(self, already_received: Sequence[Message], on_progress: Callable[[DrainCounts], None]) -> None:
         """`on_progress` is called many times a second."""
@@ -159,7 +166,11 @@ class Drain:
                 undelivered.append(_Undelivered(message, letter.target, letter.reason, selected=True))
                 if self.full_speed_only and letter.tried_at and not letter.is_refused:
                     self._parked_after_a_send[message.id] = letter.reason
-        self.in_flight.delete(delivered)
+        if self.plan.copy_id:
+            for message_id in delivered:
+                self.in_flight.leave(message_id)  # While it is in flight, it is never taken for a new one.
+        else:
+            self.in_flight.delete(delivered)
         with self._changed:
             self.counts.delivered += len(delivered) - handed_over
             self.counts.handed_over += handed_over
@@ -293,6 +304,8 @@ class Drain:
                     self._leave(message.id, counts.left, target, ARRIVED_LATER)
                     continue
                 counts.unseen, self._empty_replies, self._last_progress_at = 0, 0, now
+                if not counts.delivered:
+                    self._keep_if_oldest(decision.letter, message)
                 if decision.selected and counts.taken >= self._limit:
                     self.in_flight.leave(message.id)
                 elif reason := decision.reason or self.failed_elsewhere.get(message.id):
@@ -302,6 +315,11 @@ class Drain:
         self._set_aside_or_leave(undelivered)
         with self._changed:
             self._distributed += len(messages)
+
+    def _keep_if_oldest(self, letter: Letter, message: Message) -> None:
+        kept = self._oldest.get(letter.incident)
+        if letter.since < kept[0] if kept else len(self._oldest) < _MOST_EXAMPLES:
+            self._oldest[letter.incident] = letter.since, message
 
     def _take(self, decision: DrainDecision, *, has_failed: bool) -> None:
         letter = decision.letter

@@ -14,7 +14,6 @@ from redrive.core.letters.letter import Letter
 from redrive.core.letters.reasons import Undeliverable
 from redrive.core.letters.selectors import Selectors
 from redrive.core.origins import ParsedLetter
-from redrive.core.target_types import TargetType, target_type_of
 from redrive.core.util import json_text
 from redrive.flows.delivery import redirects
 from redrive.flows.jobs import previews, restorable, selections
@@ -61,8 +60,6 @@ class Proposal:
     def redirected(self, to: str, residency: Config, group: str = "") -> "Proposal":
         """`residency` is the deployed policy, which may differ from the operator's copy of the settings."""
         redirects.check_address(to, [queue for queue, _ in self.selection.lanes.values()])
-        if group and target_type_of(to) not in (TargetType.SQS, TargetType.SNS):
-            raise InputError(Option("group-id"), f" is for a queue or a topic, which {to} is not.")
         for _, target in self.selection.lanes.values():
             if refusal := residency.residency_refusal(target, to):
                 raise RedriveError(
