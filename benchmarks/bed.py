@@ -27,6 +27,7 @@ class Took(NamedTuple):
     cpu: float
     megabytes: float
     output: str
+    errors: str
 
 
 # A process starts with its parent's peak of memory, so each is started by a parent that has almost none.
@@ -58,7 +59,7 @@ def run(command, environment, *, cwd=ROOT):
                 f"{' '.join(map(str, command))} exited {ended.returncode}:\n{ended.stderr[-3000:]}"
             )
         out.seek(0)
-        return Took(*map(float, ended.stderr.split()[-3:]), out.read())
+        return Took(*map(float, ended.stderr.split()[-3:]), out.read(), ended.stderr)
 
 
 @contextmanager

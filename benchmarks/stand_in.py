@@ -63,6 +63,8 @@ class StandIn:
         if operation == "Invoke":
             if "redrive-" not in path:
                 self.arrived[arrival(unquote(path.split("/")[-2]), body.decode())] += 1
+            elif b'"settings"' in body:
+                return 200, b'{"settings": ""}'  # As a dispatch that is up to date answers.
             return 202, b""
         request = json.loads(body)
         if operation == "ReceiveMessage" and not self.visible:

@@ -13,7 +13,7 @@ from constructs import Construct
 
 from redrive.cdk import TriageBase
 
-_SEND_RECEIPT = """\
+SEND_RECEIPT = """\
 import json
 import os
 
@@ -103,7 +103,7 @@ class ShopStack(Stack):
             runtime=lambda_.Runtime.PYTHON_3_13,
             architecture=lambda_.Architecture.ARM_64,
             handler="index.handler",
-            code=lambda_.Code.from_inline(_SEND_RECEIPT),
+            code=lambda_.Code.from_inline(SEND_RECEIPT),
             timeout=Duration.seconds(10),
             role=role,
             log_group=log_group,

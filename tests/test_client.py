@@ -1,8 +1,11 @@
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
+import time_machine
 
 import redrive
 from redrive import Client, InputError, NothingSelected, RedriveError
@@ -48,7 +51,7 @@ def test_a_plan_changes_nothing_until_it_is_started_and_starts_once(account, cli
 
 def test_a_job_can_be_paused_waited_for_and_cancelled(account, client):
     assert client.pause("fulfilment") == [QUEUE]
-    job = client.retry()
+    job = client.retry(all=True)
     with pytest.raises(RedriveError, match="has not ended after 5 s"):
         job.wait(5)
     job.cancel()
@@ -73,7 +76,17 @@ def test_letters_are_discarded_and_restored(account, client):
         (lambda client: client.discard(incident=[]), InputError, "at least one value"),
         (lambda client: client.discard(incident=None), InputError, "may not be a NoneType"),
         (lambda client: client.discard(), InputError, "Say which letters"),
-        (lambda client: client.retry(repair=str.encode), InputError, "returned a bytes"),
+        (lambda client: client.retry(all=True, repair=str.encode), InputError, "returned a bytes"),
+        (lambda client: client.retry(*[]), InputError, "Say which letters"),
+        (lambda client: client.restore(*[]), InputError, "Say which letters"),
+        (lambda client: client.discard(all="maybe"), InputError, "all is 'maybe'"),
+        (lambda client: client.discard(list(client.letters())), InputError, "id is"),
+        (lambda client: client.letter(None), InputError, "id is None"),
+        (lambda client: client.pause(["fulfilment"]), InputError, "target is"),
+        (lambda client: client.retry(all=True, repair=None), InputError, "give a function"),
+        (lambda client: client.retry(all=True, template=Path("a.txt")), InputError, "template is"),
+        (lambda client: client.retry(all=True, repair=int), RedriveError, "the repair raised ValueError"),
+        (lambda client: client.plan_retry(all=True).start("x" * 1001), InputError, "1,000 characters"),
         (lambda client: client.retry(rate=0), InputError, "0.01 or more"),
         (lambda client: client.retry(state="held"), NothingSelected, "no letter that is"),
         (lambda client: Client(deployment="other").status(), RedriveError, "No Redrive deployment named"),
@@ -88,3 +101,8 @@ def test_its_names_cost_nothing_until_they_are_used():
     code = "import sys, redrive.cli; print({'boto3', 'redrive.api'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
     assert all(isinstance(getattr(redrive, name), type) for name in redrive.__all__)
+
+
+def test_a_time_with_no_zone_is_local_as_everywhere_in_python(account, client):
+    with time_machine.travel(datetime.now(ZoneInfo("Asia/Tokyo"))):
+        assert len(list(client.letters(since=datetime.now() - timedelta(hours=1)))) == 3  # noqa: DTZ005

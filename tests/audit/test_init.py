@@ -181,7 +181,6 @@ def test_many_rules_are_shared_among_templates_that_take_them(tmp_path):
     ]
     admitted = (template_of(each, tmp_path).admission(STACK)["Condition"]["ArnEquals"] for each in texts)
     assert [rule for each in admitted for rule in each["aws:SourceArn"]] == rules
-            assert policies.read([text], request).admits is True
 
 
 def test_a_dry_run_shows_the_settings_and_writes_no_file(sixty, terminal):

@@ -139,7 +139,8 @@ def test_selected_letters_that_remain_make_it_exit_1_with_the_reason(sqs, arrang
     status, report = drain(sqs, *arguments)
     assert (status, report["failed"], len(sqs.visible)) == (1, 300, 300)
     assert reason in report["reasons"][0]["reason"]
-    assert sqs.refused <= 6
+    last_canaries = 40 if "--give-up-after" in arguments else 0
+    assert sqs.refused <= 6 + last_canaries
 
 
 def test_a_large_drain_with_entries_refused_at_random_delivers_each_once_to_its_own_target(sqs):

@@ -20,6 +20,7 @@ from redrive.core.incidents.incident import by_urgency, totals
 from redrive.core.jobs.repairs import Repair
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters import letter as stored
+from redrive.core.letters.selectors import Selectors
 from redrive.core.origins import ParsedLetter
 from redrive.flows import controls
 from redrive.flows.jobs import reports
@@ -46,6 +47,7 @@ class Client:
     """One deployment of Redrive, reached with your own AWS credentials. Every error is a RedriveError.
 
     Each argument defaults as on the command line. An `id` is that of a letter or an incident, or its start.
+    A job needs ids, a selector or `all=True`.
     """
 
     def __init__(
@@ -79,15 +81,16 @@ class Client:
 
     def letter(self, id: str) -> Letter:
         with explained(self._deployment):
-            return Letter.of(search.letter(self._deployment.ledger, id))
+            return Letter.of(search.letter(self._deployment.ledger, _text("id", id)))
 
     def job(self, id: str) -> Job:
         with explained(self._deployment):
-            return Job(self._deployment, reports.find(self._deployment.ledger, id)).refresh()
+            return Job(self._deployment, reports.find(self._deployment.ledger, _text("id", id))).refresh()
 
     def retry(self, *ids: str, reason: str = "", **options: Unpack[Retry]) -> Job:
         """Start sending the letters. Raises NothingSelected if none matches."""
-        return self.plan_retry(*ids, **options).start(_reason(reason))
+        reason = _reason(reason)  # Before a repair has been run on every letter.
+        return self.plan_retry(*ids, **options).start(reason)
 
     def plan_retry(self, *ids: str, **options: Unpack[Retry]) -> Plan:
         """As `retry`, but you can look at what it would do before you start it."""
@@ -103,30 +106,42 @@ class Client:
             again=option("again", validators.flag, False),
             copy=option("copy", validators.flag, False),
             repair_of=self._repair_of(
-                *(given.pop(name, None) for name in ("repair", "patch", "rerender", "template"))
+                option("repair", _function, None),
+                option("patch", lambda value: Repair.of_patch(json.dumps(value)), None),
+                option("rerender", validators.flag, False),
+                option("template", validators.text, ""),
             ),
         )
         everything = option("all", validators.flag, False)
+        selectors = _choice(sending.verb, ids, given, everything)
         # A copy has nothing cached, and so obeys today's residency policy.
-        return planning.plan_retry(
-            replace(self._deployment), selectors_of(given), ids, sending, everything=everything
-        )
+        return planning.plan_retry(replace(self._deployment), selectors, ids, sending, everything=everything)
 
     def discard(self, *ids: str, reason: str = "", all: bool = False, **select: Unpack[Select]) -> Job:
-        """Give up on letters. It needs ids, a selector or `all`."""
-        plan = planning.plan(self._deployment, Verb.DISCARD, selectors_of(select), ids, everything=all)
-        return plan.start(_reason(reason))
+        """Give up on letters."""
+        selectors = _choice(Verb.DISCARD, ids, select, all)
+        return planning.plan(self._deployment, Verb.DISCARD, selectors, ids, everything=all).start(reason)
 
-    def restore(self, *ids: str, reason: str = "", duplicates: bool = False, **select: Unpack[Select]) -> Job:
+    def restore(
+        self,
+        *ids: str,
+        reason: str = "",
+        all: bool = False,
+        duplicates: bool = False,
+        **select: Unpack[Select],
+    ) -> Job:
         """Bring discarded letters back, as parked."""
-        plan = planning.plan(self._deployment, Verb.RESTORE, selectors_of(select), ids, duplicates=duplicates)
-        return plan.start(_reason(reason))
+        selectors = _choice(Verb.RESTORE, ids, select, all)
+        duplicates = checked("duplicates", validators.flag, duplicates)
+        return planning.plan(self._deployment, Verb.RESTORE, selectors, ids, duplicates=duplicates).start(
+            reason
+        )
 
     def pause(self, target: str | None = None, *, reason: str = "") -> list[str]:
         """Stop delivery to a target, or to all. Returns the ARNs that the name matched, or `*`."""
         deployment = self._deployment
         with explained(deployment):
-            targets = controls.targets_named(deployment.services, target)
+            targets = controls.targets_named(deployment.services, _target(target))
             controls.pause(deployment.services, targets, deployment.caller, _reason(reason))
         return targets
 
@@ -134,23 +149,45 @@ class Client:
         """Lift the pause of a target, or every pause. Returns those that were paused."""
         deployment = self._deployment
         with explained(deployment):
-            pauses = controls.pauses_named(deployment.services, target)
+            pauses = controls.pauses_named(deployment.services, _target(target))
             controls.resume(deployment.services, pauses, deployment.caller, _reason(reason))
         return [each.id for each in pauses]
 
-    def _repair_of(self, repair: Any, patch: Any, rerender: Any, template: Any) -> planning.RepairOf | None:
+    def _repair_of(
+        self, repair: Callable[[str], str] | None, patch: Repair | None, rerender: bool, template: str
+    ) -> planning.RepairOf | None:
         if (repair is not None) + (patch is not None) + bool(rerender or template) > 1:
             raise InputError("Give only one of repair, patch and rerender.")
         if repair is not None:
-            if not callable(repair):
-                raise InputError("repair must be a function that takes a payload and returns the new one.")
             return planning.rewriting(_calling(repair))
         if patch is not None:
-            parsed = checked("patch", lambda value: Repair.of_patch(json.dumps(value)), patch)
-            return lambda proposal: parsed
+            return lambda proposal: patch
         if rerender or template:
             return planning.rewriting(planning.rerenderer(self._deployment, [template] if template else []))
         return None
+
+
+def _choice(verb: Verb, ids: Sequence[str], select: Mapping[str, object], everything: bool) -> Selectors:
+    """Nobody is asked first, so a list of ids that turned out empty must not mean every letter."""
+    for each in ids:
+        _text("id", each)
+    selectors = selectors_of(select)
+    planning.require_a_choice(verb, selectors, ids, checked("all", validators.flag, everything))
+    return selectors
+
+
+def _function(repair: Any) -> Any:
+    if not callable(repair):
+        raise ValueError("give a function that takes a payload and returns the new one")
+    return repair
+
+
+def _text(name: str, value: str) -> str:
+    return checked(name, validators.text, value)
+
+
+def _target(target: str | None) -> str | None:
+    return None if target is None else _text("target", target)
 
 
 def _calling(repair: Callable[[str], str]) -> Rewriter:

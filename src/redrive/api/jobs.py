@@ -7,9 +7,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
+from redrive.api.selecting import checked
 from redrive.aws.operator.deployment import Deployment
 from redrive.aws.operator.explain_errors import explained
 from redrive.aws.operator.functions_check import FunctionsCheck
+from redrive.core.config import operator_input
 from redrive.core.errors import NothingSelected, RedriveError
 from redrive.core.jobs import records
 from redrive.core.jobs.outcomes import JobStatus
@@ -96,9 +98,16 @@ class Plan:
         """What it would do, with the keys of the command line's dry run."""
         return preview_text.as_json(self.proposal.job, self.preview if self else Preview.of_nothing())
 
+    def check_repair(self) -> None:
+        if self.proposal.no_letter_was_repaired:
+            reasons = "; ".join(self.preview.failed_repairs)
+            raise RedriveError(f"No letter could be repaired, so no job was started: {reasons}.")
+
     def start(self, reason: str = "") -> Job:
         """However often it is called, it starts one job."""
+        reason = checked("reason", operator_input.reason, reason)
         _ = self.preview  # It makes the checks.
+        self.check_repair()
         with self._starting, explained(self._deployment):
             if self.started is None:
                 self._deployment.require_functions()

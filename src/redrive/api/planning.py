@@ -60,7 +60,7 @@ def plan_retry(
     everything: bool = False,
 ) -> Plan:
     if sending.again:
-        _require_a_choice(Verb.RESEND, selectors, ids, everything)
+        require_a_choice(Verb.RESEND, selectors, ids, everything)
     if sending.copy and not (selectors.states or ids):
         states = (State.DELIVERED,) if sending.again else (State.HELD, State.PARKED)
         selectors = replace(selectors, states=states)
@@ -89,7 +89,7 @@ def plan(
 ) -> Plan:
     """`ids` are those of letters, or of incidents."""
     if verb in (Verb.DISCARD, Verb.ERASE):
-        _require_a_choice(verb, selectors, ids, everything)
+        require_a_choice(verb, selectors, ids, everything)
     selectors, letters = with_ids(selectors, ids)
     with explained(deployment):
         return Plan(
@@ -144,7 +144,7 @@ def rerenderer(deployment: Deployment, given: Sequence[str] = ()) -> Rewriter:
     return rerendered
 
 
-def _require_a_choice(verb: Verb, selectors: Selectors, ids: Sequence[str], everything: bool) -> None:
+def require_a_choice(verb: Verb, selectors: Selectors, ids: Sequence[str], everything: bool) -> None:
     if not (ids or everything or selectors != Selectors()):
         problem = f"Say which letters to {verb}, by id or with a selector such as "
         raise InputError(problem, Option("incident"), "; or pass ", Option("all"), ".")

@@ -42,7 +42,8 @@ def _any_of(read: Callable[[Any], T]) -> Callable[[Any], tuple[T, ...]]:
 
 
 def _moment(value: str | datetime, *, end_of_day: bool = False) -> float:
-    text = value.isoformat() if isinstance(value, datetime) else validators.text(value)
+    # In Python a datetime with no zone is local time, as datetime.now() is.
+    text = value.astimezone().isoformat() if isinstance(value, datetime) else validators.text(value)
     return units.moment(text, time.time(), end_of_day=end_of_day)
 
 

@@ -9,7 +9,6 @@ from redrive.api.jobs import Job, Plan
 from redrive.aws.operator.deployment import Deployment
 from redrive.cli import options, output
 from redrive.cli.signals import exit_on_termination
-from redrive.core.errors import RedriveError
 from redrive.core.jobs import records
 from redrive.core.jobs.outcomes import JobStatus
 from redrive.core.util import units
@@ -37,8 +36,9 @@ def run(deployment: Deployment, plan: Plan, *, reason: str, yes: bool, no_wait: 
             output.emit({"dry_run": True, **plan.describe()})
         return True
     _print_preview(proposal.job, plan.preview)
-    if proposal.no_letter_was_repaired:
-        raise RedriveError("No letter could be repaired, so no job was started.")
+    if proposal.no_letter_was_repaired and as_json and options.is_dry_run():
+        output.emit(options.marked_if_dry_run(plan.describe()))  # It has the reasons.
+    plan.check_repair()
     options.confirm(f"{proposal.job.verb.title()} {units.count(len(plan))}?", yes, plan.describe())
     with exit_on_termination():
         job = plan.start(reason)

@@ -93,7 +93,7 @@ def as_json(job: Job, preview: Preview) -> dict[str, Any]:
         "targets": dict(preview.targets),
         "incidents": [each.id for each in preview.incidents],
         "to": job.to or None,
-        "outcomes": {str(outcome): count for outcome, count in preview.outcomes.items()},
+        "outcomes": {str(_as_reported(job, outcome)): count for outcome, count in preview.outcomes.items()},
         "sampled": preview.is_sampled,
         "seconds": round(preview.seconds),
         "warnings": list(warnings(job, preview)),
@@ -103,6 +103,11 @@ def as_json(job: Job, preview: Preview) -> dict[str, Any]:
             for reason, (letter_id, detail) in preview.failed_repairs.items()
         ],
     }
+
+
+def _as_reported(job: Job, outcome: Outcome) -> Outcome:
+    is_copied = job.verb is Verb.COPY and outcome.type is OutcomeType.DELIVERED
+    return Outcome(OutcomeType.COPIED) if is_copied else outcome
 
 
 def duplicates_left_out(count: int) -> str:

@@ -1,5 +1,8 @@
 import json
 import shlex
+import signal
+import socket
+import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -112,3 +115,41 @@ def test_a_local_server_gets_each_payload_and_no_redirect_is_followed(account):
 def test_an_address_off_this_machine_is_refused(account, url):
     result = account.redrive("replay", "--url", url)
     assert (result.exit_code, "payloads stay on this machine" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo \"Function 'Charge' timed out after 3 seconds\" >&2",
+        "echo Task timed out after 3.00 seconds",
+        'printf \'{"errorMessage": "no",\\n "errorType": "Declined"}\'',
+    ],
+)
+def test_a_timeout_or_a_laid_out_error_that_exits_0_has_failed(account, command):
+    account.triage(*crashed("{}"))
+    assert replay(account, "--exec", command)[1]["failed"] == 1
+
+
+@pytest.fixture
+def silent_server(no_aws, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("letters.json").write_text(json.dumps([each.to_wire() for each in crashed(*["{}"] * 100)]))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}"
+        yield server, [sys.executable, "-m", "redrive", "replay", "--file=letters.json", "--url", url]
+
+
+def test_a_server_that_never_answers_is_given_up(silent_server):
+    _, command = silent_server
+    ended = subprocess.run([*command, "--timeout=1s", "--parallel=8"], capture_output=True, text=True)
+    assert (ended.returncode, "8 letters in a row" in ended.stderr) == (1, True)
+
+
+def test_ctrl_c_does_not_wait_for_a_server(silent_server):
+    server, command = silent_server
+    with subprocess.Popen([*command, "--timeout=1h"]) as process, server.accept()[0]:
+        try:
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 1
+        finally:
+            process.kill()

@@ -166,3 +166,48 @@ def test_the_first_releases_dispatch_is_given_no_job_that_it_would_misread(accou
     account.dispatch_answers = lambda event, context: None
     result = account.redrive("retry", "--through", "echo 1", "--yes")
     assert (result.exit_code, "deploy again" in result.stderr) == (1, True)
+
+
+def test_a_resend_does_not_take_a_redirected_letter_to_the_target_that_never_got_it(account):
+    account.triage(*parked("{}"))
+    retry(account, "--to", SIBLING)
+    (preview,) = account.records("retry", "--again", "--all", "--dry-run")
+    expected = {f"not sent: it went to {SIBLING} instead of its own target, so say where to send it": 1}
+    assert preview["outcomes"] == retry(account, "--again", "--all")["outcomes"] == expected
+    assert retry(account, "--again", "--all", "--to", SIBLING)["status"] == "done"
+    assert (account.bodies(QUEUE), account.bodies(SIBLING)) == ([], ["{}"] * 2)
+
+
+def test_a_dry_run_has_the_outcomes_that_the_report_would(account):
+    account.triage(*parked("{}"))
+    assert account.records("retry", "--copy", "--to", SIBLING, "--dry-run")[0]["outcomes"] == {"copied": 1}
+    failed = account.redrive("retry", "--through", "echo why >&2; false", "--dry-run", "--json")
+    assert (failed.exit_code, json.loads(failed.stdout)["failed_repairs"][0]["detail"]) == (1, "why")
+
+
+@pytest.mark.parametrize("command", ["cat", "cat; echo"])
+def test_a_command_that_changes_nothing_changes_no_line_end(account, command):
+    account.triage(*parked(*(bodies := ["a", "b\r", "c\r\nd"])))
+    retry(account, "--through", command)
+    assert sorted(account.bodies(QUEUE)) == bodies
+
+
+@pytest.mark.parametrize("as_saved", [str, json.dumps, lambda text: json.dumps([text], indent=4)])
+@pytest.mark.parametrize("template", ['"[<level>] <text>"', '{"text": "[<level>] <text>"}'])
+def test_a_template_is_read_as_it_is_or_as_a_query_prints_it(account, template, as_saved):
+    rendered = template.replace("<level>", "low")
+    account.triage(dead_letter("INVALID_JSON", body=rendered.replace("<text>", 'a 5" nail')))
+    Path("old.txt").write_text(as_saved(template))
+    retry(account, "--template", "old.txt")
+    assert account.bodies(QUEUE) == [rendered.replace("<text>", r"a 5\" nail")]
+
+
+def test_large_rewrites_are_previewed_in_invocations_that_lambda_would_take(account):
+    sizes, answer = [], account.dispatch_answers
+    account.dispatch_answers = lambda event, context: (
+        sizes.append(len(json.dumps(event))) or answer(event, context)
+    )
+    account.triage(*parked(*(bodies := [f"{n}" + '"\\é' * 240_000 for n in range(5)])))
+    assert retry(account, "--through", "sed s/^/x/")["outcomes"] == {"delivered": 5}
+    assert 2 << 20 < max(sizes) < 6 << 20
+    assert sorted(account.bodies(QUEUE)) == [f"x{each}" for each in bodies]

@@ -142,6 +142,7 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
         Field("lease_until", "lease_until"),
         Field("in_flight", "in_flight"),
         Field("sending_at", "sending_at"),
+        Field("extra_send_by", "extra_send_by", dump=omit_if_empty),
         Field("due", "due"),
         Field("note", "note"),
         _pace("pace", "pace"),

@@ -81,7 +81,7 @@ def replay(
     if command:
         handler = handlers.of_command(ShellCommand(command, timeout, stop))
     else:
-        handler = handlers.of_server(url or "", timeout, parallel)
+        handler = handlers.of_server(url or "", timeout, parallel, stop)
     selectors, letter_ids = planning.with_ids(selectors, ids)
     if file:
         groups, passed = _replay(_in_file(file, selectors, letter_ids), None, None, handler, parallel, stop)

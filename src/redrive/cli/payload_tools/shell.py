@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import IO, NamedTuple
 
-from redrive.core.errors import InputError, RedriveError
+from redrive.cli.payload_tools.timeouts import Timeouts
+from redrive.core.errors import InputError
 from redrive.core.util import units
 
 _MOST_OUTPUT = 16 << 20
 _KEPT_OF_ERRORS = 4000
 _LOOK_EVERY = 0.2
-_TIMEOUTS_IN_A_ROW = 8
 _NOT_FOUND = (126, 127)  # What a shell exits with when it cannot start the command.
 
 
@@ -44,7 +44,10 @@ class ShellCommand:
     line: str
     timeout: float
     stop: threading.Event = field(default_factory=threading.Event)  # Set it to kill every run.
-    _timeouts_in_a_row: int = 0
+    _timeouts: Timeouts = field(
+        default_factory=lambda: Timeouts("The command", "Check that it reads standard input and then ends")
+    )
+    _environment: dict[str, str] = field(default_factory=os.environ.copy)
     _has_started: bool = False
 
     def run(self, payload: str, letter_id: str) -> Ran:
@@ -56,7 +59,7 @@ class ShellCommand:
         ):
             given.write(payload.encode(errors="surrogatepass"))
             given.seek(0)
-            environment = os.environ | {"REDRIVE_LETTER": letter_id}
+            environment = self._environment | {"REDRIVE_LETTER": letter_id}
             with subprocess.Popen(
                 self.line,
                 shell=True,
@@ -77,10 +80,12 @@ class ShellCommand:
 
     def _wait(self, process: "subprocess.Popen[bytes]", *outputs: IO[bytes]) -> Cutoff | None:
         deadline = time.monotonic() + self.timeout
+        # Given a timeout, `wait` polls, and notices the end up to 50 ms late.
+        waiter = threading.Thread(target=process.wait, daemon=True)
         try:
+            waiter.start()
             while True:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(min(_LOOK_EVERY, self.timeout))
+                waiter.join(min(_LOOK_EVERY, self.timeout))
                 if any(_size(each) > _MOST_OUTPUT for each in outputs):
                     return Cutoff.TOO_MUCH_OUTPUT
                 if process.returncode is not None:
@@ -95,12 +100,7 @@ class ShellCommand:
         if status in _NOT_FOUND and not self._has_started:
             raise InputError(f"The shell could not start the command: {errors or status}. Check its name.")
         self._has_started = True
-        self._timeouts_in_a_row = self._timeouts_in_a_row + 1 if cutoff is Cutoff.TIMEOUT else 0
-        if self._timeouts_in_a_row >= _TIMEOUTS_IN_A_ROW:
-            raise RedriveError(
-                f"The command timed out on {_TIMEOUTS_IN_A_ROW} letters in a row, so no more were tried. "
-                "Check that it reads standard input and then ends, or give a longer --timeout."
-            )
+        self._timeouts.note(timed_out=cutoff is Cutoff.TIMEOUT)
 
     def _problem(self, status: int, cutoff: Cutoff | None) -> str:
         match cutoff:
@@ -108,6 +108,8 @@ class ShellCommand:
                 return f"the command timed out after {units.span(self.timeout)}"
             case Cutoff.TOO_MUCH_OUTPUT:
                 return f"the command printed more than {_MOST_OUTPUT >> 20} MiB"
+        if status < 0:
+            return f"the command was killed by signal {-status}"
         return f"the command exited with status {status}" if status else ""
 
 

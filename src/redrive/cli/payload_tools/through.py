@@ -20,6 +20,8 @@ def repair_through(command: ShellCommand, threads: int) -> planning.RepairOf:
         except UnicodeDecodeError:
             raise RewriteFailed("the command printed something other than UTF-8 text") from None
         # Most tools end their output with a line break, which is no part of the payload.
-        return text if parsed.payload.endswith("\n") else text.removesuffix("\n").removesuffix("\r")
+        if parsed.payload.endswith("\n") or not text.endswith("\n"):
+            return text
+        return text[:-1] if parsed.payload.endswith("\r") else text[:-1].removesuffix("\r")
 
     return planning.rewriting(rewriter, partial(side_by_side.mapped, threads=threads, stop=command.stop))

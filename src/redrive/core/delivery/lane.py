@@ -18,6 +18,7 @@ class Lane(Record):
     lease_until: float = 0
     in_flight: list[str] = field(default_factory=list)  # The ids of the letters that are being sent.
     sending_at: float = 0
+    extra_send_by: str = ""  # The resend or copy that is sending them, if it is one that does.
     due: float = 0  # When dispatch should next look, if nothing new happens.
     note: str = ""  # Why it is not sending.
     pace: PacerState = field(default_factory=PacerState)

@@ -10,9 +10,10 @@ def templates_in(text: str) -> list[str]:
     """What a file could mean: the template itself, or any that the AWS CLI's JSON holds."""
     if found := list(_within(document := exact_json.parse_or_none(text))):
         return found
-    # `--query` prints one as a JSON string, and a template may be a string too.
-    quoted = [document] if isinstance(document, str) and document.lstrip().startswith(("{", "[", '"')) else []
-    return quoted or list(dict.fromkeys([text, text.replace("\r\n", "\n")]))
+    # `--query` prints them as JSON strings, but a template may be a string too, as is "[<level>] <text>".
+    strings = document if isinstance(document, list) else [document]
+    quoted = [each for each in strings if isinstance(each, str) and each.lstrip().startswith(("{", "[", '"'))]
+    return list(dict.fromkeys([*quoted, text, text.replace("\r\n", "\n")]))
 
 
 def _within(document: Any) -> Iterator[str]:

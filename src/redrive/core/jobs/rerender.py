@@ -143,7 +143,7 @@ def _could_fill(slot: _Slot, value: str) -> bool:
 
 def _escaped(slot: _Slot, value: str) -> str:
     if slot.is_quoted:
-        return _as_string(value)[1:-1]
+        return _as_string(value, fixed="".join(slot.between))[1:-1]
     if not _is_in_quotes(value):
         if not json_text.is_json(value):
             raise Declined(Problem.LOST_VALUE)
@@ -154,10 +154,12 @@ def _escaped(slot: _Slot, value: str) -> str:
     return _as_string(value[1:-1])
 
 
-def _as_string(value: str) -> str:
+def _as_string(value: str, fixed: str = "") -> str:
     """Were a field removed from the template since, its text would be taken for the end of a value."""
-    depth = 0
-    for mark in _BRACKET_OR_NEXT_KEY.findall(value) if '"' in value else ():
+    depth, varying = 0, value
+    for bracket in _BRACKET_OR_NEXT_KEY.findall(fixed):  # Those of the template's own text say nothing.
+        varying = varying.replace(bracket, "", 1)
+    for mark in _BRACKET_OR_NEXT_KEY.findall(varying) if '"' in value else ():
         depth += (mark in ("{", "[")) - (mark in ("}", "]"))
         if depth < 0 or (depth == 0 and mark.startswith('"')):
             raise Declined(Problem.MAY_BE_ANOTHER_TEMPLATE)

@@ -82,12 +82,14 @@ class RedeliveryPolicy:
         note = Reason.REDELIVERY_FAILED.text(error=failure.signature)
         return Change(letter, tried.moved(letter.state, note, now, due=due), stays_loaded=True)
 
-    def after_crash(self, letter: Letter, now: float, *, was_alone: bool) -> Letter:
+    def after_crash(
+        self, letter: Letter, now: float, *, was_alone: bool, keeps_state: bool = False
+    ) -> Letter:
         """Dispatch died with this letter in flight. Only one that was sent alone can be blamed for that."""
         crashes = letter.crashes + 1
         if was_alone and crashes >= max(self.target_config.retry.max_attempts, CRASHES_BEFORE_ALONE + 1):
             note = Reason.DISPATCH_DIED_REPEATEDLY.text(times=crashes)
-            return letter.moved(State.PARKED, note, now, crashes=crashes)
+            return letter.moved(letter.state if keeps_state else State.PARKED, note, now, crashes=crashes)
         return letter.moved(letter.state, Reason.DISPATCH_DIED.text(), now, crashes=crashes, tried_at=now)
 
     def _reason_if_manual(self, request: Request) -> str | None:

@@ -101,7 +101,9 @@ class LeasedLane:
         self.record.sender_refusals.pop(letter.sender_key, None)
         self.runner.pacer.note_success_of_job(self.services.clock.now())
 
-    def send(self, runner: RoundRunner, plan: RoundPlan, source: LetterSource) -> list[Change]:
+    def send(
+        self, runner: RoundRunner, plan: RoundPlan, source: LetterSource, extra_send_by: str = ""
+    ) -> list[Change]:
         """Send a round, and return every change that comes of its plan. The caller commits them."""
         del plan.to_send[self._most_recordable :]
         now, requests = self.services.clock.now(), [planned.request for planned in plan.to_send]
@@ -114,6 +116,7 @@ class LeasedLane:
         for function in {request.target for request in requests if request.outcome_unknown}:
             self.record.handed_over_to = sorted({*self.record.handed_over_to, function})
             self.record.handed_over_at = now
+        self.record.extra_send_by = extra_send_by
         self.lease.renew_for_round([planned.letter.id for planned in plan.to_send])
         self.has_unrecorded_round = True
         return plan.decided + runner.send(plan, source, self.lease.renew_while_waiting)

@@ -137,14 +137,14 @@ class LaneRun:
         record, policy = self._lane.record, self._lane.runner.policy
         self._services.log("lease ran out", lane=record.id, letters=record.in_flight)
         was_alone = len(record.in_flight) == 1
-        unrecorded = [
-            letter
-            for letter in self._services.ledger.get(record.in_flight, payloads=False)
-            if not letter.state.finished and letter.changed_at <= record.sending_at
-        ]
-        self._lane.commit(
-            [Change(each, policy.after_crash(each, now, was_alone=was_alone)) for each in unrecorded]
-        )
+        changes = []
+        for letter in self._services.ledger.get(record.in_flight, payloads=False):
+            extra_send = record.extra_send_by
+            is_recorded = letter.job == extra_send if extra_send else letter.state.finished
+            if not is_recorded and letter.changed_at <= record.sending_at:
+                after = policy.after_crash(letter, now, was_alone=was_alone, keeps_state=bool(extra_send))
+                changes.append(Change(letter, after))
+        self._lane.commit(changes)
 
     def _sleep_towards(self, due: float) -> None:
         self._lane.lease.renew_if_short()

@@ -13,6 +13,7 @@ from redrive.core.letters.change import Change
 from redrive.core.letters.enums import HoldScope
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.letter import IndexEntry, Letter
+from redrive.core.letters.reasons import Reason
 from redrive.flows.delivery.source import LoadedLetter
 from redrive.flows.dispatch.lease import LeaseLost
 from redrive.flows.dispatch.leased_lane import AT_ONCE, LeasedLane
@@ -108,6 +109,11 @@ class JobHandler(ABC):
             change if change.stays_loaded else change._replace(after=change.after._replace(job=self.job.id))
         )
 
+    def _keeps_killing_dispatch(self, letter: Letter) -> bool:
+        """Parking does not take a letter out of a job, which would send it for ever."""
+        is_news = self.job.verb.sends and letter.crashes and letter.changed_at > self.job.created_at
+        return bool(is_news) and Reason.read(letter.reason) is Reason.DISPATCH_DIED_REPEATEDLY
+
     def _load(self, entries: Sequence[IndexEntry]) -> list[LoadedLetter]:
         letters = self.ledger.get([entry.id for entry in entries], payloads=self.needs_payloads)
         self.progress.count(Outcome(OutcomeType.SKIPPED, SkipReason.GONE), len(entries) - len(letters))
@@ -118,6 +124,8 @@ class JobHandler(ABC):
                 self.progress.count(self.outcome_of(letter))
             elif reason := reason_to_skip(self.job, letter):
                 self.progress.count(Outcome(OutcomeType.SKIPPED, reason))
+            elif self._keeps_killing_dispatch(letter):
+                self.progress.count(Outcome(OutcomeType.FAILED, letter.reason))
             else:
                 try:
                     loaded.append(self.prepare(letter))

@@ -10,6 +10,7 @@ from redrive.core.delivery.request import Unsendable
 from redrive.core.jobs.outcomes import Outcome, OutcomeType, SkipReason
 from redrive.core.jobs.records import Job, LaneJob
 from redrive.core.jobs.repairs import Repair, with_edit_in_history
+from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.change import Change
 from redrive.core.letters.enums import Origin, State
 from redrive.core.letters.ids import sender_key
@@ -71,8 +72,11 @@ class RetryHandler(JobHandler):
         self.progress.record.note = plan.note
         if self.watches_handovers and not self.progress.record.canary_until:
             _keep_to_first_handover(plan)
+        if reason := self._too_many_failures():  # After a round that kills dispatch, nothing else looks.
+            return StepResult(stop_reason=reason)
         self.save_cursor()
-        self._commit_results(self.lane.send(self._runner, plan, self.source))
+        extra_send_by = self.job.id if self.job.verb.is_extra_send else ""
+        self._commit_results(self.lane.send(self._runner, plan, self.source, extra_send_by))
         if self._backoff_step >= _GIVE_UP_ON_LETTERS and all(each.letter.tried_at for each in self.source):
             self._give_up_on_loaded_letters()
         return StepResult(plan.again_at if plan.is_empty else AT_ONCE, stop_reason=self._reason_to_stop())
@@ -144,7 +148,7 @@ class RetryHandler(JobHandler):
         )
         self.source.load_more(1)
 
-    def _reason_to_stop(self) -> str:
+    def _too_many_failures(self) -> str:
         outcomes = self.progress.record.outcomes
         failed = sum(count for outcome, count in outcomes.items() if outcome.type is OutcomeType.FAILED)
         delivered = outcomes[Outcome(self.success_outcome)] + outcomes[Outcome(OutcomeType.HANDED_OVER)]
@@ -154,6 +158,11 @@ class RetryHandler(JobHandler):
             return f"the target is refusing them ({self._runner.last_failure}), so the rest were not sent"
         if failed > max(_FAILURES_TOLERATED, _SHARE_TOLERATED * (failed + delivered)):
             return "failures were mounting, so the rest were not sent"
+        return ""
+
+    def _reason_to_stop(self) -> str:
+        if reason := self._too_many_failures():
+            return reason
         if self._backoff_step >= _GIVE_UP_ON_JOB and self.source.loaded:
             return f"the target is still failing ({self._runner.last_failure})"
         return ""
@@ -173,6 +182,9 @@ def prepared(letter: Letter, job: Job, repair: Repair | None) -> LoadedLetter:
     loaded = LoadedLetter.of(
         letter._replace(attempts=0, failed_sends=0, tried_at=0, due=0, handed_over_as="")
     )
+    if job.verb is Verb.RESEND and letter.delivered_to and not job.to:
+        went = f"it went to {letter.delivered_to} instead of its own target"
+        return replace(loaded, problem=f"{went}, so say where to send it")
     if repair and loaded.parsed and letter.content:
         try:
             text = repair.apply(loaded.parsed.payload, letter.id)
