@@ -55,11 +55,11 @@ def test_a_bad_deployment_goes_from_alert_to_resolved(shop: Shop, team: list[Ter
     incident = re.search(r"redrive show (i-\w+)", alert)[1]
 
     seen_by_viewer = viewer.run(f"redrive show {incident}").stdout
-    assert ("KeyError" in seen_by_viewer, "Zoë" in seen_by_viewer) == (True, False)
+    assert ("crashed" in seen_by_viewer, "coupon" in seen_by_viewer) == (True, False), seen_by_viewer
     assert "AccessDenied" in viewer.refusal(f"redrive replay {incident} --exec cat")
 
     letter = developer.record(f"redrive list --incident {incident} --limit 1")["id"]
-    assert "KeyError" in developer.run(f"redrive show {letter}").stdout
+    assert "'coupon'" in developer.run(f"redrive show {letter}").stdout
     assert developer.run(f"redrive show {letter} --payload").stdout in map(as_recorded, events)
 
     replay = f'redrive replay {incident} --exec "{RUN_LOCALLY}"'

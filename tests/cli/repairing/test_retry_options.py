@@ -1,11 +1,13 @@
 import json
 import shlex
+import time
 from pathlib import Path
 
+import boto3
 import pytest
 
 from redrive.flows.jobs import rewrites
-from tests.support.messages import FIFO, QUEUE, SIBLING, dead_letter, denial, event, message
+from tests.support.messages import FIFO, QUEUE, SIBLING, arn, dead_letter, denial, event, message
 
 TEMPLATE = '{"order": <id>, "note": "<note>"}'
 
@@ -211,3 +213,34 @@ def test_large_rewrites_are_previewed_in_invocations_that_lambda_would_take(acco
     assert retry(account, "--through", "sed s/^/x/")["outcomes"] == {"delivered": 5}
     assert 2 << 20 < max(sizes) < 6 << 20
     assert sorted(account.bodies(QUEUE)) == [f"x{each}" for each in bodies]
+
+
+@pytest.mark.parametrize(
+    ("text", "says"), [("", "has no <placeholder>"), ('{"InputTemplate": "<a>",}', "valid JSON")]
+)
+def test_a_file_that_is_no_template_is_not_blamed_on_the_letters(account, text, says):
+    Path("old.txt").write_text(text)
+    result = account.redrive("retry", "--template", "old.txt")
+    assert (result.exit_code, says in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("options", [("--again",), ("--again", "--copy", "--to", SIBLING)])
+def test_the_rate_of_whoever_gets_them_holds_for_a_resend_and_a_copy(account, options):
+    account.triage(*(dead_letter() for _ in range(6)))
+    account.sweep()
+    account.records("limit", options[-1] if "--to" in options else QUEUE, "--rate=1", "--yes")
+    began = time.time()
+    assert retry(account, *options, "--all")["status"] == "done"
+    assert max(each.changed_at for each in account.letters()) - began >= 5
+
+
+def test_dispatch_sends_no_copy_to_a_region_that_residency_forbids(account):
+    account.triage(*parked("{}"))
+    boto3.client("sqs", "eu-west-1").create_queue(QueueName="far")
+    far = arn("sqs", "far", region="eu-west-1")
+    (job,) = account.records("retry", "--copy", "--to", far, "--yes", "--no-wait")
+    account.configure('residency = {allowed_regions = ["us-east-1"], enforce_in_transit = true}')
+    account.sweep()
+    (outcome,) = account.records("show", job["id"])[0]["outcomes"]
+    assert ("residency forbids eu-west-1" in outcome, account.count("SendMessageBatch")) == (True, 0)
+    assert account.totals() == {"parked": 1}

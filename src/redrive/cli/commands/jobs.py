@@ -92,7 +92,7 @@ def retry(
     elif through is not None:
         repair_of = repair_through(ShellCommand(through, timeout), parallel)
     elif rerender or template:
-        rerenderer = planning.rerenderer(deployment, templates_in(_text_of(template)) if template else ())
+        rerenderer = planning.rerenderer(deployment, _templates(template) if template else ())
         repair_of = planning.rewriting(
             rerenderer, lambda work, letters, count: side_by_side.with_progress(map(work, letters), count)
         )
@@ -109,6 +109,13 @@ def _text_of(file: IO[bytes]) -> str:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         raise InputError(f"{options.name_of(file)} is not Unicode text. Save it as UTF-8.") from None
+
+
+def _templates(file: IO[bytes]) -> list[str]:
+    try:
+        return templates_in(_text_of(file))
+    except ValueError as error:
+        raise InputError(f"{options.name_of(file)} {error}.") from None
 
 
 def _patch(file: IO[bytes]) -> planning.RepairOf:

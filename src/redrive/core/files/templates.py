@@ -7,9 +7,15 @@ from redrive.core.util import exact_json
 
 
 def templates_in(text: str) -> list[str]:
-    """What a file could mean: the template itself, or any that the AWS CLI's JSON holds."""
+    """The template itself, or any that the AWS CLI's JSON holds. Raises ValueError."""
     if found := list(_within(document := exact_json.parse_or_none(text))):
         return found
+    if '"InputTemplate"' in text:
+        raise ValueError(
+            "names an InputTemplate, but not as text in valid JSON. Save the AWS CLI's output anew"
+        )
+    if "<" not in text:
+        raise ValueError("has no <placeholder>, so it is not an input transformer's template")
     # `--query` prints them as JSON strings, but a template may be a string too, as is "[<level>] <text>".
     strings = document if isinstance(document, list) else [document]
     quoted = [each for each in strings if isinstance(each, str) and each.lstrip().startswith(("{", "[", '"'))]
