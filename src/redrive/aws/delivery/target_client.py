@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 # EventBridge allows about 50 such look-ups a second, for every lane and user together.
 ROUTE_FRESHNESS = 15.0
+# So many calls of several letters keep a core busy. Each further connection would only cost its handshake.
+_BATCH_CALLS_AT_ONCE = 25
 
 
 class _CheckedTarget(NamedTuple):
@@ -100,14 +102,19 @@ class AwsTargetClient:
             for n, answer in zip(positions, answers, strict=True):
                 results[n] = answer
 
+        def send_in_turn(batches: list[list[int]]) -> None:
+            for batch in batches:
+                send_batch(batch)
+
         # A batch can fail in part, so a FIFO group has one letter in flight at a time,
         # and stops at the first that is not accepted.
         groups = _fifo_groups(requests)
         while groups:
             heads = [group.popleft() for group in groups]
-            self._parallel(
-                send_batch, _batches(targets, requests, sorted(heads)), while_waiting if wait else None
-            )
+            batches = list(_batches(targets, requests, sorted(heads)))
+            at_once = len(batches) if len(batches) == len(heads) else min(len(batches), _BATCH_CALLS_AT_ONCE)
+            shares = [batches[start::at_once] for start in range(at_once)]
+            self._parallel(send_in_turn, shares, while_waiting if wait else None)
             groups = [
                 rest
                 for rest, head in zip(groups, heads, strict=True)

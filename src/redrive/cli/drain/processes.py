@@ -54,6 +54,7 @@ def target_clients(clients: Clients, config: Config) -> Callable[[str], AwsTarge
         # Made now, since later every sending thread would wait for them.
         clients_by_timeout(config.retry.attempt_timeout)(service, clients.session.region_name)
 
+    @functools.cache  # So that a sender need not look up again what the preview has just looked up.
     def target_client(target: str) -> AwsTargetClient:
         timeout = config.for_target(target).retry.attempt_timeout
         return AwsTargetClient(functools.partial(clients_by_timeout, timeout), Clock())

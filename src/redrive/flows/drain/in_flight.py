@@ -104,7 +104,7 @@ class InFlightMessages:
         self._hidden: dict[str, _HiddenMessage] = {}
         self._deleted_ids: OrderedDict[str, None] = OrderedDict()
         self._to_delete: list[tuple[str, str]] = []  # Ids and handles.
-        self._pool = threads.pool(32)
+        self._pool = threads.pool(16)
         self._calls_under_way = 0
         self._scanned_at = 0.0
         self._has_tried_a_delete = False

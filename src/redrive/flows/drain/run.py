@@ -21,7 +21,7 @@ from redrive.flows.ports import TargetClient
 
 ARRIVED_LATER = "it arrived after the drain began"
 
-_RECEIVER_THREADS = 32
+_RECEIVER_THREADS = 16  # Each needs a connection, whose handshake costs as much CPU as several calls.
 _DELIVERIES_TO_PROVE_HEALTH = 30
 _EMPTY_REPLIES = 3  # In a row, before the queue may have nothing new. One can be empty while messages remain.
 _TICK = 0.05
