@@ -20,11 +20,9 @@ def delivered_once(world, bodies):
     return all(world.accepted[body] == 1 for body in bodies)
 
 
-@pytest.mark.parametrize("arrangement", ["mixed", "first", "last", "around"])
-@pytest.mark.parametrize("share", [0.4, 0.6, pytest.param(0.9, marks=pytest.mark.slow)])
-def test_good_letters_get_past_more_poison_than_memory_holds(share, arrangement):
-    world, good = World(), []
-    bad = round(3000 * share)
+def put_with_poison(world, bad, arrangement):
+    """Fills the DLQ with 3,000 letters, and returns the bodies of the good ones."""
+    good = []
     is_poison = [True] * bad + [False] * (3000 - bad)
     if arrangement == "mixed":
         world.random.shuffle(is_poison)
@@ -32,10 +30,34 @@ def test_good_letters_get_past_more_poison_than_memory_holds(share, arrangement)
     for each in is_poison[turn:] + is_poison[:turn]:
         bodies = world.put(poison=each and "InternalError")
         good += [] if each else bodies
+    return good
+
+
+@pytest.mark.parametrize("arrangement", ["mixed", "first", "last", "around"])
+@pytest.mark.parametrize("bad", [1200, 1800])
+def test_good_letters_get_past_more_poison_than_memory_holds(bad, arrangement):
+    world = World()
+    good = put_with_poison(world, bad, arrangement)
     run = world.drain()
     assert delivered_once(world, good)
     assert (run.counts.delivered, run.counts.failed.total(), world.queue.hidden) == (len(good), bad, 0)
     assert run.most_pending <= Pending().max_letters + 10
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("arrangement", ["mixed", "first", "last", "around"])
+def test_a_last_good_letter_among_thousands_of_poison_is_delivered_or_reported_as_not_tried(
+    arrangement, seed
+):
+    # Ten minutes of nothing but failures cannot be told from an outage.
+    world = World(seed)
+    good = put_with_poison(world, 2700, arrangement)
+    run = world.drain()
+    missed = [body for body in good if not world.accepted[body]]
+    not_tried = sum(count for reason, count in reasons(run.counts.failed).items() if "not tried" in reason)
+    assert len(missed) <= min(3, not_tried)
+    assert (run.counts.failed.total(), world.queue.hidden) == (2700 + len(missed), 0)
 
 
 def test_large_poison_does_not_fill_the_limit_of_bytes():
