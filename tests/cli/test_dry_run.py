@@ -45,6 +45,13 @@ def test_a_dry_run_prints_its_preview_and_writes_nothing(account, command, expec
     assert Path("one.jsonl").read_text() == text
 
 
+def test_a_dry_run_of_connect_writes_no_file(account):
+    connect = "connect", "--format=terraform", "--out=module"
+    (preview,) = account.records(*connect, "--dry-run")
+    assert not Path("module").exists()
+    assert preview == {"dry_run": True, **account.records(*connect)[0]}
+
+
 WHY_NO_DRY_RUN = {"peek": "It is itself a preview. It asks only where reading could move a message on."}
 
 

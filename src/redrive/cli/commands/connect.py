@@ -45,6 +45,7 @@ _NEXT = {
     metavar="N",
     help="For CloudFormation: that of the deployment's [capacity].",
 )
+@options.dry_run
 @options.as_json
 def connect(format: str, out: Path, as_json: bool, **for_template: Any) -> None:
     """Write the one file with which a team connects its own rules to a deployment: a template, a Terraform
@@ -61,8 +62,10 @@ def connect(format: str, out: Path, as_json: bool, **for_template: Any) -> None:
     text = formats.render(format, TemplateOptions(**given))
     command = f"redrive connect --format {format}{flags} --out DIR"
     path = out / FORMATS[format].file
-    written = files.write(path, files.stamped(text, FORMATS[format].comment, command))
+    stamped = files.stamped(text, FORMATS[format].comment, command)
+    written = files.write(path, stamped, dry_run=options.is_dry_run())
+    record = {"file": str(path), "format": format, "result": written}
+    if options.is_dry_run():
+        options.end_dry_run(f"Leave {path} {written}?", record)
     done = f"{path} is up to date." if written is Written.UNCHANGED else f"Wrote {path}."
-    output.result(
-        {"file": str(path), "format": format, "result": written}, f"{done} {_NEXT[format]}", as_json
-    )
+    output.result(record, f"{done} {_NEXT[format]}", as_json)
