@@ -1,4 +1,5 @@
 import json
+import socket
 from pathlib import Path
 
 import boto3
@@ -6,6 +7,8 @@ import pytest
 from botocore.exceptions import EndpointConnectionError
 
 from redrive.aws.clients import Clients
+from redrive.aws.operator import locate
+from redrive.cli import many_deployments
 from redrive.core.deployment.names import Names
 from tests.support.account import create_tables
 from tests.support.messages import dead_letter, denial
@@ -70,3 +73,28 @@ def test_an_id_is_found_wherever_it_is(account, letter):
 def test_an_export_has_what_could_be_read_and_fails(account, letter):
     result = account.redrive("export", "all.jsonl", *EVERYWHERE)
     assert (result.exit_code, len(Path("all.jsonl").read_text().splitlines())) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "sign_in", ["aws_access_key_id = testing\naws_secret_access_key = x", "ROLE"], ids=["keys", "role"]
+)
+@pytest.mark.parametrize("named", [(), ("--deployment=default",)])
+def test_a_place_that_never_answers_is_tried_only_twice(account, letter, monkeypatch, sign_in, named):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setattr(many_deployments, "_FIRST_ANSWER", 0.2)
+    monkeypatch.setattr(locate, "_SIGN_IN_TIMEOUT", 0.2)
+    role = "role_arn = arn:aws:iam::111122223333:role/viewer\nsource_profile = prod"
+    with socket.create_server(("127.0.0.1", 0)) as silent, Path("config").open("a") as config:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        print(f"[profile silent]\nregion = eu-west-2\nendpoint_url = {url}", file=config)
+        print(sign_in.replace("ROLE", role), file=config, flush=True)
+
+        result = account.redrive("status", "--profile=silent,prod", "--json", *named)
+
+        silent.setblocking(False)
+        for _ in range(2):
+            silent.accept()[0].close()
+        with pytest.raises(BlockingIOError):
+            silent.accept()
+    assert (result.exit_code, json.loads(result.stdout)["held"]) == (1, 1)
+    assert result.stderr.startswith("silent could not be read")

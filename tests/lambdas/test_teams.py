@@ -1,4 +1,5 @@
 import json
+import os
 
 import boto3
 import pytest
@@ -88,6 +89,48 @@ def test_two_teams_that_share_a_target_are_both_told_and_each_selects_its_own(ac
     ]
     assert counts == [2, 1, 0]
     assert "team payments, shipping" in account.redrive("status").stdout
+
+
+def test_a_team_that_finishes_first_gets_its_resolution_and_is_told_of_a_return(account, inbox):
+    payments, shipping = inbox("payments"), inbox("shipping")
+    account.configure(TWO)
+    account.triage(denied(RULE), denied(PAYMENT), denied(PARCEL))
+    account.sweep()
+    (opening,) = account.alerts()
+    assert "add --team none." in " ".join(opening["Message"].split())
+    payments(), shipping()
+
+    discard(account, "--team=payments", "--team=none")
+    assert ([each[:2] for each in payments()], shipping()) == ([("resolved", "payments")], [])
+    (resolution,) = account.alerts()
+    assert "stays open for 1 letter of team shipping." in " ".join(resolution["Message"].split())
+    assert account.records("status")[0]["incidents"][0]["phase"] == "open"
+
+    account.triage(denied(PAYMENT))
+    account.wait(1)
+    assert payments() == [("regressed", "payments", PAYMENT)]
+    shipping()
+    discard(account, "--state=held")
+    assert [each[:2] for each in payments() + shipping()] == [
+        ("resolved", "payments"),
+        ("resolved", "shipping"),
+    ]
+    assert account.alerts() == []
+
+
+@pytest.mark.parametrize(
+    "policy", [{"team": ["payments"]}, {"team": ["shipping"]}, {"rule": [PAYMENT]}, {"rule": [PARCEL]}]
+)
+def test_a_filter_on_the_main_topic_gets_an_opening_alert_and_its_resolution(account, inbox, policy):
+    subscriber = inbox(os.environ["REDRIVE_TOPIC_ARN"].rpartition(":")[2], FilterPolicy=json.dumps(policy))
+    account.configure("\n".join(line for line in TWO.splitlines() if "topic_arn" not in line))
+    for rule in (PAYMENT, PARCEL):
+        account.triage(denied(rule))
+        account.wait(1)
+    assert {news for news, *_ in subscriber()} == {"open"}
+
+    discard(account, "--state=held")
+    assert [news for news, *_ in subscriber()] == ["resolved"]
 
 
 def test_a_storm_is_one_digest_for_each_team(account, inbox):

@@ -6,7 +6,7 @@ import pytest
 
 from lambdas import runtime
 from redrive.aws.alerts import webhooks
-from redrive.core.incidents.channels import ChannelError
+from redrive.core.incidents.channels import ChannelError, ChannelFailure
 from tests.support import vendors
 from tests.support.messages import arn, dead_letter, denial, event
 from tests.support.vendors import HANG, ROUTING_KEY
@@ -137,6 +137,61 @@ def test_a_teams_dead_channels_are_reported_once_and_its_incidents_go_to_the_mai
     ]
     assert {each["MessageAttributes"]["team"]["Value"] for each in alerts} == {"payments"}
     assert "Slack answered 404 no_service" in " ".join(" ".join(each["Message"] for each in alerts).split())
+
+
+@pytest.mark.parametrize("remedy", ["a new secret", "no such channel"])
+def test_the_page_about_a_failing_channel_survives_a_refusal_and_closes_itself(
+    account, connect, pagerduty, slack, remedy
+):
+    connect(address="revoked")
+    main = f'[alerts]\npagerduty_secret = "redrive/pagerduty"\npagerduty_url = "{pagerduty.url}"\n'
+    team = f'{main}{TEAM}\ntopic_arn = "{account.sns.create_topic(Name="payments")["TopicArn"]}"\n'
+    account.configure(f'{team}slack_secret = "redrive/slack"')
+    pagerduty.scripted = [(500, "")]
+    account.triage(denied())
+    account.wait(10)
+    assert (len(pagerduty.open), len(pagerduty.requests), len(account.alerts())) == (1, 2, 1)
+
+    if remedy == "a new secret":
+        boto3.client("secretsmanager").put_secret_value(SecretId="redrive/slack", SecretString=slack.url)
+    else:
+        account.configure(team)
+    account.wait(3)
+    assert (pagerduty.open, account.ledger.read(ChannelFailure)) == ({}, [])
+    assert [each["MessageAttributes"]["news"]["Value"] for each in account.alerts()] == ["resolved"]
+
+
+def test_a_page_that_two_teams_share_stays_open_until_both_have_finished(account, connect, pagerduty):
+    connect()
+    service = f'pagerduty_secret = "redrive/pagerduty"\npagerduty_url = "{pagerduty.url}"\n'
+    account.configure("".join(f'[[team]]\nname = "{name}"\nrules = "{name}"\n{service}' for name in "ab"))
+    account.triage(*(denied(rule=arn("events", f"rule/{name}")) for name in "ab"))
+    account.sweep()
+    for team, still_open in (("a", 1), ("b", 0)):
+        account.records("discard", f"--team={team}", "--yes", "--no-wait")
+        account.wait(2)
+        assert len(pagerduty.open) == still_open
+
+
+def test_a_listener_that_hangs_is_tried_once_a_sweep_however_many_channels_fail(
+    account, connect, pagerduty, monkeypatch
+):
+    monkeypatch.setattr(webhooks, "TIMEOUT", 0.3)
+    connect()
+    main = f'[alerts]\npagerduty_secret = "redrive/pagerduty"\npagerduty_url = "{pagerduty.url}"\n'
+    topic = account.sns.create_topic(Name="teams")["TopicArn"]
+    channels = f'topic_arn = "{topic}"\nslack_secret = "missing"\n'
+    account.configure(
+        main + "".join(f'[[team]]\nname = "t{n}"\nrules = "r{n}"\n{channels}' for n in range(12))
+    )
+    account.triage(*(denied(rule=arn("events", f"rule/r{n}")) for n in range(12)))
+    pagerduty.scripted = [HANG]
+    for _ in range(7):
+        if not pagerduty.requests:
+            account.wait(1)
+    assert len(pagerduty.requests) == 1
+    account.wait(2)
+    assert (len(pagerduty.open), len(account.alerts())) == (12, 12)
 
 
 @pytest.mark.parametrize("saved", ["{}\n", " {} ", '{{"key": "{}"}}', '"{}"', "\ufeff{}\r\n"])

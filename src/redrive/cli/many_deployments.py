@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import click
 
+from redrive.aws.clients import Clients
 from redrive.aws.operator.deployment import Deployment
 from redrive.aws.operator.discovery import deployments_in
 from redrive.aws.operator.explain_errors import explained
@@ -25,6 +26,7 @@ from redrive.presentation.commands import error_text
 T = TypeVar("T")
 
 _READ_AHEAD = 50  # Results of a deployment whose turn to be printed has not come.
+_FIRST_ANSWER = 4.0  # Seconds, for each of two attempts.
 _END = object()
 
 
@@ -91,7 +93,13 @@ def _find(places: list[tuple[str | None, str | None]], name: str | None, config:
     def at(profile: str | None, region: str | None) -> list[Deployment]:
         usual = locate(profile, region, name, config)
         with explained():
-            found = [] if is_named else deployments_in(usual.clients)
+            if len(places) > 1:
+                # Also for a named one, so that a place that does not answer soon lets the others be shown.
+                found = deployments_in(Clients(usual.clients.session, attempts=2, timeout=_FIRST_ANSWER))
+            else:
+                found = [] if is_named else deployments_in(usual.clients)
+        if is_named:
+            return [usual]
         return [replace(usual, names=names) for names in found] or [usual]
 
     if len(places) == 1:

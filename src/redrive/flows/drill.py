@@ -149,7 +149,7 @@ class Drill:
         try:
             self._until(lambda: not self._unalerted(letter.incident, received), "")
         except _Failed:
-            problems = {each.id: each.problem for each in self._ledger.read(ChannelFailure)}
+            problems = {each.id: each.problem for each in self._ledger.read(ChannelFailure) if each.problem}
             unknown = "check the sweep's log, the topic's key, and for a mute"
             missed = (
                 f"{each} ({problems.get(each.id, unknown)})"

@@ -10,7 +10,7 @@ from redrive.core import arn as arns
 from redrive.core.config.alerts import NO_TEAM
 from redrive.core.deployment.names import Names
 from redrive.core.incidents.alert_state import AlertCondition, AlertType, DueAlert
-from redrive.core.incidents.channels import Channel, ChannelFailure, FailingChannel
+from redrive.core.incidents.channels import FailingChannel
 from redrive.core.incidents.incident import Incident
 from redrive.core.letters.enums import Severity, State
 from redrive.core.util import units
@@ -69,9 +69,7 @@ class Alert:
         return json.dumps({"version": "1.0", "source": "custom", "content": content, "metadata": metadata})
 
 
-def compose(dues: Sequence[DueAlert] | FailingChannel, names: Names) -> Alert:
-    if isinstance(dues, FailingChannel):
-        return about_channel(*dues)
+def compose(dues: Sequence[DueAlert], names: Names) -> Alert:
     return about(dues[0], names) if len(dues) == 1 else digest(dues, names)
 
 
@@ -79,7 +77,12 @@ def about(due: DueAlert, names: Names) -> Alert:
     alert_type, incident = due.type, due.incident
     target, diagnosis = arns.short(incident.target), _diagnosis(due)
     steps = [("See more", f"show {incident.id}")]
-    if alert_type is AlertType.RESOLVED:
+    if alert_type is AlertType.RESOLVED and incident.unfinished:
+        paragraphs = [
+            f"In the incident for {target}, none of the letters of {_whose(due.teams)} is left to deal with. "
+            f"It stays open for {units.count(incident.unfinished)} of {_whose(incident.teams)}."
+        ]
+    elif alert_type is AlertType.RESOLVED:
         paragraphs = [f"The incident for {target} is resolved: none of its letters is left to deal with."]
     elif incident.is_drill:
         paragraphs = [f"This is a drill, and there is nothing to do. {diagnosis.reason}"]
@@ -104,7 +107,7 @@ def about(due: DueAlert, names: Names) -> Alert:
         "Cause": f"{incident.cause} ({incident.signature})",
         "Target": incident.target,
         "Sender": incident.sender,
-        "Team": due.team,
+        "Team": due.named_teams,
         "Incident": incident.id,
     }
     update = "" if alert_type is AlertType.OPEN else f"{alert_type}, "
@@ -116,8 +119,8 @@ def about(due: DueAlert, names: Names) -> Alert:
         [f"{label + ':':10}{value}" for label, value in facts.items() if value],
         {
             "severity": _severities([due]),
-            "team": due.team or NO_TEAM,
-            "rule": incident.sender or "none",
+            "team": _one_or_list({team or NO_TEAM for team in due.teams}),
+            "rule": _one_or_list({sender or "none" for sender in due.senders}),
             "cause": incident.cause,
             "target": incident.target or "none",
             "news": alert_type,
@@ -157,8 +160,8 @@ def digest(dues: Sequence[DueAlert], names: Names) -> Alert:
         rows,
         {
             "severity": _severities(dues),
-            "team": sorted({due.team or NO_TEAM for due in dues}),
-            "rule": sorted({each.sender or "none" for each in incidents}),
+            "team": sorted({team or NO_TEAM for due in dues for team in due.teams}),
+            "rule": sorted({sender or "none" for due in dues for sender in due.senders}),
             "cause": sorted({each.cause for each in incidents}),
             "target": sorted({each.target or "none" for each in incidents}),
             "news": sorted({due.type for due in dues}),
@@ -168,28 +171,43 @@ def digest(dues: Sequence[DueAlert], names: Names) -> Alert:
     )
 
 
-def about_channel(channel: Channel, failure: ChannelFailure) -> Alert:
+def about_channel(news: FailingChannel, names: Names, home: arns.Arn) -> Alert:
+    """`home` is any ARN of the deployment, since several may send to one channel."""
+    channel, failure = news
+    attributes: dict[str, str | list[str]] = {"team": channel.team or NO_TEAM, "rule": "none"}
+    facts = [f"From:     {names.prefix} in {home.region}, account {home.account}"]
+    if failure.is_over:
+        return Alert(
+            "Redrive: resolved, alerts are no longer failing",
+            str(channel),
+            [f"Alerts to {channel} no longer fail: it has taken one, or is no longer in the settings."],
+            [],
+            facts,
+            attributes | {"severity": [Severity.CRITICAL, Severity.INFO], "news": AlertType.RESOLVED},
+            Severity.INFO,
+        )
     paragraphs = [
         f"Since {units.iso(failure.since)}, no alert has reached {channel}: {failure.problem}.",
         "Redrive tries again each minute, and sends what is due once it works. While none of a team's "
         "channels works, its incidents come here too.",
     ]
-    attributes: dict[str, str | list[str]] = {
-        "severity": Severity.CRITICAL,
-        "team": channel.team or NO_TEAM,
-        "rule": "none",
-        "news": "channel failing",
-    }
-    steps = [("Once it is mended, prove it", "redrive drill")]
     return Alert(
         "Redrive: alerts are not getting through",
         str(channel),
         paragraphs,
-        steps,
-        [],
-        attributes,
+        [("Once it is mended, prove it", command_line(names, home.region, "drill"))],
+        facts,
+        attributes | {"severity": Severity.CRITICAL, "news": "channel failing"},
         Severity.CRITICAL,
     )
+
+
+def _one_or_list(values: set[str]) -> str | list[str]:
+    return min(values) if len(values) == 1 else sorted(values)
+
+
+def _whose(teams: Sequence[str]) -> str:
+    return " and ".join(f"team {team}" if team else "no team" for team in teams)
 
 
 def _severities(dues: Sequence[DueAlert]) -> str | list[str]:
@@ -210,6 +228,8 @@ def _state(due: DueAlert) -> State:
 def _headline(due: DueAlert) -> str:
     if due.incident.is_drill:
         return "this is a drill"
+    if due.type is AlertType.RESOLVED and due.incident.unfinished:
+        return "only others' letters left"
     state = _state(due)
     return "no letters left" if state.finished else f"{units.count(due.incident.counts[state])} {state}"
 
@@ -235,6 +255,11 @@ def _situation(due: DueAlert) -> list[str]:
         paragraphs.append(f"Stuck behind them, and not being sent: {units.count(stuck, 'waiting letter')}.")
     if due.obstacles.paused:
         paragraphs.append(_PAUSED)
+    if others := [team for team in incident.teams if team not in due.teams]:
+        own = " ".join(f"--team {team or NO_TEAM}" for team in due.teams)
+        paragraphs.append(
+            f"The counts include letters of {_whose(others)}. To retry or discard only yours, add {own}."
+        )
     return paragraphs
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from redrive.core.arn import Arn
 from redrive.core.deployment.names import Names
 from redrive.core.incidents.alert_state import AlertType, DueAlert
 from redrive.core.incidents.channels import FailingChannel
@@ -12,28 +13,33 @@ _LONGEST_SUMMARY = 1024
 _LONGEST_FIELD = 255
 
 
-def events(news: Sequence[DueAlert] | FailingChannel, names: Names) -> list[dict[str, Any]]:
+def events(news: Sequence[DueAlert] | FailingChannel, names: Names, home: Arn) -> list[dict[str, Any]]:
     """The incident's id is the deduplication key, so it is one page, which its resolution closes."""
+    source = f"{names.prefix}/{home.account}/{home.region}"
     if isinstance(news, FailingChannel):
-        return [_trigger(f"{names.prefix}-{news.channel.id}", alert_text.compose(news, names), names)]
+        key, alert = f"{source}/{news.channel.id}", alert_text.about_channel(news, names, home)
+        return [_resolve(key) if news.failure.is_over else _trigger(key, alert, source)]
     (due,) = news
     key = due.incident.id
-    resolve = {"event_action": "resolve", "dedup_key": key}
     if due.type is AlertType.RESOLVED:
-        return [resolve]
+        return [_resolve(key)]
     if due.type is AlertType.MENDED:
         return []  # It would page again someone who has closed the page.
-    trigger = _trigger(key, alert_text.about(due, names), names)
+    trigger = _trigger(key, alert_text.about(due, names), source)
     trigger["payload"] |= {
         "component": due.incident.target[-_LONGEST_FIELD:] or "none",
         "class": due.incident.cause,
-        **({"group": due.team} if due.team else {}),
+        **({"group": due.named_teams[:_LONGEST_FIELD]} if due.named_teams else {}),
     }
     # No resolution follows a drill's alert.
-    return [trigger, resolve] if due.incident.is_drill else [trigger]
+    return [trigger, _resolve(key)] if due.incident.is_drill else [trigger]
 
 
-def _trigger(key: str, alert: alert_text.Alert, names: Names) -> dict[str, Any]:
+def _resolve(key: str) -> dict[str, Any]:
+    return {"event_action": "resolve", "dedup_key": key}
+
+
+def _trigger(key: str, alert: alert_text.Alert, source: str) -> dict[str, Any]:
     details = {"what": " ".join(alert.paragraphs), **dict(alert.steps), "facts": alert.facts}
     return {
         "event_action": "trigger",
@@ -41,7 +47,7 @@ def _trigger(key: str, alert: alert_text.Alert, names: Names) -> dict[str, Any]:
         "client": "Redrive",
         "payload": {
             "summary": alert.summary[:_LONGEST_SUMMARY],
-            "source": names.prefix,
+            "source": source,
             "severity": alert.severity,
             "custom_details": details,
         },

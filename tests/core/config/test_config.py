@@ -132,3 +132,22 @@ def test_a_secret_that_is_pasted_in_place_of_its_name_is_refused_and_not_repeate
     with pytest.raises(InputError, match="name a Secrets Manager secret") as refusal:
         load.parse(f'alerts.slack_secret = "{secret}"'.encode())
     assert secret not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'slack_secret = "hooks.slack.com/services/T0AB/B0CD/Zq7x"',
+        'slack_secret = "T0AB/B0CD/Zq7x"',
+        'slack_webhook = "https://hooks.slack.com/services/T0AB/B0CD/Zq7x"',
+        'email = "https://hooks.slack.com/services/T0AB/B0CD/Zq7x"',
+        f'pagerduty_secret = "{"Zq7x" * 8}"',
+        f'routing_key = "{"Zq7x" * 8}"',
+        f'pagerduty_url = "https://events.pagerduty.com/integration/{"Zq7x" * 8}/enqueue"',
+    ],
+)
+@pytest.mark.parametrize("table", ["[alerts]", "[alert]", '[[team]]\nname = "a"', "[team]"])
+def test_a_pasted_secret_is_refused_and_not_repeated(table, line):
+    with pytest.raises(InputError) as refusal:
+        load.parse(f"{table}\n{line}".encode())
+    assert "Zq7x" not in str(refusal.value)

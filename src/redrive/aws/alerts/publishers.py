@@ -51,11 +51,16 @@ class Publishers:
                     cache(partial(secrets.webhook_address, self._clients, section.slack_secret or ""))
                 )
 
+    def _worded(self, news: News) -> alert_text.Alert:
+        if isinstance(news, FailingChannel):
+            return alert_text.about_channel(news, self._names, self._function)
+        return alert_text.compose(news, self._names)
+
     def _to_topic(self, arn: str, news: News, *, chat: bool = False) -> None:
-        topic.publish(self._clients, arn, alert_text.compose(news, self._names), chat=chat)
+        topic.publish(self._clients, arn, self._worded(news), chat=chat)
 
     def _to_pagerduty(self, url: str, routing_key: Callable[[], str], news: News) -> None:
-        for event in pagerduty.events(news, self._names):
+        for event in pagerduty.events(news, self._names, self._function):
             webhooks.post(self._connections, "PagerDuty", url, {"routing_key": routing_key(), **event})
 
     def _to_slack(self, address: Callable[[], str]) -> Publish:
@@ -64,8 +69,10 @@ class Publishers:
         def publish(news: News) -> None:
             nonlocal next_at
             time.sleep(max(0.0, next_at - time.time()))
-            next_at = time.time() + _BETWEEN_SLACK_MESSAGES
-            message = slack.message(alert_text.compose(news, self._names))
-            webhooks.post(self._connections, "Slack", address(), message)
+            try:
+                webhooks.post(self._connections, "Slack", address(), slack.message(self._worded(news)))
+            finally:
+                # From its answer, since reading the secret and connecting delay only the first message.
+                next_at = time.time() + _BETWEEN_SLACK_MESSAGES
 
         return publish

@@ -204,6 +204,8 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
         _optional(_rows("told", "told", ToldCondition, *_TOLD_COLUMNS)),
         Field("severities", "severities", lambda names: list(map(Severity, names)), omit_if_empty),
         Field("was_critical", "was_critical", dump=omit_if_empty),
+        Field("teams", "teams", dump=omit_if_empty),
+        Field("senders", "senders", dump=omit_if_empty),
     ),
     ChannelFailure: _record_type(
         BOOKS,
@@ -212,7 +214,7 @@ RECORD_TYPES: dict[type[Record], RecordType] = {
         Field("problem", "problem"),
         Field("retry_at", "retry_at"),
         Field("last_at", "last_at"),
-        Field("reported_at", "reported_at"),
+        Field("told", "told"),
     ),
     Job: _record_type(
         ORDERS,

@@ -5,6 +5,7 @@ from typing import Any
 
 import boto3
 import botocore.session
+from botocore.config import Config
 from botocore.credentials import CredentialProvider, CredentialResolver
 from botocore.hooks import HierarchicalEmitter
 
@@ -28,6 +29,16 @@ class Session(boto3.Session):
     def take_credentials_from(self, provider: CredentialProvider) -> None:
         """In place of the usual chain. Call it before any client is made."""
         self._botocore.register_component("credential_provider", CredentialResolver([provider]))
+
+    def limit_sign_in(self, timeout: float, attempts: int) -> None:
+        """botocore makes its own clients for STS and SSO, which would wait five minutes for an answer."""
+        self._botocore.set_default_client_config(
+            Config(
+                connect_timeout=timeout,
+                read_timeout=timeout,
+                retries={"mode": "standard", "total_max_attempts": attempts},
+            )
+        )
 
     @property
     def ca_bundle(self) -> str | None:

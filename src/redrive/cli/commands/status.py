@@ -57,7 +57,7 @@ def status(deployments: Deployments, teams: tuple[str, ...], everything: bool, a
                     for each in overview.limits.values()
                     if each.is_in_force(now)
                 ],
-                "failing_channels": {each.id: each.problem for each in overview.channel_failures.values()},
+                "failing_channels": {each.id: each.problem for each in overview.channel_problems.values()},
                 "jobs": jobs,
                 "functions_gone": functions_gone,
             }
@@ -93,7 +93,7 @@ def _print_totals(deployment: Deployment, overview: Overview, jobs: list[str]) -
         until = f" until {units.iso(limit.until)}" if limit.until else ""
         why = f" ({limit.reason})" if limit.reason else ""
         notes.append(f"Limited to {limit.rate:g} a second{until}: {arns.short(limit.id)}{why}")
-    for failure in overview.channel_failures.values():
+    for failure in overview.channel_problems.values():
         notes.append(
             f"Alerts to {failure.id} have failed since {units.iso(failure.since)}: {failure.problem}"
         )

@@ -32,12 +32,11 @@ def _secret(value: object) -> str:
     name = text(value)
     if (arn := arns.parse(name)) and arn.service == "secretsmanager" and "*" not in name:
         return name
-    # A routing key is 32 letters and digits. The file is deployed as it is, so it may not hold one.
-    if not re.fullmatch(r"[\w/+=.@-]{1,512}", name, re.ASCII) or re.fullmatch(
-        r"[0-9a-f]{32}|R[0-9A-Z]{31}", name
-    ):
+    # The file is deployed as it is, so it may hold no secret.
+    if not re.fullmatch(r"[\w/+=.@-]{1,512}", name, re.ASCII) or validators.SECRET.search(name):
         raise validators.SecretValueError(
-            'name a Secrets Manager secret, such as "redrive/slack", and keep the key or address itself there'
+            'name a Secrets Manager secret, such as "redrive/slack", and keep the key or address itself '
+            "there; if its name looks like a key, give its ARN"
         )
     return name
 
@@ -53,6 +52,11 @@ def is_safe_for_secrets(url: str) -> bool:
 
 
 def _url(value: object) -> str:
+    if validators.SECRET.search(text(value)):
+        raise validators.SecretValueError(
+            "this address holds a secret; keep the key in pagerduty_secret, and leave this out unless the "
+            'account is in the EU, where it is "https://events.eu.pagerduty.com/v2/enqueue"'
+        )
     if not is_safe_for_secrets(text(value)):
         raise ValueError('write an https address, such as "https://events.eu.pagerduty.com/v2/enqueue"')
     return text(value)

@@ -18,6 +18,10 @@ T = TypeVar("T")
 Reader = Callable[[Any], T]
 
 PLACE = r"[a-z0-9-]+:\d{12}"  # The region and account of an ARN.
+# A Slack webhook's address, with or without its host; and a PagerDuty key, which is 32 letters and digits.
+SECRET = re.compile(
+    r"""hooks\.slack[^\s"]*|\bT[0-9A-Z]{2,}/B[0-9A-Z]{2,}/\w+|\b(?=[A-Za-z]{0,31}\d)[0-9A-Za-z]{32}\b"""
+)
 
 
 class SecretValueError(ValueError):
@@ -45,7 +49,8 @@ def suggest(word: str, valid: list[str]) -> str:
 
 
 def _toml(value: object) -> str:
-    return json.dumps(value, default=str, ensure_ascii=False)[:200]
+    """An error may go to a pipeline's log, and a secret may have been pasted under any key."""
+    return SECRET.sub("<secret>", json.dumps(value, default=str, ensure_ascii=False)[:1000])[:200]
 
 
 def read_fields(cls: type, values: object, where: str) -> dict[str, Any]:

@@ -17,6 +17,7 @@ _QUIET_AFTER_ALERT = 120  # The first burst is still arriving when the opening a
 _FIRST_UPDATE_AFTER = 3600  # For letters that came after an alert. It doubles while they keep coming.
 _MOST_DOUBLINGS = 5
 _MAX_TIMELINE = 30
+_MOST_SENDERS = 10
 
 
 class AlertCondition(IntEnum):
@@ -79,9 +80,19 @@ class DueAlert(NamedTuple):
     since: float
     released: bool = False  # auto_release has started a job for the incident.
     obstacles: Obstacles = Obstacles()
-    team: str = ""  # Whose letters it is about.
+    teams: tuple[str, ...] = ("",)  # Whose letters it is about. An empty name is for those of no team.
     incident_severity: Severity = Severity.WARNING
     earlier_severities: tuple[Severity, ...] = ()  # Of this channel's alerts since the incident opened.
+    earlier_senders: tuple[str, ...] = ()  # Those that the same alerts named.
+
+    @property
+    def named_teams(self) -> str:
+        return ", ".join(filter(None, self.teams))
+
+    @property
+    def senders(self) -> set[str]:
+        """Those whose subscribers get it."""
+        return {self.incident.sender, *(self.earlier_senders if self.type is AlertType.RESOLVED else ())}
 
     @property
     def severity(self) -> Severity:
@@ -164,6 +175,8 @@ class AlertState(Record):
     told: list[ToldCondition] | None = None  # None until a release after 0.1.0 has had a condition to note.
     severities: list[Severity] = field(default_factory=list)  # Of the alerts since the incident opened.
     was_critical: bool = False  # One of those is known to have been sent as critical.
+    teams: list[str] = field(default_factory=list)  # That the same alerts named, as with the next.
+    senders: list[str] = field(default_factory=list)
 
     @staticmethod
     def id_of(channel: str, incident: str) -> str:
@@ -185,11 +198,18 @@ class AlertState(Record):
         # Release 0.1.0 stored none. It called held letters critical, and all else a warning.
         return (Severity.CRITICAL if self.condition == AlertCondition.HELD else Severity.WARNING,)
 
+    @property
+    def has_left_early(self) -> bool:
+        """Its own letters were finished while those of another team were not."""
+        return self.phase is AlertType.RESOLVED and self.unfinished > 0
+
     def claim(self, alert: DueAlert, until: float) -> None:
-        """The severity is noted now, since the alert may be sent and never recorded."""
+        """Who gets it is noted now, since the alert may be sent and never recorded."""
         self.was_critical = self._was_sent_as_critical and self.is_open
         earlier = self.told_severities if self.phase not in (None, AlertType.RESOLVED) else self.severities
         self.severities, self.claimed_until = sorted({*earlier, alert.severity}), until
+        self.teams = sorted({*self.teams, *alert.teams})
+        self.senders = [*dict.fromkeys((*self.senders, alert.incident.sender))][:_MOST_SENDERS]
 
     def forget_ended(self, incident: Incident, lasting: Collection[AlertCondition]) -> bool:
         """Forget every other condition, so that it is told again if it returns. True if anything changed."""
@@ -208,18 +228,14 @@ class AlertState(Record):
         now: float,
         severity: Severity = Severity.WARNING,
     ) -> News | None:
+        """While the channel has letters in the incident. Once it has none, the news is its resolution."""
         if incident.is_drill:
             # One alert for each drill, however soon after the last, and no more.
             return News(AlertType.OPEN, present) if present and incident.received > self.received else None
-        if self.claimed_until and not incident.unfinished:
-            # A sweep died with an alert that it may have sent, and a page that was opened must be closed.
-            return News(AlertType.RESOLVED)
         if self.phase is None:
             return News(AlertType.OPEN, present) if present else None
         if self.phase is AlertType.RESOLVED:
             return News(AlertType.REGRESSED, present) if present else None
-        if not incident.unfinished:
-            return News(AlertType.RESOLVED)
         if present and severity is Severity.CRITICAL and not self._was_sent_as_critical:
             return News(AlertType.ESCALATING, present)
         return self._next_while_open(incident, activity, present, now)
@@ -251,7 +267,7 @@ class AlertState(Record):
             self.unfinished, self.received = incident.unfinished, incident.received
         self.was_critical |= alert.severity is Severity.CRITICAL
         if alert.type is AlertType.RESOLVED or incident.is_drill:
-            self.severities, self.was_critical = [], False
+            self.severities, self.teams, self.senders, self.was_critical = [], [], [], False
         self.sent_at, self.claimed_until = now, 0
         self.timeline = [*self.timeline, SentAlert(now, alert.type, incident.unfinished)][-_MAX_TIMELINE:]
 

@@ -1,7 +1,7 @@
 """The places that alerts go to, and what is known of those that are failing."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -40,6 +40,11 @@ class Channel(NamedTuple):
     def id(self) -> str:
         return f"{self.team}/{self.type}" if self.team else self.type.value
 
+    @staticmethod
+    def with_id(id: str) -> "Channel":
+        team, _, type = id.rpartition("/")
+        return Channel(ChannelType(type), team)
+
     @property
     def is_pager(self) -> bool:
         """It keeps a page for each incident, so it takes no digest."""
@@ -66,6 +71,12 @@ def configured(config: Config) -> Iterator[tuple[Channel, Channels]]:
         yield from ((Channel(each, team), section) for each in ChannelType if is_named[each])
 
 
+def shares_its_pages(config: Config, channel: Channel) -> bool:
+    """Whether another channel is the same PagerDuty service, where both have one page for an incident."""
+    secrets = {each: section.pagerduty_secret for each, section in configured(config) if each.is_pager}
+    return channel in secrets and list(secrets.values()).count(secrets[channel]) > 1
+
+
 class ChannelError(Exception):
     """A channel did not take an alert. The message holds no secret."""
 
@@ -76,25 +87,36 @@ class ChannelError(Exception):
 
 @dataclass
 class ChannelFailure(Record):
-    """Exists while a channel's last alert has failed. Its id is the channel's."""
+    """Exists from a failed alert until those who were told know that it is over. Its id is the channel's."""
 
     since: float = 0
-    problem: str = ""
+    problem: str = ""  # Empty once it is over.
     retry_at: float = 0  # The channel has asked to be left alone until then.
     last_at: float = 0
-    reported_at: float = 0
+    told: dict[str, float] = field(default_factory=dict)  # When each other channel last heard of it.
+
+    @property
+    def is_over(self) -> bool:
+        return not self.problem
 
     @property
     def keeps_failing(self) -> bool:
-        return self.last_at - self.since >= KEEPS_FAILING_AFTER
+        return not self.is_over and self.last_at - self.since >= KEEPS_FAILING_AFTER
 
-    @property
-    def is_to_be_reported(self) -> bool:
-        return self.keeps_failing and self.last_at >= self.reported_at + _REPORT_AGAIN_AFTER
+    def is_news_to(self, listener: Channel) -> bool:
+        if self.is_over:
+            return listener.id in self.told
+        return self.keeps_failing and self.last_at >= self.told.get(listener.id, 0) + _REPORT_AGAIN_AFTER
+
+    def record_told(self, listener: Channel) -> None:
+        if self.is_over:
+            del self.told[listener.id]
+        else:
+            self.told[listener.id] = self.last_at
 
 
 class FailingChannel(NamedTuple):
-    """The alert that a channel keeps failing."""
+    """The alert that a channel keeps failing, or no longer does."""
 
     channel: Channel
     failure: ChannelFailure

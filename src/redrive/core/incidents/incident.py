@@ -75,7 +75,7 @@ class Incident:
     @property
     def teams(self) -> list[str]:
         """The owners of its unfinished letters, with an empty name for those that have none."""
-        teams = sorted(+self.unfinished_by_team)
+        teams = sorted(+self.unfinished_by_team) if self.unfinished else []
         return [*teams, ""] if self.unfinished > self.unfinished_by_team.total() else teams
 
     @property

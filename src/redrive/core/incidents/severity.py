@@ -1,4 +1,4 @@
-"""How much an incident matters to one team."""
+"""How much an incident matters to a channel's teams."""
 
 from collections.abc import Collection
 
@@ -9,8 +9,13 @@ from redrive.core.letters.enums import Severity, State
 
 
 def severity_of(
-    config: Config, incident: Incident, team: str, present: Collection[AlertCondition]
+    config: Config, incident: Incident, teams: Collection[str], present: Collection[AlertCondition]
 ) -> Severity:
+    """The highest that it has for any of the teams that share a channel."""
+    return min((_for_team(config, incident, team, present) for team in teams), key=list(Severity).index)
+
+
+def _for_team(config: Config, incident: Incident, team: str, present: Collection[AlertCondition]) -> Severity:
     """A target's own setting comes before its team's."""
     target, section = config.for_target(incident.target), config.teams.get(team)
     if fixed := target.severity or (section and section.severity):

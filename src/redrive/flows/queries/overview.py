@@ -83,6 +83,11 @@ class Overview:
     def activity(self, incident: Incident) -> IncidentActivity:
         return self.activities.setdefault(incident.id, IncidentActivity(incident.id))
 
+    @property
+    def channel_problems(self) -> dict[str, ChannelFailure]:
+        """Those of the channels that are failing now."""
+        return {id: each for id, each in self.channel_failures.items() if not each.is_over}
+
     def alert_state(self, incident: Incident, channel: Channel) -> AlertState:
         key = AlertState.id_of(channel.id, incident.id)
         return self.alert_states.get(key) or AlertState(key)
@@ -156,9 +161,8 @@ class Overview:
 
     @cached_property
     def _last_alerted(self) -> dict[str, AlertState]:
-        return {
-            each.incident: each for each in sorted(self.alert_states.values(), key=lambda each: each.sent_at)
-        }
+        states = sorted(self.alert_states.values(), key=lambda each: (not each.has_left_early, each.sent_at))
+        return {each.incident: each for each in states}
 
     @cached_property
     def _by_lane(self) -> dict[str, list[Incident]]:

@@ -7,9 +7,10 @@ from itertools import compress
 from typing import NamedTuple
 
 from redrive.core.incidents.alert_state import AlertState, AlertType, DueAlert, News
-from redrive.core.incidents.channels import Channel, ChannelError, FailingChannel
+from redrive.core.incidents.channels import Channel, ChannelError, FailingChannel, shares_its_pages
 from redrive.core.incidents.incident import Incident
 from redrive.core.incidents.severity import severity_of
+from redrive.core.letters.enums import Severity
 from redrive.flows.ports import Services
 from redrive.flows.queries.overview import Overview
 from redrive.flows.sweep import channel_health
@@ -19,12 +20,15 @@ from redrive.flows.sweep.conditions import Conditions, conditions_of, obstacles_
 # Several alerts go as one digest. It raises ChannelError if the channel does not take them.
 Publish = Callable[[Sequence[DueAlert] | FailingChannel], None]
 
+_Owned = Mapping[str, Sequence[str]]  # By incident id, the teams whose letters one channel is told of.
+
 _CLAIM = 50.0  # Under a minute, so that the next sweep takes over from one that died.
 _STORM_WINDOW = 300.0
 _STORM_LANES, _STORM_ALERTS = 8, 20
 _LARGEST_DIGEST = 100
 _MOST_PAGES = 100  # In one sweep. PagerDuty takes 120 events a minute for one routing key.
 _SENDING_TIME = 35.0  # For one channel, of the sweep's minute.
+_REPORTING_TIME = 45.0  # By then, the failures of channels have been reported too.
 
 
 class _Pending(NamedTuple):
@@ -38,6 +42,7 @@ def send_due(
     services: Services, overview: Overview, channels: Mapping[Channel, Publish], *, early: bool
 ) -> None:
     """`early` is a run that a nudge started. In a storm it leaves the alerts to the next sweep's digest."""
+    started = services.clock.now()
     ages = {} if early else oldest_ages(services, overview)
     conditions = {
         each.id: conditions_of(services, overview, each, ages.get(each.id)) for each in overview.incidents
@@ -55,21 +60,20 @@ def send_due(
     # Side by side, so that a channel that hangs delays no other.
     errors = dict(zip(channels, services.parallel_map(send_to, channels), strict=True))
     if not early:
-        channel_health.report(services, overview, channels)
+        channel_health.report(services, overview, channels, until=started + _REPORTING_TIME)
     for channel, error in errors.items():
         # The channels of [alerts] hear of a team's failure. Of their own, only an alarm can tell.
         if error and not (channel.team and isinstance(error, ChannelError)):
             raise error
 
 
-def _by_team(overview: Overview, reachable: set[str]) -> dict[str, dict[str, str]]:
+def _by_team(overview: Overview, reachable: set[str]) -> dict[str, dict[str, list[str]]]:
     """For the channels of each team, the incidents that they are told of, and whose letters that is for."""
-    owned: dict[str, dict[str, str]] = defaultdict(dict)
+    owned: dict[str, dict[str, list[str]]] = defaultdict(dict)
     for incident in overview.incidents:
         for team in incident.teams:
-            owned[team][incident.id] = team
-            if team not in reachable:
-                owned[""].setdefault(incident.id, team)
+            for listener in (team,) if team in reachable else (team, ""):
+                owned[listener].setdefault(incident.id, []).append(team)
     return owned
 
 
@@ -83,7 +87,7 @@ class _ChannelSender:
     publish: Publish
     conditions: Mapping[str, Conditions]  # By incident id.
 
-    def send(self, owned: Mapping[str, str], *, early: bool) -> None:
+    def send(self, owned: _Owned, *, early: bool) -> None:
         now = self.services.clock.now()
         if channel_health.is_resting(self.overview, self.channel, now):
             return
@@ -112,22 +116,25 @@ class _ChannelSender:
         size = _LARGEST_DIGEST if in_storm and not self.channel.is_pager else 1
         return (pending[start : start + size] for start in range(0, len(pending), size))
 
-    def _pending(self, owned: Mapping[str, str], now: float) -> tuple[list[_Pending], list[Incident]]:
+    def _pending(self, owned: _Owned, now: float) -> tuple[list[_Pending], list[Incident]]:
         """The alerts that are due, and the incidents that have lately had one."""
         overview, pending, lately_alerted, changed = self.overview, [], [], []
         for incident in overview.incidents:
             state = overview.alert_state(incident, self.channel)
-            is_ours = incident.id in owned or incident.is_drill
             if state.claimed_until > now:
                 lately_alerted.append(incident)
                 continue
-            # A channel that was told of an incident hears of its end, whoever owns it by then.
-            if not (is_ours or (state.is_open and not incident.unfinished)):
-                if state.sent_at > now - _STORM_WINDOW:
-                    lately_alerted.append(incident)
-                continue
-            has_changed = state.forget_ended(incident, self.conditions[incident.id].lasting)
-            alert = self._next_alert(incident, state, owned.get(incident.id, self.channel.team), now)
+            alert, has_changed = None, False
+            # An open state of 0.1.0 names no team, and nor do its letters.
+            told_teams = state.teams or [self.channel.team]
+            if teams := [self.channel.team] if incident.is_drill else owned.get(incident.id):
+                # A team that joins the incident on a shared channel has heard nothing yet.
+                lasting = self.conditions[incident.id].lasting if {*teams} <= {*told_teams} else ()
+                has_changed = state.forget_ended(incident, lasting)
+                alert = self._next_alert(incident, state, teams, now)
+            elif state.is_open and self._is_over_for(told_teams, incident):
+                state.forget_ended(incident, ())
+                alert = self._due(News(AlertType.RESOLVED), incident, state, told_teams, Severity.INFO, now)
             if alert is None:
                 if max(state.sent_at, state.claimed_until) > now - _STORM_WINDOW:
                     lately_alerted.append(incident)
@@ -140,12 +147,30 @@ class _ChannelSender:
         self.services.ledger.write_each(changed)
         return pending, lately_alerted
 
-    def _next_alert(self, incident: Incident, state: AlertState, team: str, now: float) -> DueAlert | None:
+    def _is_over_for(self, teams: Sequence[str], incident: Incident) -> bool:
+        """A channel that was told of some teams' letters hears of their end, whoever owns the rest."""
+        if incident.unfinished and shares_its_pages(self.services.config, self.channel):
+            return False
+        return not {*teams} & {*incident.teams}
+
+    def _next_alert(
+        self, incident: Incident, state: AlertState, teams: Sequence[str], now: float
+    ) -> DueAlert | None:
         activity, present = self.overview.activity(incident), self.conditions[incident.id].present
-        severity = severity_of(self.services.config, incident, team, present)
-        news: News | None = state.next_alert(incident, activity, present, now, severity)
-        if news is None:
-            return None
+        severity = severity_of(self.services.config, incident, teams, present)
+        news = state.next_alert(incident, activity, present, now, severity)
+        return None if news is None else self._due(news, incident, state, teams, severity, now)
+
+    def _due(
+        self,
+        news: News,
+        incident: Incident,
+        state: AlertState,
+        teams: Sequence[str],
+        severity: Severity,
+        now: float,
+    ) -> DueAlert:
+        activity = self.overview.activity(incident)
         return DueAlert(
             news.type,
             incident,
@@ -153,9 +178,10 @@ class _ChannelSender:
             activity.open_since(incident),
             released=activity.released_at > incident.last_at,
             obstacles=obstacles_of(self.overview, incident, now),
-            team=team,
+            teams=tuple(teams),
             incident_severity=severity,
             earlier_severities=state.told_severities,
+            earlier_senders=tuple(state.senders),
         )
 
     def _claim_and_send(self, pending: Sequence[_Pending]) -> None:
