@@ -121,6 +121,15 @@ def test_a_channel_is_left_alone_for_as_long_as_it_asks(account, connect, slack)
     assert len(slack.messages) == 1
 
 
+def test_an_incident_does_not_wait_for_channels_that_ask_for_a_long_rest(account, connect, pagerduty, slack):
+    connect(TEAM)
+    for vendor in (pagerduty, slack):
+        vendor.scripted = [(429, "rate_limited", {"Retry-After": "900"})]
+    account.triage(denied())
+    account.wait(2)
+    assert "open" in [each["MessageAttributes"]["news"]["Value"] for each in account.alerts()]
+
+
 def test_a_teams_dead_channels_are_reported_once_and_its_incidents_go_to_the_main_ones(
     account, connect, slack
 ):

@@ -147,10 +147,10 @@ def test_it_catches_letters_that_come_after_an_alert_and_are_never_told(monkeypa
 def test_it_catches_a_regression_that_is_guessed_from_the_counters(monkeypatch):
     next_alert = AlertState.next_alert
 
-    def guess(self, incident, activity, present, now):
+    def guess(self, incident, activity, present, now, severity):
         if present and self.phase and 0 < incident.unfinished <= incident.received - self.received:
             return News(AlertType.REGRESSED, present)
-        return next_alert(self, incident, activity, present, now)
+        return next_alert(self, incident, activity, present, now, severity)
 
     monkeypatch.setattr(AlertState, "next_alert", guess)
     assert caught("regressed, and never resolved") in SEEDS

@@ -101,7 +101,8 @@ class ChannelFailure(Record):
 
     @property
     def keeps_failing(self) -> bool:
-        return not self.is_over and self.last_at - self.since >= KEEPS_FAILING_AFTER
+        """It has done so for some minutes, or has asked to be left alone for as long."""
+        return not self.is_over and max(self.last_at, self.retry_at) - self.since >= KEEPS_FAILING_AFTER
 
     def is_news_to(self, listener: Channel) -> bool:
         if self.is_over:
