@@ -15,10 +15,11 @@ from redrive.core.config import operator_input
 from redrive.core.errors import NothingSelected, RedriveError
 from redrive.core.jobs import records
 from redrive.core.jobs.outcomes import JobStatus
+from redrive.flows import audit_trail
 from redrive.flows.jobs import reports
 from redrive.flows.jobs.previews import Preview
 from redrive.flows.jobs.proposal import Proposal
-from redrive.flows.jobs.start import cancel_job
+from redrive.flows.jobs.start import cancel_job, new_job_id
 from redrive.presentation import preview_text
 
 _FIRST_LOOK, _LONGEST_BETWEEN_LOOKS = 0.1, 1.0
@@ -81,6 +82,7 @@ class Plan:
         self._deployment, self.proposal = deployment, proposal
         self.started: Job | None = None
         self._starting = threading.Lock()
+        self._id_last_tried = ""
 
     def __len__(self) -> int:
         return len(self.proposal.selection)
@@ -110,7 +112,18 @@ class Plan:
         self.check_repair()
         with self._starting, explained(self._deployment):
             if self.started is None:
-                self._deployment.require_functions()
-                caller = replace(self._deployment).caller  # Asked again, since credentials may be renewed.
-                self.started = Job(self._deployment, self.proposal.start(caller, reason))
+                self.started = Job(self._deployment, self._job_of_last_try() or self._start_new_job(reason))
             return self.started
+
+    def _job_of_last_try(self) -> records.Job | None:
+        """A start that raised may have lost only its reply. One whose upload failed has cancelled itself."""
+        if not self._id_last_tried:
+            return None
+        job = audit_trail.jobs(self._deployment.ledger, self._id_last_tried).get(self._id_last_tried)
+        return job if job and not job.cancelled_by else None
+
+    def _start_new_job(self, reason: str) -> records.Job:
+        self._deployment.require_functions()
+        caller = replace(self._deployment).caller  # Asked again, since credentials may be renewed.
+        self._id_last_tried = new_job_id(self._deployment.services)
+        return self.proposal.start(caller, reason, self._id_last_tried)

@@ -110,8 +110,8 @@ class Proposal:
     def preview(self, forecaster: Forecaster) -> Preview:
         return previews.preview(self.services, forecaster, self.job, self.selection, self.repair)
 
-    def start(self, caller: str, reason: str) -> Job:
-        job = replace(self.job, caller=caller, reason=reason)
+    def start(self, caller: str, reason: str, job_id: str = "") -> Job:
+        job = replace(self.job, id=job_id, caller=caller, reason=reason)
         return start_job(self.services, job, self.selection, self.attachments or self._attached_repair())
 
     def _attached_repair(self) -> Attachments | None:

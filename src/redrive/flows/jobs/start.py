@@ -19,10 +19,14 @@ _PAGE_LIFE = 366 * 86400
 _MOST_INCIDENTS_RECORDED = 5000  # A job is one item.
 
 
+def new_job_id(services: Services) -> str:
+    return f"j-{services.random.getrandbits(48):012x}"
+
+
 def start_job(services: Services, job: Job, selection: Selection, attached: Attachments | None = None) -> Job:
     ledger, now = services.ledger, services.clock.now()
     lanes = {lane: len(entries) for lane, entries in selection.entries.items()}
-    job = replace(job, id=f"j-{services.random.getrandbits(48):012x}", created_at=now, lanes=lanes)
+    job = replace(job, id=job.id or new_job_id(services), created_at=now, lanes=lanes)
     job.incidents = sorted(selection.incidents)[:_MOST_INCIDENTS_RECORDED]
     lane_jobs = {}
     for lane, (queue, target) in selection.lanes.items():
