@@ -1,8 +1,11 @@
+import html
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import boto3
 import pytest
+from botocore.exceptions import ReadTimeoutError
 
 from redrive.aws.operator import residency
 from redrive.console import pending
@@ -146,3 +149,77 @@ def test_once_the_functions_are_gone_every_page_says_so_and_no_job_is_started(ac
     assert all("are gone from us-east-1" in me.read(page) for page in ("/", "/jobs"))
     assert "No job was started" in words(me.refusal(preview))
     assert account.ledger.read(Job) == []
+
+
+def test_confirming_again_after_a_lost_reply_starts_no_second_job(account, me):
+    def lose_the_reply(operation, request, call):
+        reply = call()
+        if operation == "PutItem" and account.ledger.read(Job):
+            raise ReadTimeoutError(endpoint_url="dynamodb")
+        return reply
+
+    account.triage(denied())
+    preview, healthy = me.post("/retry", to=SIBLING, copy="on").location, account.intercept
+    account.intercept = lose_the_reply
+    assert "Check the network" in words(me.refusal(preview))
+    account.intercept = healthy
+
+    page = me.post(preview).location
+    account.sweep()
+
+    assert [me.rooted(f"/jobs/{job.id}") for job in account.ledger.read(Job)] == [page]
+    assert len(account.bodies(SIBLING)) == 1
+
+
+@pytest.mark.parametrize("by_way_of_the_form", [True, False])
+def test_what_was_typed_for_a_job_that_is_done_is_not_offered_for_the_next(account, me, by_way_of_the_form):
+    account.triage(denied())
+    me.post(me.post("/retry?state=held", to=SIBLING).location, reason="moved house")
+    account.sweep()  # Nobody is watching the job's page.
+    account.triage(denied())
+    if by_way_of_the_form:
+        assert SIBLING not in me.get("/retry?state=held").text
+    assert "moved house" not in me.get(me.post("/retry?state=held").location).text
+
+
+def test_an_old_preview_that_expires_does_not_replace_what_was_typed_since(account, me):
+    account.triage(denied())
+    old = me.post("/retry", rate="7").location
+    account.clock.shift(pending.LIFE + 1)
+    me.post("/retry", rate="9")
+    assert 'name="rate" value="9"' in me.refusal(old).text
+
+
+def test_back_from_a_preview_finds_an_incident_however_its_id_was_typed(account, me):
+    account.triage(denied())
+    incident = account.letters()[0].incident
+    preview = me.post(f"/retry?incident={incident.removeprefix('i-').upper()}").location
+    assert f"Incident {incident}" in me.read(me.post(preview, back="").location)
+    assert account.ledger.read(Job) == []
+
+
+def outcome_links(me, job):
+    """How many letters each outcome's link lists."""
+    found = {}
+    for url, text in re.findall(r'<li><a href="([^"]+)">(.*?)</a></li>', me.get(job).text):
+        (part,) = links(me.get(html.unescape(url)), r'data-part="([^"]+)"')
+        found[re.sub("<.*?>", "", text).partition(":")[0]] = me.get(part).text.count('class="row"')
+    return found
+
+
+def test_an_outcome_never_links_to_the_letters_of_another(account, me):
+    account.triage(*(denied() for _ in range(3)))
+    preview = me.post("/discard").location
+    me.order("/retry", limit="1")
+    account.sweep()
+    job = me.post(preview).location
+    account.sweep()
+    assert "1 skipped: already delivered" in me.read(job)
+    assert outcome_links(me, job) == {"2 discarded": 2}
+
+
+def test_letters_that_a_patch_did_not_fit_are_linked_to(account, me):
+    account.triage(denied({"a": 1}), denied({"a": 1}), denied())
+    job = me.order("/retry", patch='[{"op": "remove", "path": "/detail/a"}]')
+    account.sweep()
+    assert outcome_links(me, job) == {"2 delivered": 2, "1 not sent": 1}

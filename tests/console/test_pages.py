@@ -1,4 +1,5 @@
 import html
+import json
 import re
 import time
 
@@ -165,3 +166,32 @@ def test_letters_that_move_between_two_pages_are_each_shown_once(account, me, mo
     assert sorted(shown) == sorted(letter.id for letter in account.letters())
     assert pages_of(me, next_page) == later
     assert "search again" in me.read("/parts/letters?after=forgotten_2", 400)
+
+
+def test_text_that_only_looks_like_an_id_is_looked_for_in_payloads(me):
+    assert me.get("/find?q=i-0abc1234", 303).location == me.rooted("/letters?text=i-0abc1234")
+
+
+def test_rows_that_cannot_be_read_again_are_not_shown_as_they_once_were(account, me):
+    account.triage(denied())
+    refuse(account, "ExpiredTokenException", only="BatchGetItem")
+    assert "aws sso login" in me.read("/parts/letters", 502)
+
+
+def test_a_payload_with_too_many_characters_to_mark_has_them_as_escapes_and_says_so(account, me):
+    value = ["<i>\u00a0\u202e"] * 3000
+    account.triage(denied(body=json.dumps(value, ensure_ascii=False)))
+    (shown,) = re.findall(
+        '(?s)id="payload"[^>]*>(.*?)</pre>', me.get(f"/letters/{account.letters()[0].id}").text
+    )
+    notice, text = shown.split("</span>")
+    assert "6,000 characters that could deceive are written as escapes" in notice
+    assert text.isascii()
+    assert "<" not in text
+    assert json.loads(html.unescape(text)) == value
+
+
+def test_a_fix_names_fields_and_not_flags(account, me):
+    account.triage(dead_letter("INVALID_PARAMETER"))
+    page = me.read(f"/parts/incidents/{account.letters()[0].incident}/diagnosis")
+    assert "repair the payloads with “JSON Patch”." in page

@@ -32,7 +32,9 @@ def create(deployments: Sequence[Deployment], unread: Mapping[str, str], guard: 
         "lstrip_blocks": True,
     }
     app.jinja_env.filters.update(markup.FILTERS)
-    app.jinja_env.globals.update(guard=guard, now=lambda: time.time(), URGENCY=URGENCY)
+    app.jinja_env.globals.update(
+        guard=guard, now=lambda: time.time(), label_of=context.label, URGENCY=URGENCY
+    )
     app.jinja_env.globals.update(AlertType=AlertType, JobStatus=JobStatus, Verb=Verb)
     connections = [Connection(each) for each in deployments]
     roots = {root_of(guard.root, number): each for number, each in enumerate(connections)}

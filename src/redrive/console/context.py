@@ -1,5 +1,6 @@
 """What a view may reach once the guard has admitted its request, and how its errors are worded."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import cast
@@ -12,12 +13,10 @@ from redrive.aws.operator.deployment import Deployment
 from redrive.console.connections import Connection
 from redrive.core.errors import BadCredentials, InputError, Option, RedriveError
 
-# Each option, by the label of its field.
-_FIELDS = {
-    "since": "Since",
-    "until": "Until",
-    "state": "State",
-    "incident": "Incident",
+# For each field or option whose label is more than its name.
+_LABELS = {
+    "text": "Payload contains",
+    "group": "Message group",
     "all": "every letter",
     "to": "Another target",
     "group-id": "Message group",
@@ -25,7 +24,9 @@ _FIELDS = {
     "patch": "JSON Patch",
     "edit": "Edit and retry",
     "template": "Old template",
+    "rerender": "Render again",
 }
+_FLAG = re.compile(rf"(?<= )(?:retry )?--({'|'.join(_LABELS)})\b")
 
 
 def connection() -> Connection:
@@ -47,11 +48,18 @@ def explained(error: Exception) -> RedriveError | None:
     return error if isinstance(error, RedriveError) else None
 
 
+def label(name: str) -> str:
+    return _LABELS.get(name, name.title())
+
+
 def error_text(error: RedriveError) -> str:
     """An error's message, with its options as the fields that stand for them."""
-    return "".join(
-        f"“{_FIELDS.get(part.name, part)}”" if isinstance(part, Option) else str(part) for part in error.args
-    )
+    return "".join(f"“{label(part.name)}”" if isinstance(part, Option) else str(part) for part in error.args)
+
+
+def with_fields(advice: str) -> str:
+    """Advice that is written for alerts and terminals too, with each flag as its field, if it has one."""
+    return _FLAG.sub(lambda flag: f"“{label(flag[1])}”", advice)
 
 
 @contextmanager

@@ -25,9 +25,12 @@ class Drafts:
         self._kept: OrderedDict[str, Draft] = OrderedDict()
         self._changing = threading.Lock()
 
+    def find(self, url: str) -> Draft | None:
+        return self._kept.get(url)
+
     def of(self, url: str) -> Draft:
         """An empty one, which is not kept, if the form has not been sent."""
-        return self._kept.get(url) or Draft(url)
+        return self.find(url) or Draft(url)
 
     def of_job(self, job: str) -> Draft | None:
         with self._changing:

@@ -1,5 +1,6 @@
 """Reads URLs and forms. Their fields are named after the CLI's options, and read by the same functions."""
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,14 +23,9 @@ T = TypeVar("T")
 
 # --contains is `text` here: a field named `contains` would hide the DOM method of that name on its form.
 SELECTING = ("incident", "state", "cause", "target", "team", "rule", "job", "since", "until", "text", "where")
-
-
-_LABELS = {
-    "text": "Payload contains",
-    "to": "Another target",
-    "group": "Message group",
-    "patch": "JSON Patch",
-}
+# One field may hold several of these, since none has a comma of its own.
+LISTS = ("incident", "state", "cause")
+_BETWEEN_WORDS = re.compile(r"(?<=\w),\s*(?=\w)")
 _SEE_OTHER = 303
 
 
@@ -61,12 +57,18 @@ def page(template: str, draft: Draft, **values: Any) -> tuple[str, int]:
     return render_template(template, draft=draft, **values), 400 if draft.problem else 200
 
 
+def _texts(name: str, given: list[str]) -> list[str]:
+    """A form sends its blank fields too, so those count as absent."""
+    if name in LISTS:
+        given = [part for text in given for part in _BETWEEN_WORDS.split(text)]
+    return [text for text in given if text]
+
+
 def every(name: str, read: Callable[[str], T]) -> tuple[T, ...]:
-    """A field's values. A form sends its blank fields too, so those count as absent."""
     try:
-        return tuple(read(text) for text in request.values.getlist(name) if text)
+        return tuple(read(text) for text in _texts(name, request.values.getlist(name)))
     except ValueError as error:
-        raise InputError(f"{_LABELS.get(name, name.title())}: {error}.") from None
+        raise InputError(f"{context.label(name)}: {error}.") from None
 
 
 def one(name: str, read: Callable[[str], T]) -> T | None:
@@ -100,7 +102,7 @@ def selectors() -> Selectors:
 
 def selecting() -> dict[str, Any]:
     """The selectors as they were typed, to pass on in a link."""
-    given = {name: list(filter(None, request.args.getlist(name))) for name in SELECTING}
+    given = {name: _texts(name, request.args.getlist(name)) for name in SELECTING}
     return {name: values for name, values in given.items() if values}
 
 

@@ -13,6 +13,7 @@ from redrive.core.util.json_text import indented, is_json
 from redrive.core.util.text import ODD_SPACES, escaped, hidden_characters, printable
 
 _LARGEST_COLOURED = 100_000  # Characters. Beyond this a browser labours over the spans.
+_MOST_MARKS = 5000  # Each is a box, and tens of thousands freeze a browser.
 _JSON_TOKEN = re.compile(
     r'(?P<key>"(?:[^"\\]|\\.)*"(?=:))|(?P<string>"(?:[^"\\]|\\.)*")|(?P<literal>[-+.\w]+)|[^-+.\w"]+'
 )
@@ -32,13 +33,23 @@ def exact(text: str) -> Markup:
 
 def marked(text: str) -> Markup:
     """Text to be read and copied as it is. A character that could deceive is kept, and labelled by style."""
-    positions = {*hidden_characters(text, keep="\n\t"), *(each.start() for each in ODD_SPACES.finditer(text))}
-    parts: list[Markup] = []
+    positions = _deceptive(text)
+    parts: list[str] = []
+    write: Callable[[str], str] = _marked_character
+    if len(positions) > _MOST_MARKS:
+        notice = f"{len(positions):,} characters that could deceive are written as escapes"
+        parts, write = [Markup('<span class="mark" data-code="{}"></span>').format(notice)], escaped
     start = 0
-    for position in sorted(positions):
-        parts += escape(text[start:position]), _marked_character(text[position])
+    for position in positions:
+        parts += text[start:position], write(text[position])
         start = position + 1
-    return Markup().join([*parts, escape(text[start:])])
+    return Markup().join([*parts, text[start:]])
+
+
+def _deceptive(text: str) -> list[int]:
+    """The position of each character that needs a mark."""
+    odd_spaces = (each.start() for each in ODD_SPACES.finditer(text))
+    return sorted({*hidden_characters(text, keep="\n\t"), *odd_spaces})
 
 
 def _marked_character(character: str) -> Markup:
@@ -52,7 +63,7 @@ def _marked_character(character: str) -> Markup:
 def payload(text: str) -> Markup:
     """Laid out, with every token as it was written."""
     laid_out = indented(text)
-    if len(laid_out) > _LARGEST_COLOURED or not is_json(text):
+    if len(laid_out) > _LARGEST_COLOURED or len(_deceptive(text)) > _MOST_MARKS or not is_json(text):
         return marked(laid_out)
     return Markup().join(
         Markup('<span class="{}">{}</span>').format(token.lastgroup, marked(token[0]))

@@ -1,11 +1,11 @@
 """Letters as the rows of a list."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from botocore.exceptions import ClientError
 
+from redrive.aws.errors import code_of
 from redrive.core.letters.letter import Letter
 from redrive.core.letters.selectors import Selectors
 from redrive.core.util import exact_json
@@ -14,6 +14,7 @@ from redrive.flows.ports import Ledger
 from redrive.flows.queries.scan import SearchResult, result_of
 
 _EXCERPT = 160
+_DENIED = ("AccessDenied", "AccessDeniedException")
 
 
 class Row(NamedTuple):
@@ -26,9 +27,12 @@ class Row(NamedTuple):
 def rows_of(ledger: Ledger, results: Sequence[SearchResult], selectors: Selectors) -> list[Row]:
     """Each letter is read again, since a search may have found it long before."""
     letters: dict[str, Letter] = {}
-    with suppress(ClientError):  # The viewer's policy lists letters, but does not open them.
+    try:
         found = ledger.get([each.entry.id for each in results], payloads=selectors.contains is not None)
         letters = {letter.id: letter for letter in found}
+    except ClientError as error:
+        if code_of(error) not in _DENIED:  # The viewer's policy lists letters, but does not open them.
+            raise
     return [
         Row(result_of(letter, {}), selectors.excerpt(letter) or _start_of(letter))
         if (letter := letters.get(each.entry.id))

@@ -79,3 +79,15 @@ def test_another_port_learns_nothing_that_opens_the_console(page):
     assert not [each for each in heard if "Cookie" in each or secret in each]
     page.goto(f"{origin}/jobs")  # An address that is typed still works, in this browser.
     page.wait_for_url(f"{page.root}/jobs")
+
+
+def test_a_search_for_several_states_keeps_them_all_when_it_is_narrowed(account, page):
+    account.triage(denied({"n": 4711}), dead_letter("INVALID_PARAMETER", body=event({"n": 4711})), denied())
+    incidents = "&".join(f"incident={each.id}" for each in account.ledger.incidents())
+    page.visit(f"/letters?state=held&state=parked&{incidents}")
+    expect(page.locator("a.row")).to_have_count(3)
+    page.fill("[name=text]", '"n": 4711')
+    page.get_by_role("button", name="Search").click()
+    expect(page.locator("a.row mark")).to_contain_text(["4711"] * 2)
+    page.choose("Discard all")
+    expect(page.locator("h1")).to_have_text("Discard 2 letters?")

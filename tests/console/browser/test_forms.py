@@ -37,8 +37,12 @@ def test_both_back_buttons_return_to_the_form_as_it_was_also_after_a_refusal(pat
     page.go_back()
     has_the_patch(page)
     page.choose("Preview")
-    page.get_by_role("link", name="Back").click()
+    page.fill("[name=reason]", "it was late")
+    page.get_by_role("button", name="Back").click()
     expect(page.locator("[name=rate]")).to_have_value("5")
+    page.choose("Preview")
+    expect(page.locator("[name=reason]")).to_have_value("it was late")
+    page.get_by_role("button", name="Back").click()
     page.choose("Start afresh")
     expect(page.locator("[name=patch]")).to_be_empty()
 

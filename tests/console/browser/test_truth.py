@@ -2,6 +2,7 @@ import threading
 from pathlib import Path
 
 import boto3
+from botocore.exceptions import ClientError
 from playwright.sync_api import expect
 
 from redrive.aws.clients import Clients
@@ -106,3 +107,41 @@ def test_every_deployment_is_in_one_overview_and_each_has_its_own_pages(account,
     expect(page.locator(".empty")).to_contain_text("redrive drill")
     page.choose("Jobs")
     expect(page.locator(".where")).to_contain_text("eu-west-1")
+
+
+def test_a_deployment_that_hangs_hides_no_other_and_one_that_fails_is_not_called_slow(
+    account, serve, monkeypatch
+):
+    create_tables(boto3.client("dynamodb", "eu-west-1"))
+    abroad = Deployment(Clients(Session(region_name="eu-west-1")), NAMES, Config())
+    page, over = serve(abroad), threading.Event()
+    expect(page.locator("section")).to_contain_text(["No open incidents"] * 2)
+
+    def hang_at_home(deployment):
+        return deployment.region == "us-east-1" and not over.wait(60)
+
+    def expired(operation, request, call):
+        raise ClientError({"Error": {"Code": "ExpiredTokenException"}}, operation)
+
+    monkeypatch.setattr(Deployment, "functions_are_gone", hang_at_home)
+    account.clock.shift(10)
+    page.clock.install()
+    try:
+        page.reload()
+        expect(page.locator("section", has_text="No open incidents")).to_have_count(1)
+    finally:
+        over.set()
+    account.intercept = expired
+    expect(page.locator(".failed")).to_have_count(2)
+    page.clock.run_for(10_000)
+    expect(page.locator("#stale")).to_be_empty()
+
+
+def test_rows_that_cannot_be_brought_up_to_date_are_warned_of(account, page):
+    account.triage(denied())
+    page.visit(f"/incidents/{account.letters()[0].incident}")
+    expect(page.locator(".letters .badge")).to_have_text("held")
+    page.route("**/parts/letters*", lambda route: None)  # Never answered.
+    retry_all(account)
+    expect(page.locator(".eyebrow")).to_contain_text("resolved")
+    expect(page.locator("#stale")).to_contain_text("slow to answer")

@@ -54,12 +54,14 @@ function redraw(region, fresh) {
 }
 
 // What is known of each part: the version that it shows, when that was read, and whether it is being read.
+// `outdatedAt` is when a refresh showed that version to be old.
 const parts = new WeakMap();
 
 // A part may end in a link to more of it, which is how a long search streams.
 async function load(part) {
   const state = parts.get(part) ?? { readAt: Date.now() };
   const version = part.dataset.version;
+  if ("version" in state && state.version !== version) state.outdatedAt = Date.now();
   // An index lags, so a part is read once more after the change that made it stale.
   parts.set(part, Object.assign(state, { busy: true, again: "version" in state && state.version !== version }));
   try {
@@ -73,9 +75,9 @@ async function load(part) {
     failure.firstElementChild.textContent = error.message;
     failure.lastElementChild.onclick = () => load(part);
     part.replaceChildren(failure);
-    state.again = true;
+    Object.assign(state, { again: true, readAt: undefined }); // It shows no figures that could be old.
   }
-  state.busy = false;
+  Object.assign(state, { busy: false, outdatedAt: undefined });
 }
 
 function loadParts() {
@@ -105,8 +107,8 @@ async function keepFresh() {
 }
 
 function showAge() {
-  const always = [...document.querySelectorAll("[data-always]")].map((part) => parts.get(part)?.readAt ?? Infinity);
-  const age = Date.now() - Math.min(freshness.readAt, ...always);
+  const trueAt = (part, state = parts.get(part)) => ("always" in part.dataset ? state?.readAt : state?.outdatedAt) ?? Infinity;
+  const age = Date.now() - Math.min(freshness.readAt, ...[...document.querySelectorAll("[data-part]")].map((part) => trueAt(part)));
   const seconds = Math.floor(age / 1000);
   const ago = seconds < 120 ? `${seconds} s ago` : `${Math.floor(seconds / 60)} min ago`;
   const isLate = freshness.interval && age > freshness.interval + LATE_MS;
@@ -118,7 +120,6 @@ function showAge() {
 }
 
 async function copy(button) {
-  const label = button.textContent;
   try {
     const response = await fetch(button.dataset.copy);
     if (!response.ok) throw new Error(response.statusText);
@@ -129,7 +130,7 @@ async function copy(button) {
     button.textContent = "Not copied";
   }
   await sleep(1500);
-  button.textContent = label;
+  button.textContent = "Copy";
 }
 
 // Storage belongs to one port, so this lets a typed or saved address find the console's secret root.

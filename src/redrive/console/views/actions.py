@@ -1,6 +1,7 @@
 """Jobs: their forms, their previews, and starting and cancelling them. A read-only console refuses all."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -9,14 +10,16 @@ from flask.typing import ResponseReturnValue
 
 from redrive.api import planning
 from redrive.api.jobs import Job, Plan
+from redrive.aws.errors import AWS_ERRORS
 from redrive.aws.operator.deployment import Deployment
 from redrive.console import context, forms
 from redrive.console.drafts import Draft
 from redrive.console.pending import PendingProposal
 from redrive.console.rows import Row, rows_of
 from redrive.core.config import operator_input, validators
-from redrive.core.errors import InputError
+from redrive.core.errors import InputError, UnknownId
 from redrive.core.files.templates import templates_in
+from redrive.core.jobs.outcomes import JobStatus
 from redrive.core.jobs.repairs import Repair
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.selectors import Selectors
@@ -37,6 +40,7 @@ def options(verb: str) -> ResponseReturnValue:
     if "afresh" in request.args:
         drafts.forget(_form_url(verb))
         return forms.see(_form_url(verb))
+    _forget_draft_if_done(verb)
     draft = drafts.of(_form_url(verb))
     payload = draft.fields.get("payload")
     if "edit" in request.args and payload is None:
@@ -52,6 +56,7 @@ def options(verb: str) -> ResponseReturnValue:
 
 @pages.post("/<any(retry, discard, restore):verb>")
 def propose(verb: str) -> ResponseReturnValue:
+    _forget_draft_if_done(verb)
     with forms.keeping(_form_url(verb)) as draft:
         # A copy has nothing cached, and so obeys today's residency policy, not that of the launch.
         deployment, selectors = replace(context.deployment()), forms.selectors()
@@ -83,6 +88,8 @@ def confirm(key: str) -> ResponseReturnValue:
     if draft := _draft_of(key):
         draft.reason = request.form.get("reason", "")
     pending = _pending(key)
+    if "back" in request.form:
+        return forms.see(pending.back)
     try:
         context.deployment()  # It renews the credentials that the plan has too.
         job = pending.plan.start(forms.one("reason", operator_input.reason) or "")
@@ -151,12 +158,24 @@ def _examples(deployment: Deployment, plan: Plan, selectors: Selectors) -> list[
     return rows_of(deployment.ledger, results, selectors)
 
 
+def _forget_draft_if_done(verb: str) -> None:
+    """The reason, patch or target of a job that is done must not slip into the next one."""
+    drafts = context.connection().drafts
+    if job_id := drafts.of(_form_url(verb)).job:
+        with suppress(*AWS_ERRORS, UnknownId):  # In doubt, what was typed is kept.
+            ledger = context.deployment().ledger
+            if reports.follow(ledger, reports.find(ledger, job_id)).status is JobStatus.DONE:
+                drafts.forget(_form_url(verb))
+
+
 def _pending(key: str) -> PendingProposal:
     if found := context.connection().proposals.find(key, time.time()):
         return found
     if draft := _draft_of(key):
-        draft.problem = _EXPIRED
-        context.connection().drafts.keep(draft)
+        drafts = context.connection().drafts
+        latest = drafts.find(draft.url) or draft  # The form may have been sent again since.
+        latest.problem, latest.reason = _EXPIRED, draft.reason or latest.reason
+        drafts.keep(latest)
         abort(forms.see(draft.url))
     return abort(404, "This preview has expired. See Jobs for what has run, or select the letters again.")
 
@@ -164,8 +183,7 @@ def _pending(key: str) -> PendingProposal:
 def _draft_of(key: str) -> Draft | None:
     """A preview's own form names its draft, since drafts outlast previews."""
     connection = context.connection()
-    named = connection.drafts.of(request.form.get("draft", ""))
-    return connection.proposals.draft_of(key) or (named if named.fields else None)
+    return connection.proposals.draft_of(key) or connection.drafts.find(request.form.get("draft", ""))
 
 
 def _selecting() -> dict[str, list[str]]:
@@ -182,8 +200,8 @@ def _back() -> str:
     selecting = forms.selecting()
     if letter := request.args.get("letter"):
         return url_for("letters.show", prefix=letter)
-    if "job" in selecting:
-        return url_for("jobs.show", prefix=selecting["job"][0])
+    if job := forms.one("job", operator_input.job_prefix):
+        return url_for("jobs.show", prefix=job)
     if list(selecting) == ["incident"] and len(selecting["incident"]) == 1:
-        return url_for("incidents.show", prefix=selecting["incident"][0])
+        return url_for("incidents.show", prefix=forms.one("incident", operator_input.incident_prefix))
     return url_for("letters.search", **selecting)

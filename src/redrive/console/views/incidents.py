@@ -46,6 +46,7 @@ def diagnosis(prefix: str) -> str:
     return render_template(
         "parts/diagnosis.html",
         diagnosis=answer,
+        fix=context.with_fields(answer.fix),
         mended=overview.activity(incident).looks_mended(incident),
         advice=answer.needs_manual_steps and views.manual_steps_for(found.sample, "LETTER"),
         incident=incident,

@@ -38,8 +38,12 @@ def find() -> ResponseReturnValue:
     """The one search box: an id leads to its page, and anything else is looked for in payloads."""
     text = request.args.get("q", "").strip()
     prefix = text.lower()
-    if re.fullmatch("[ij]-[0-9a-f]{1,12}", prefix):
-        return forms.see(url_for("incidents.show" if prefix[0] == "i" else "jobs.show", prefix=prefix))
+    if re.fullmatch("[ij]-[0-9a-f]{1,12}", prefix):  # An EC2 instance's id can look the same.
+        ledger = context.deployment().ledger
+        if any(each.id.startswith(prefix) for each in ledger.incidents()):
+            return forms.see(url_for("incidents.show", prefix=prefix))
+        if audit_trail.jobs(ledger, prefix):
+            return forms.see(url_for("jobs.show", prefix=prefix))
     if len(prefix) >= _ID_AS_SHOWN and (letter_id := _letter_with_prefix(prefix)):
         return forms.see(url_for(".show", prefix=letter_id))
     return forms.see(url_for(".search", text=text or None))
@@ -52,9 +56,11 @@ def search_page() -> tuple[str, int]:
         problem = ""
     except InputError as error:
         problem = context.error_text(error)
+    selecting = forms.selecting()
     page = render_template(
         "letters.html",
-        selecting=forms.selecting(),
+        selecting=selecting,
+        lists={name: ", ".join(selecting.get(name, ())) for name in forms.LISTS},
         problem=problem,
         hint=operator_input.where_hint(request.args.get("where", "")),
         namesake=_letter_with_prefix(request.args.get("text", "").strip().lower()),
