@@ -6,11 +6,12 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from benchmarks import bed
-from benchmarks.letters import DLQ_NAME, KB, letters, targets
+from benchmarks.support import bed
+from benchmarks.support.letters import DLQ_NAME, KB, letters, targets
 
 # Letters, bytes and lanes.
-LEDGERS = [(100, KB, 1), (10_000, KB, 1), (100_000, KB, 5), (2000, KB, 200), (500, 250 * KB, 1)]
+LEDGERS = [(100, KB, 1), (100_000, KB, 5), (2000, KB, 200), (500, 250 * KB, 1)]
+APPS = [(1, 1), (200, 20)]  # Rules and stacks.
 
 
 def cell(took):
@@ -52,9 +53,9 @@ def measure(count, size, lanes, folder):
 
 def synthesis():
     with bed.ledger() as environment, tempfile.TemporaryDirectory() as folder:
-        for rules, stacks in [(1, 1), (20, 2), (200, 20)]:
+        for rules, stacks in APPS:
             took = bed.run(
-                [sys.executable, "-m", "benchmarks.app", folder, str(rules), str(stacks)], environment
+                [sys.executable, "-m", "benchmarks.support.app", folder, str(rules), str(stacks)], environment
             )
             yield f"{rules} in {stacks}", f"{took.seconds:.1f} s"
 

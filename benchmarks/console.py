@@ -5,12 +5,12 @@ import statistics
 import subprocess
 import time
 
-from benchmarks import bed
-from benchmarks.letters import KB
+from benchmarks.support import bed
+from benchmarks.support.letters import KB
 from tests.console import chromium
 
 # Letters, bytes and lanes.
-LEDGERS = [(100, KB, 1), (100_000, KB, 10), (2000, KB, 200), (500, 250 * KB, 1)]
+LEDGERS = [(100, KB, 1), (100_000, KB, 10), (2000, KB, 200)]
 LOADS = 5
 
 

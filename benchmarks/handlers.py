@@ -6,8 +6,8 @@ import sysconfig
 import tempfile
 import zipfile
 
-from benchmarks import bed
-from benchmarks.letters import KB
+from benchmarks.support import bed
+from benchmarks.support.letters import KB
 from redrive.cdk.deployment import bundle
 
 UNLIMITED = '[[target]]\nmatch = "*"\nrate = "unlimited"'
@@ -19,13 +19,10 @@ USUAL = (10_000, KB, 1, "sqs", BATCH)
 CASES = [
     (100, KB, 1, "sqs", BATCH),
     USUAL,
-    (100_000, KB, 1, "sqs", BATCH),
     (2000, KB, 200, "sqs", BATCH),
     (10_000, KB, 1, "sqs", 10),
     (10_000, KB, 1, "lambda", BATCH),
-    (100, 250 * KB, 1, "sqs", BATCH),
-    (1000, 250 * KB, 1, "sqs", BATCH),
-    (400, 250 * KB, 200, "sqs", BATCH),
+    (500, 250 * KB, 1, "sqs", BATCH),
 ]
 
 # US dollars in us-east-1.

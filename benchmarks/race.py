@@ -1,12 +1,11 @@
 """`redrive drain` beside the fastest published tool, with 20 ms for every call."""
 
-import os
 import shutil
 import statistics
 import subprocess
 
-from benchmarks import bed, tls
-from benchmarks.letters import DLQ_NAME, KB
+from benchmarks.support import bed
+from benchmarks.support.letters import DLQ_NAME, KB
 from redrive.local import isolation
 
 LATENCY = 0.02
@@ -39,16 +38,7 @@ def race(command, count, size=KB, lanes=1, service="sqs", runs=RUNS):
     rates = []
     for _ in range(runs):
         with bed.stand_in(count, size, lanes, service, LATENCY) as url:
-            environment = {
-                **tls.trust(),
-                "HOME": str(PEER_HOME),
-                "AWS_ENDPOINT_URL": url,
-                "AWS_REGION": isolation.REGION,
-                "AWS_EC2_METADATA_DISABLED": "true",
-                "SKIP_VERSION_CHECK": "1",
-                **dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "testing"),
-                **dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), os.devnull),
-            }
+            environment = bed.environment_for(url) | {"HOME": str(PEER_HOME), "SKIP_VERSION_CHECK": "1"}
             took = bed.run(command, environment, cwd=bed.ROOT / "benchmarks")
             report = bed.report_of(url)
         assert report["exact"]
@@ -67,7 +57,6 @@ def rows():
         yield "lumigo-cli", f"{count:,} × 1 KB", *race(peer(), count)
         yield "lumigo-cli, 100 pollers", f"{count:,} × 1 KB", *race(peer("-c", "100"), count)
         yield "redrive drain", f"{count:,} × 1 KB", *race(drain, count)
-    yield "redrive drain", "200,000 × 1 KB", *race(drain, 200_000, runs=1)
     yield "redrive drain", "20,000 × 1 KB, 200 targets", *race(drain, 20_000, lanes=200, runs=1)
     yield "redrive drain", "10,000 × 1 KB, to Lambda", *race(drain, 10_000, service="lambda")
     yield "redrive drain", "1,000 × 250 KB", *race(drain, 1000, 250 * KB, runs=1)

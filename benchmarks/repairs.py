@@ -2,11 +2,11 @@
 
 import re
 
-from benchmarks import bed
 from benchmarks.commands import cell
-from benchmarks.letters import KB
+from benchmarks.support import bed
+from benchmarks.support.letters import KB
 
-LEDGERS = [(100, KB), (10_000, KB), (1000, 250 * KB)]
+LEDGERS = [(100, KB), (5000, KB), (500, 250 * KB)]
 COMMANDS = {
     "replay --exec": ("replay", "--exec", "cat"),
     "retry --through, to its start": ("retry", "--through", "sed s/order/number/", "--yes", "--no-wait"),

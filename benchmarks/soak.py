@@ -17,9 +17,9 @@ from contextlib import suppress
 from pathlib import Path
 from random import Random
 
-from benchmarks import bed
-from benchmarks.letters import KB, letters, targets
-from benchmarks.stand_in import arrival
+from benchmarks.support import bed
+from benchmarks.support.letters import KB, letters, targets
+from benchmarks.support.stand_in import arrival
 from redrive.core.delivery.pacing import MAX_ROUND
 from redrive.core.letters.ids import lane_id
 from redrive.local.deployment import deployed
@@ -95,7 +95,7 @@ def _invoke(environment, duty, event):
     os.environ.clear()
     os.environ.update(environment)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    from benchmarks.handler import CONTEXT
+    from benchmarks.support.handler import CONTEXT
     from lambdas import dispatch, triage
 
     reply = {"triage": triage, "dispatch": dispatch}[duty].handler(event, CONTEXT)
@@ -104,7 +104,7 @@ def _invoke(environment, duty, event):
 
 def through_the_handlers():
     random, kills, context = Random(2), 0, multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["boto3", "aws_lambda_powertools", "benchmarks.handler"])
+    context.set_forkserver_preload(["boto3", "aws_lambda_powertools", "benchmarks.support.handler"])
     addresses = targets(LANES)
     messages = list(letters(THROUGH_HANDLERS * 8 // 10, KB, addresses[2:]))
     messages += letters(THROUGH_HANDLERS // 10, KB, addresses[:1], "NO_PERMISSIONS", seed=1)

@@ -1,6 +1,7 @@
 """An emulator with an empty ledger, and ways to run a process against it and see what that took."""
 
 import json
+import os
 import ssl
 import subprocess
 import sys
@@ -11,14 +12,14 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from benchmarks import tls
-from benchmarks.letters import DLQ_NAME, KB
+from benchmarks.support import tls
+from benchmarks.support.letters import DLQ_NAME, KB
 from redrive.local.emulator import running
 from redrive.local.isolation import ACCOUNT, REGION
 from tests.support import messages
 from tests.support.account import NAMES, create_tables
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 REDRIVE = (sys.executable, "-m", "redrive")
 
 
@@ -63,8 +64,8 @@ def run(command, environment, *, cwd=ROOT):
 
 
 @contextmanager
-def _server(module, *arguments):
-    command = [sys.executable, "-m", f"benchmarks.{module}", *map(str, arguments)]
+def server(module, *arguments):
+    command = [sys.executable, "-m", f"benchmarks.support.{module}", *map(str, arguments)]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process.stdout.readline().strip()
@@ -73,11 +74,24 @@ def _server(module, *arguments):
 
 
 def stand_in(count=0, size=0, lanes=1, service="sqs", latency=0.0):
-    return _server("stand_in", count, size, lanes, service, latency)
+    return server("stand_in", count, size, lanes, service, latency)
 
 
 def behind_tls(url):
-    return _server("tls", urlsplit(url).port)
+    return server("tls", urlsplit(url).port)
+
+
+def environment_for(url):
+    """Fake keys, and every call sent to this address."""
+    return {
+        **tls.trust(),
+        "AWS_ENDPOINT_URL": url,
+        "AWS_DISABLE_HOST_PREFIX_INJECTION": "true",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        **dict.fromkeys(("AWS_REGION", "AWS_DEFAULT_REGION"), REGION),
+        **dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "testing"),
+        **dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), os.devnull),
+    }
 
 
 def report_of(url, what="report"):
@@ -117,10 +131,14 @@ def ledger(lanes=1, service="sqs", settings=""):
         }
 
 
-def handle(environment, *arguments):
-    """Run a handler in a process of its own, and return its figures."""
-    took = run([sys.executable, "-m", "benchmarks.handler", *map(str, arguments)], environment)
+def figures_of(module, environment, *arguments):
+    """Run a module in a process of its own, and return the figures that it prints."""
+    took = run([sys.executable, "-m", f"benchmarks.support.{module}", *map(str, arguments)], environment)
     return json.loads(took.output.splitlines()[-1]) | {"megabytes": took.megabytes}
+
+
+def handle(environment, *arguments):
+    return figures_of("handler", environment, *arguments)
 
 
 def label(count, size, lanes):

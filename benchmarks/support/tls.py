@@ -1,6 +1,6 @@
 """TLS for the benchmarks' loopback servers, since AWS speaks nothing else and plain HTTP hides its cost.
 
-python -m benchmarks.tls PORT     prints an address that speaks TLS, and passes each connection on to PORT
+python -m benchmarks.support.tls PORT     prints an address that speaks TLS, and relays it to PORT
 """
 
 import asyncio
@@ -12,7 +12,7 @@ from pathlib import Path
 import trustme
 from botocore.httpsession import get_cert_path
 
-FOLDER = Path(__file__).parents[1] / ".venv" / "benchmark-tls"
+FOLDER = Path(__file__).parents[2] / ".venv" / "benchmark-tls"
 AUTHORITY, BUNDLE, _SERVER = FOLDER / "authority.pem", FOLDER / "bundle.pem", FOLDER / "server.pem"
 
 

@@ -1,4 +1,4 @@
-"""A CDK app to time: python -m benchmarks.app OUTDIR RULES STACKS"""
+"""A CDK app to time: python -m benchmarks.support.app OUTDIR RULES STACKS"""
 
 import sys
 

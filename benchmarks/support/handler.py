@@ -1,7 +1,7 @@
 """Calls one handler as Lambda would, and prints the CPU, calls and capacity units that it used.
 
-python -m benchmarks.handler triage LETTERS BYTES LANES SERVICE CODE BATCH
-python -m benchmarks.handler dispatch | sweep
+python -m benchmarks.support.handler triage LETTERS BYTES LANES SERVICE CODE BATCH
+python -m benchmarks.support.handler dispatch | sweep
 """
 
 import importlib
@@ -17,7 +17,7 @@ from types import SimpleNamespace
 
 from botocore.client import BaseClient
 
-from benchmarks.letters import letters, targets
+from benchmarks.support.letters import letters, targets
 from redrive.aws.transport import connections
 from redrive.aws.transport.direct import DirectClient
 from tests.support.messages import FUNCTION, lambda_record
@@ -113,15 +113,19 @@ def events(duty, *arguments):
         yield from [{}] * 3
 
 
+def warm_handler(duty):
+    """A cold start is measured apart."""
+    from lambdas import runtime
+
+    for service in ("dynamodb", "lambda", "s3", "sqs", "events", "ssm", "sts", "sns"):
+        runtime.clients()(service)
+    connections.tls_context(runtime.clients().session.ca_bundle)
+    return importlib.import_module(f"lambdas.{duty}").handler
+
+
 def main(duty, *arguments):
     with redirect_stdout(meter := Meter()):
-        from lambdas import runtime
-
-        handler = importlib.import_module(f"lambdas.{duty}").handler
-        # A cold start is measured apart.
-        for service in ("dynamodb", "lambda", "s3", "sqs", "events", "ssm", "sts", "sns"):
-            runtime.clients()(service)
-        connections.tls_context(runtime.clients().session.ca_bundle)
+        handler = warm_handler(duty)
         for event in events(duty, *arguments):
             meter.invoke(handler, event)
     print(json.dumps(meter.figures))

@@ -1,6 +1,6 @@
 """A stand-in for SQS, Lambda and EventBridge that is quick enough not to be what is measured.
 
-python -m benchmarks.stand_in LETTERS BYTES LANES SERVICE LATENCY     prints its address, and serves
+python -m benchmarks.support.stand_in LETTERS BYTES LANES SERVICE LATENCY     prints its address, and serves
 """
 
 import asyncio
@@ -11,8 +11,8 @@ import time
 from collections import Counter, deque
 from urllib.parse import unquote
 
-from benchmarks import tls
-from benchmarks.letters import DLQ_NAME, letters, targets
+from benchmarks.support import tls
+from benchmarks.support.letters import DLQ_NAME, letters, targets
 from tests.support.messages import ACCOUNT, RULE, arn
 
 # With headers like AWS's, since reading them is part of a call's cost.
@@ -42,12 +42,12 @@ class StandIn:
                 headers = {name.lower(): value for name, _, value in (line.partition(": ") for line in lines)}
                 body = await reader.readexactly(int(headers.get("content-length", 0)))
                 await asyncio.sleep(self.latency)
-                status, reply = await self._answer(first.split()[1], headers.get("x-amz-target", ""), body)
+                status, reply = await self.answer(first.split()[1], headers.get("x-amz-target", ""), body)
                 writer.write(_HEAD % (status, len(reply)) + reply)
         except (asyncio.IncompleteReadError, OSError):
             writer.close()
 
-    async def _answer(self, path, target, body):
+    async def answer(self, path, target, body):
         if path == "/arrivals":
             return 200, json.dumps(self.arrived).encode()
         if path == "/report":
@@ -137,12 +137,12 @@ def _all_well(entries):
     return {"Successful": [{"Id": entry["Id"]} for entry in entries], "Failed": []}
 
 
-async def main(count, size, lanes, service, latency):
-    stand_in = StandIn(int(count), int(size), int(lanes), service, float(latency))
+async def serve_forever(stand_in):
     server, stand_in.url = await tls.listen(stand_in.serve)
     print(stand_in.url, flush=True)
     await server.serve_forever()
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*sys.argv[1:]))
+    count, size, lanes, service, latency = sys.argv[1:]
+    asyncio.run(serve_forever(StandIn(int(count), int(size), int(lanes), service, float(latency))))
