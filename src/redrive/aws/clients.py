@@ -9,7 +9,7 @@ from botocore.client import BaseClient
 from botocore.config import Config
 from botocore.credentials import Credentials
 
-from redrive.aws.transport import tracing
+from redrive.aws.transport import forms, tracing
 from redrive.aws.transport.connections import Connections
 from redrive.aws.transport.direct import DIRECT_CALLS, USER_AGENT, DirectClient
 from redrive.aws.transport.session import Session
@@ -118,6 +118,8 @@ class Clients:
         client = create(service, region_name=region or None, config=self._config, **self._credentials)
         if self._calls_targets:
             client.meta.events.register_first("before-send", tracing.replace_trace)
+        if service == "sns":
+            client.meta.events.register("before-call.sns.PublishBatch", forms.encode_body)
         # botocore uses what a handler of this event returns, which its stubs do not allow for.
         client.meta.events.register_last("before-send", self._connections.send)  # type: ignore[arg-type]
         if service in DIRECT_CALLS or service == EXECUTE_API:
