@@ -296,7 +296,7 @@ def test_a_deletion_that_fails_names_the_resource_and_why(world, monkeypatch):
     monkeypatch.setattr(stacks.LiveStack, "cloudformation", client)
     world.has(StackId="id")
 
-    assert "is DELETE_FAILED: Role: In use. Mend that" in world.refusal("destroy")
+    assert "is DELETE_FAILED: Role: In use. Fix that" in world.refusal("destroy")
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,7 @@ class Client:
         )
 
     def status(self) -> Status:
+        """The totals, and each open incident."""
         with explained(self._deployment):
             found = self._deployment.ledger.incidents()
         open_incidents = tuple(Incident.of(each) for each in by_urgency(found) if each.unfinished)
@@ -80,10 +81,12 @@ class Client:
         return found()
 
     def letter(self, id: str) -> Letter:
+        """One letter, with its payload."""
         with explained(self._deployment):
             return Letter.of(search.letter(self._deployment.ledger, _text("id", id)))
 
     def job(self, id: str) -> Job:
+        """A job that was started earlier."""
         with explained(self._deployment):
             return Job(self._deployment, reports.find(self._deployment.ledger, _text("id", id))).refresh()
 

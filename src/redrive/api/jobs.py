@@ -26,7 +26,7 @@ _FIRST_LOOK, _LONGEST_BETWEEN_LOOKS = 0.1, 1.0
 
 
 class Job:
-    """A job that has been started. Dispatch carries it out, whether or not this process goes on."""
+    """A job that has been started. The deployment carries it out, whether or not this process goes on."""
 
     def __init__(self, deployment: Deployment, job: records.Job) -> None:
         self._deployment = deployment
@@ -38,15 +38,16 @@ class Job:
 
     @property
     def status(self) -> JobStatus:
-        """As of the last look, like the outcomes."""
+        """Its status when it was last read. Only `JobStatus.DONE` means that all went well."""
         return self.report.status
 
     @property
     def outcomes(self) -> dict[str, int]:
-        """How many letters have had each, such as `{"delivered": 500}`."""
+        """How many letters have had each outcome, such as `{"delivered": 500}`."""
         return {str(outcome): count for outcome, count in self.report.outcomes.items()}
 
     def refresh(self) -> Self:
+        """Read its status and outcomes again."""
         with explained(self._deployment):
             self.report = reports.follow(self._deployment.ledger, self.report.job)
         return self
@@ -68,7 +69,7 @@ class Job:
         return self
 
     def cancel(self) -> Self:
-        """End it after the round in flight. Letters that it has not reached stay as they were."""
+        """End it, once its last send is recorded. Letters that it has not reached stay as they were."""
         if not self.refresh().report.ended:
             with explained(self._deployment):
                 cancel_job(self._deployment.services, self.report.job, self._deployment.caller)
@@ -106,7 +107,7 @@ class Plan:
             raise RedriveError(f"No letter could be repaired, so no job was started: {reasons}.")
 
     def start(self, reason: str = "") -> Job:
-        """However often it is called, it starts one job."""
+        """Start the job. A second call returns the same job."""
         reason = checked("reason", operator_input.reason, reason)
         _ = self.preview  # It makes the checks.
         self.check_repair()

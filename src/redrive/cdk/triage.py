@@ -106,16 +106,18 @@ class TriageBase(OwnSources):
 
         Args:
             retry_attempts: How often a rule or schedule retries each target first, from 0 to 185.
-                By default each target keeps its own retry policy.
-            max_event_age: For how long it retries, from a minute to a day.
+                By default each target keeps its own retry policy, which unless you have set one is up
+                to 185 retries over 24 hours.
+            max_event_age: For how long it retries, from a minute to a day. This is also the age beyond
+                which its letters are parked, unless the settings give a `max_age`.
             max_receive_count: How often a queue's consumer may receive a message first, from 1 to
                 1,000. By default 5.
             dead_letter_queue: A queue of your own. By default the stack's sources share one,
                 and its FIFO sources another.
-            encryption_key: The key of that shared queue. By default, the deployment's key if
-                this app defines one, or else SQS's own encryption.
+            encryption_key: The key of that shared queue, given in the stack's first call. By default,
+                the deployment's key if this app defines one, or else SQS's own encryption.
             removal_policy: What becomes of that shared queue when its stack is destroyed. By default
-                it is kept.
+                it is kept. `RemovalPolicy.DESTROY` suits a preview stack, and loses any unread message.
             alarms: Whether to alarm when the source loses events, when a rule keeps retrying, and when
                 the dead-letter queue goes unread. By default, yes.
             team: The name of the `[[team]]` that gets this source's alerts and alarms. By default,
@@ -288,7 +290,8 @@ class Triage(TriageBase):
 
     Args:
         config: The settings file, or None for none. By default ./redrive.toml, if there is one.
-        name: The deployment's name, by which other apps and the CLI find it. By default the file's.
+        name: The deployment's name, by which other apps and the CLI find it. By default the file's,
+            or else `default`. A new name makes a new, empty ledger.
         encryption_key: A customer managed key for the ledger, the topic and the dead-letter queues.
             By default the ledger and queues use their services' own encryption.
     """

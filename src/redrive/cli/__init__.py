@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from redrive.cli import examples
 from redrive.core.errors import InputError, RedriveError
 
 # Each command's module and summary. They stand here so that --help need not import boto3.
@@ -44,12 +45,12 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
     "With nothing deployed": {
         "peek": ("commands.peek", "What is in any DLQ. It deletes nothing."),
         "drain": ("commands.drain", "Send any DLQ's letters to their own targets."),
-        "explain": ("commands.explain", "What triage would do with the messages in a file, and why."),
+        "explain": ("commands.explain", "What Redrive would do with the messages in a file, and why."),
         "policy": ("commands.policy", "Check the settings, try a change, or see the retry budget."),
     },
     "Try it": {
-        "demo": ("commands.local", "Play an outage on a loopback emulator."),
-        "local": ("commands.local", "Run the real stacks on a loopback emulator."),
+        "demo": ("commands.local", "Play an outage on an emulator on this machine."),
+        "local": ("commands.local", "Run the real stacks on an emulator on this machine."),
     },
 }
 COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
@@ -65,7 +66,9 @@ class _Main(click.Group):
         if name not in COMMANDS:
             return None
         members = vars(import_module(f"redrive.cli.{COMMANDS[name][0]}")).values()
-        return next(each for each in members if isinstance(each, click.Command) and each.name == name)
+        command = next(each for each in members if isinstance(each, click.Command) and each.name == name)
+        examples.add_to(command, name)
+        return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in SECTIONS.items():
@@ -106,4 +109,8 @@ def _flush() -> None:
 @click.group(cls=_Main, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="redrive")
 def main() -> None:
-    """Triage and redrive for Amazon EventBridge dead-letter queues."""
+    """Triage and redrive for Amazon EventBridge dead-letter queues (DLQs).
+
+    A letter is one failed delivery. An incident is the letters of one target that failed in the same way.
+    If you were paged, start with `redrive status`. Each command's --help ends with an example.
+    """

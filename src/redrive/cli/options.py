@@ -100,7 +100,10 @@ dry_run = click.option(
 )
 confirmation = together(yes, dry_run)  # For a command that gives `confirm` a preview.
 reason = click.option(
-    "--reason", default="", type=Parsed("TEXT", operator_input.reason), help="Why, for the audit trail."
+    "--reason",
+    default="",
+    type=Parsed("TEXT", operator_input.reason),
+    help="Why you are doing this, for the audit trail.",
 )
 group_id = click.option(
     "--group-id", type=Parsed("ID", operator_input.message_group), help="With --to: the FIFO message group."
@@ -111,58 +114,94 @@ config = click.option(
     type=click.Path(path_type=Path),
     callback=lambda ctx, _, path: None if ctx.resilient_parsing else read_config(path),
     metavar="FILE",
-    help="Settings [default: ./redrive.toml, if there is one].",
+    help="The settings file [default: ./redrive.toml, if there is one].",
 )
 
-profile = functools.partial(click.option, "--profile", metavar="NAME")
-region = functools.partial(click.option, "--region", metavar="NAME")
+profile = functools.partial(click.option, "--profile", metavar="NAME", help="The AWS profile.")
+region = functools.partial(click.option, "--region", metavar="NAME", help="The AWS region.")
 _deployment = click.option(
-    "--deployment", envvar="REDRIVE_DEPLOYMENT", metavar="NAME", help="[default: the name in the settings]"
+    "--deployment",
+    envvar="REDRIVE_DEPLOYMENT",
+    metavar="NAME",
+    help="The deployment's name [default: the name in the settings].",
 )
-_SEVERAL = "May be given several times."
 location = together(profile(), region(), _deployment)
-locations = together(profile(multiple=True, help=_SEVERAL), region(multiple=True, help=_SEVERAL), _deployment)
+locations = together(
+    profile(multiple=True, help="One AWS profile or several, with commas between them."),
+    region(multiple=True, help="One AWS region or several, with commas between them."),
+    _deployment,
+)
 
 team = click.option(
     "--team",
     "teams",
     multiple=True,
     type=Parsed("NAME", operator_input.team),
-    help=f"The owner, or {alerts.NO_TEAM}.",
+    help=f"Only those of this team, or of `{alerts.NO_TEAM}`.",
 )
 
 _selectors = together(
-    click.option("--incident", "incidents", multiple=True, type=Parsed("ID", operator_input.incident_prefix)),
-    click.option("--state", "states", multiple=True, type=click.Choice(State, case_sensitive=False)),
-    click.option("--cause", "causes", multiple=True, type=click.Choice(Cause, case_sensitive=False)),
+    click.option(
+        "--incident",
+        "incidents",
+        multiple=True,
+        type=Parsed("ID", operator_input.incident_prefix),
+        help="Only letters of this incident.",
+    ),
+    click.option(
+        "--state",
+        "states",
+        multiple=True,
+        type=click.Choice(State, case_sensitive=False),
+        help="Only letters in this state.",
+    ),
+    click.option(
+        "--cause",
+        "causes",
+        multiple=True,
+        type=click.Choice(Cause, case_sensitive=False),
+        help="Only letters that failed for this cause.",
+    ),
     click.option(
         "--target",
         "targets",
         multiple=True,
         type=Parsed("NAME", validators.text),
-        help="A name, ARN or pattern.",
+        help="Only letters for this target: a name, an ARN or a pattern.",
     ),
     team,
     click.option(
-        "--rule", "rules", multiple=True, type=Parsed("NAME", validators.text), help="A name, ARN or pattern."
+        "--rule",
+        "rules",
+        multiple=True,
+        type=Parsed("NAME", validators.text),
+        help="Only letters from this rule: a name, an ARN or a pattern.",
     ),
     click.option(
-        "--job", type=Parsed("ID", operator_input.job_prefix), help="The last job that dealt with them."
+        "--job",
+        type=Parsed("ID", operator_input.job_prefix),
+        help="Only letters that this job was the last to deal with.",
     ),
     click.option(
         "--since",
         type=Parsed("TIME", lambda text: units.moment(text, time.time())),
-        help="By the event's time: 2h, a date, or ISO 8601 (UTC).",
+        help="Only events since this time: 2h, a date, or ISO 8601 (UTC).",
     ),
     click.option(
-        "--until", type=Parsed("TIME", lambda text: units.moment(text, time.time(), end_of_day=True))
+        "--until",
+        type=Parsed("TIME", lambda text: units.moment(text, time.time(), end_of_day=True)),
+        help="Only events up to this time.",
     ),
     click.option(
         "--contains",
         type=Parsed("TEXT", operator_input.some_text),
-        help="Text in the payload, however JSON has escaped it.",
+        help="Only letters with this text in their payload.",
     ),
-    click.option("--where", type=Parsed("JMESPATH", validators.expression), help="True of the payload."),
+    click.option(
+        "--where",
+        type=Parsed("JMESPATH", validators.expression),
+        help="Only letters of whose payload this expression is true.",
+    ),
     click.option("--limit", type=click.IntRange(min=1), metavar="N", help="At most this many letters."),
 )
 

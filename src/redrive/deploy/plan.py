@@ -158,7 +158,7 @@ def _require_ready(plan: StackPlan) -> None:
     live.require_idle()
     if live.status == "UPDATE_ROLLBACK_FAILED":
         raise RedriveError(
-            f"The stack {live.label} could not roll back its last update, and its events say why. Mend that, "
+            f"The stack {live.label} could not roll back its last update, and its events say why. Fix that, "
             f"and run `aws cloudformation continue-update-rollback --stack-name {live.name} "
             f"--region {live.region}{profile}`."
         )

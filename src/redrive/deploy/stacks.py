@@ -124,7 +124,7 @@ class LiveStack:
                 why = "; ".join(reasons) or now.described.get("StackStatusReason", "no reason was given")
                 raise RedriveError(
                     f"The stack {self.label} was not deleted, and is {now.status}: {why.rstrip('.')}. "
-                    "Mend that, and run this again."
+                    "Fix that, and run this again."
                 )
             time.sleep(_POLL_SECONDS)
 

@@ -81,7 +81,7 @@ def broken(shop: Shop, progress: Announce) -> DemoStep:
 
     parked = [(each["target"], each["cause"]) for each in shop.deployment.records("list", "--state=parked")]
     claims = _checked(
-        (parked == [(target, "rejected")], "It is parked for a decision, since no retry can mend it."),
+        (parked == [(target, "rejected")], "It is parked for a decision, since no retry can fix it."),
         (not shop.deployment.queue(target).drain(), "The target was not sent it."),
     )
     return DemoStep("broken", claims, {"target": target, "parked": len(parked)})

@@ -88,13 +88,15 @@ def about(due: DueAlert, names: Names) -> Alert:
         paragraphs = [f"This is a drill, and there is nothing to do. {diagnosis.reason}"]
     elif alert_type is AlertType.MENDED:
         paragraphs = [
-            f"Delivery to {target} looks mended: for five minutes every attempt of the rule has succeeded, "
-            f"and no new letter has come. {_headline(due).capitalize()}."
+            f"Delivery to {target} seems to work again: for five minutes every attempt of the rule has "
+            f"succeeded, and no new letter has come. {_headline(due).capitalize()}."
         ]
         if due.obstacles.paused:
             paragraphs.append(_PAUSED)
         elif due.released:
-            paragraphs.append("Redrive is releasing those within max_age, canary first.")
+            paragraphs.append(
+                "Redrive is sending those that are within max_age, starting with one as a test."
+            )
             steps.insert(0, ("Send any that remain", f"retry --incident {incident.id}"))
         else:
             steps.insert(0, ("Send them", f"retry --incident {incident.id}"))
@@ -110,7 +112,7 @@ def about(due: DueAlert, names: Names) -> Alert:
         "Team": due.named_teams,
         "Incident": incident.id,
     }
-    update = "" if alert_type is AlertType.OPEN else f"{alert_type}, "
+    update = "" if alert_type is AlertType.OPEN else f"{_news(alert_type)}, "
     return Alert(
         f"Redrive: {update}{_headline(due)} ({incident.cause})",
         target,
@@ -130,12 +132,17 @@ def about(due: DueAlert, names: Names) -> Alert:
     )
 
 
+def _news(alert_type: AlertType) -> str:
+    """For people. Subscribers filter on the type's own value, which therefore stays as it is."""
+    return "working again" if alert_type is AlertType.MENDED else alert_type
+
+
 def digest(dues: Sequence[DueAlert], names: Names) -> Alert:
     """One alert for a storm. Its attributes are lists, so that a filter on any one value still matches."""
     dues = sorted(dues, key=_urgency)
     incidents = [due.incident for due in dues]
     rows = [
-        f"{due.incident.id}  {due.type}: {_headline(due)} ({due.incident.cause}) "
+        f"{due.incident.id}  {_news(due.type)}: {_headline(due)} ({due.incident.cause}) "
         f"for {arns.short(due.incident.target)[:80]}"
         + (f", holding up {due.obstacles.stuck_behind_it:,} more" if due.obstacles.stuck_behind_it else "")
         for due in dues[:_DIGEST_ROWS]
@@ -195,7 +202,7 @@ def about_channel(news: FailingChannel, names: Names, home: arns.Arn) -> Alert:
         "Redrive: alerts are not getting through",
         str(channel),
         paragraphs,
-        [("Once it is mended, prove it", command_line(names, home.region, "drill"))],
+        [("Once it is fixed, prove it", command_line(names, home.region, "drill"))],
         facts,
         attributes | {"severity": Severity.CRITICAL, "news": "channel failing"},
         Severity.CRITICAL,

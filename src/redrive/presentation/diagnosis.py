@@ -92,7 +92,7 @@ _GENERAL = {
 }
 
 _FORBIDDEN_REGION = Diagnosis(
-    "The residency policy does not allow these payloads in the target's region, so the lane is paused.",
+    "The residency policy does not allow these payloads in the target's region, so delivery to it is paused.",
     "Allow that region in [residency] and deploy, or retry with --to and a target in an allowed region.",
 )
 _SENDER_DISABLED = Diagnosis(
@@ -111,7 +111,7 @@ _BUS_KEY = Diagnosis(
 )
 _ENDPOINT_CREDENTIALS = Diagnosis(
     "The endpoint refuses the credentials.",
-    "Renew the connection's credentials, or mend the API's authorizer or resource policy.",
+    "Renew the connection's credentials, or fix the API's authorizer or resource policy.",
 )
 _SECOND_HOP = Diagnosis(
     "EventBridge forwards an event from one bus to another only once.",
@@ -336,7 +336,7 @@ def _broken_rendering(incident: Incident, evidence: Evidence) -> Diagnosis | Non
     return Diagnosis(
         "The target's input transformer rendered text that is not JSON. Usually a placeholder in quotes "
         "held an object or a quote, or one outside quotes had no value.",
-        "Mend the template. The letters hold only the broken text: try retry --rerender first, write them "
+        "Fix the template. The letters hold only the broken text: try retry --rerender first, write them "
         "anew with retry --through or --edit, or replay the events from an archive and discard these.",
         _LIST,
         exhibits,

@@ -203,7 +203,7 @@ def _broken_rendering(parsed: ParsedLetter) -> ManualSteps | None:
     return ManualSteps(
         "The rule's input transformer made text that is not JSON. The letter holds that, and not the event.",
         (
-            ManualStep("Mend the target's InputTemplate, or every such event will fail.", targets),
+            ManualStep("Fix the target's InputTemplate, or every such event will fail.", targets),
             ManualStep(
                 "If a value was only left unescaped, recover it and send it.",
                 "redrive retry {letter} --rerender",

@@ -23,13 +23,18 @@ _NEXT = {
 
 
 @click.command()
-@click.option("--format", type=click.Choice(list(FORMATS), case_sensitive=False), required=True)
+@click.option(
+    "--format",
+    type=click.Choice(list(FORMATS), case_sensitive=False),
+    required=True,
+    help="The tool that defines your rules.",
+)
 @click.option(
     "--out",
     type=click.Path(path_type=Path, file_okay=False),
     metavar="DIR",
     required=True,
-    help="Its folder.",
+    help="The folder to write the file to.",
 )
 @click.option(
     "--max-rules",
@@ -43,7 +48,7 @@ _NEXT = {
     "--triage-concurrency",
     type=click.IntRange(2, 1000),
     metavar="N",
-    help="For CloudFormation: that of the deployment's [capacity].",
+    help="For CloudFormation: the most batches of the DLQ that are stored at once.",
 )
 @options.dry_run
 @options.as_json

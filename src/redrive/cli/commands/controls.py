@@ -61,7 +61,7 @@ def resume(
     "--for",
     "seconds",
     type=options.Parsed("TIME", operator_input.limit_length),
-    help="Such as 2h [default: until --off].",
+    help="For how long, such as 2h [default: until --off].",
 )
 @click.option("--off", is_flag=True, help="Lift the limit.")
 @options.reason
@@ -103,7 +103,12 @@ def _lift_limits(deployment: Deployment, targets: list[str], reason: str, yes: b
 
 @click.command()
 @click.argument("incident", type=options.Parsed("INCIDENT", operator_input.incident_prefix))
-@click.option("--for", "seconds", type=options.Parsed("TIME", operator_input.mute_length), help="Such as 2h.")
+@click.option(
+    "--for",
+    "seconds",
+    type=options.Parsed("TIME", operator_input.mute_length),
+    help="For how long, such as 2h.",
+)
 @click.option("--off", is_flag=True, help="Lift the mute.")
 @options.reason
 @_common

@@ -37,7 +37,7 @@ from redrive.deploy.template import CODE_BUCKET
     "--config",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="Settings [default: ./redrive.toml, or else those that are deployed].",
+    help="The settings file [default: ./redrive.toml, or else those that are deployed].",
 )
 @options.together(options.location, options.confirmation, options.as_json)
 def deploy(
@@ -143,7 +143,7 @@ def _run(cdk: CdkCli, pending: list[StackPlan]) -> None:
         states.append(f"{each.new.name} in {each.region} is {live.status if live else 'not there'}")
     raise RedriveError(
         f"`cdk deploy` failed, for the reason above, and {', '.join(states)}. "
-        "Mend the cause, and run this again."
+        "Fix the cause, and run this again."
     )
 
 

@@ -80,7 +80,7 @@ def drain(
     """Send a DLQ's letters to their own targets, and delete each once its target has accepted it.
 
     QUEUE is a name, URL or ARN. By default it takes the letters whose action is `redrive`. Once you have
-    mended the cause of others, --cause, --state, --incident and --max-age take those.
+    fixed the cause of others, --cause, --state, --incident and --max-age take those.
     --all sends an ordinary queue's dead letters back to it.
     """
     redirects.check_group(group_id or "", to or "")

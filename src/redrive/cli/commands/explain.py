@@ -58,7 +58,7 @@ def decision_on(message: Message, config: Config) -> dict[str, Any]:
 @options.config
 @options.as_json
 def explain(file: IO[bytes] | None, config: Config, as_json: bool) -> None:
-    """Say what triage would do with each message on arrival, and why. It calls nothing.
+    """Say what Redrive would do with each message on arrival, and why. It calls nothing.
 
     FILE, or standard input, holds the output of `aws sqs receive-message` (one or several), a Lambda
     SQS event, a JSON array of messages, or JSON Lines.

@@ -27,7 +27,7 @@ from redrive.presentation import export_lines
     "--format",
     "form",
     type=click.Choice(["jsonl", "csv"], case_sensitive=False),
-    help="[default: csv for a FILE that ends so, else jsonl]",
+    help="The format [default: csv for a FILE that ends so, else jsonl]",
 )
 @options.selectors
 @many_deployments

@@ -41,7 +41,7 @@ def import_(deployment: Deployment, file: IO[bytes], queue: str | None, **job_op
     if found.bad_records:
         left_out = units.count(found.bad_records, "bad record")
         output.say(
-            f"{left_out} left out. Mend the file and import it again: nothing is added twice.", stderr=True
+            f"{left_out} left out. Fix the file and import it again: nothing is added twice.", stderr=True
         )
     job = Job("", Verb.IMPORT, selection=Path(name).name)
     proposal = Proposal(deployment.services, job, found.selection, attachments=found.pages())

@@ -32,10 +32,10 @@ from redrive.core.util import units
     type=click.Choice(list(snippets.FORMATS), case_sensitive=False),
     default="terraform",
     show_default=True,
-    help="Of the lines for targets that have no DLQ.",
+    help="The tool for which to print the lines that add a DLQ.",
 )
 @click.option("--update", is_flag=True, help="Add what is new to a file that exists, and show the diff.")
-@click.option("--no-file", is_flag=True, help="Only print.")
+@click.option("--no-file", is_flag=True, help="Only print, and write no file.")
 @options.together(options.profile(), options.region(), options.dry_run, options.as_json)
 def init(
     file: Path | None,

@@ -77,7 +77,7 @@ def retry(
     template: IO[bytes] | None,
     **job_options: Any,
 ) -> None:
-    """Send held, parked or waiting letters, canary first. The job stops by itself if failures mount."""
+    """Send held, parked or waiting letters. One goes first as a test, and the job stops if many fail."""
     asked = {
         "--patch": patch,
         "--edit": edit,
@@ -180,7 +180,7 @@ erase = _command_for(Verb.ERASE, "Remove the payloads and error text of letters,
 @options.confirmation
 @options.as_json
 def cancel(deployment: Deployment, job_id: str, yes: bool, as_json: bool) -> None:
-    """End a job after the round in flight. Letters that it has not reached stay as they were."""
+    """End a job, once its last send is recorded. Letters that it has not reached stay as they were."""
     job = Job(deployment, reports.find(deployment.ledger, "j-" + job_id.strip().lower().removeprefix("j-")))
     report = job.refresh().report
     if report.ended:

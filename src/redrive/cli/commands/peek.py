@@ -12,7 +12,14 @@ from redrive.flows.drain.plan import DrainPlan
 
 
 @click.command()
-@click.option("--sample", type=click.IntRange(1, 100_000), default=1000, metavar="N", show_default=True)
+@click.option(
+    "--sample",
+    type=click.IntRange(1, 100_000),
+    default=1000,
+    metavar="N",
+    show_default=True,
+    help="How many messages to read.",
+)
 @click.option("--payloads", is_flag=True, help="Show an example payload and its error for each incident.")
 @dlq_access.shared_options
 def peek(

@@ -111,7 +111,10 @@ def _print_budget(name: str, retry: Retry) -> None:
                 "  In one run",
                 f"{units.span(retry.in_function)} of the {units.span(DISPATCH_TIMEOUT)} allowed",
             ),
-            ("  In an outage", f"one canary every {units.span(retry.max_backoff)}, at no cost in attempts"),
+            (
+                "  In an outage",
+                f"one test letter every {units.span(retry.max_backoff)}, at no cost in attempts",
+            ),
         ]
     )
 

@@ -34,7 +34,7 @@ class _Group(click.Group):
 
 @click.group(cls=_Group)
 def residency() -> None:
-    """See, and mend, where payloads may be stored and delivered."""
+    """See and correct where payloads may be stored and delivered."""
 
 
 @residency.command()
@@ -147,7 +147,12 @@ def _print(deployment: Deployment, report: dict[str, Any]) -> None:
 
 @residency.command()
 @click.option(
-    "--config", "path", type=click.Path(path_type=Path), default=config_file.DEFAULT_PATH, metavar="FILE"
+    "--config",
+    "path",
+    type=click.Path(path_type=Path),
+    default=config_file.DEFAULT_PATH,
+    metavar="FILE",
+    help="The settings file to change [default: ./redrive.toml].",
 )
 @options.profile()
 @options.region()

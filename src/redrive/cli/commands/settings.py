@@ -13,7 +13,11 @@ from redrive.core.config.differences import Difference
 
 @click.command()
 @click.option(
-    "--config", "path", type=click.Path(path_type=Path), metavar="FILE", help="[default: ./redrive.toml]"
+    "--config",
+    "path",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The settings file to compare [default: ./redrive.toml].",
 )
 @options.location
 @options.as_json

@@ -147,7 +147,7 @@ def _incident(deployment: Deployment, prefix: str, as_json: bool) -> None:
             ("DLQ", incident.queue),
             ("Since", view["since"]),
             ("Latest", view["last_seen"]),
-            ("Lane", view["lane"]),
+            ("Delivery", view["lane"]),
             ("Muted", view["muted_until"] and f"until {view['muted_until']}"),
             ("Moved to", _incidents_with_counts(moved["moved_to"])),
             ("Moved from", _incidents_with_counts(moved["moved_from"])),
@@ -161,7 +161,7 @@ def _incident(deployment: Deployment, prefix: str, as_json: bool) -> None:
     output.say(("\nLikely reason\n", "bold"), diagnosis.reason)
     if view["looks_mended"]:
         output.say(
-            ("\nLooks mended\n", "bold green"), "For five minutes every attempt of the rule succeeded."
+            ("\nWorking again\n", "bold green"), "For five minutes every attempt of the rule succeeded."
         )
     else:
         output.say(("\nFix\n", "bold"), diagnosis.fix)

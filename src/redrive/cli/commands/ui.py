@@ -20,7 +20,13 @@ def require_extra() -> None:
 
 
 @click.command()
-@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Default: any free port.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="N",
+    help="The port to listen on [default: any free one].",
+)
 @click.option("--read-only", is_flag=True, help="Offer no action, and refuse any.")
 @many_deployments
 @options.as_json

@@ -131,7 +131,7 @@ def _problem(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return _TOO_DEEP
     detail = getattr(error, "msg", "a number too long").removesuffix(" at")
-    return f"not JSON ({detail}). Mend or remove it, or {HINT[0].lower()}{HINT[1:]}"
+    return f"not JSON ({detail}). Fix or remove it, or {HINT[0].lower()}{HINT[1:]}"
 
 
 def _within(value: Any, text: str, line: int) -> Iterator[FileRecord]:

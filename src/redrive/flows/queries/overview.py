@@ -149,7 +149,9 @@ class Overview:
             return LaneHealth(LaneStatus.IDLE)
         if lane.pace.backoff_step:
             wait = units.span(max(0, lane.pace.next_at - now))
-            return LaneHealth(LaneStatus.PROBING, f"{lane.note or 'breaker open'}; next canary in {wait}")
+            return LaneHealth(
+                LaneStatus.PROBING, f"{lane.note or 'the target is failing'}; next test letter in {wait}"
+            )
         if (rate := limit_of(self.limits, incident.target, now)) < math.inf and not lane.note:
             return LaneHealth(LaneStatus.SENDING, f"limited to {rate:g} a second")
         if not lane.note and lane.pace.rate < (lane.rate_limit or math.inf):

@@ -77,6 +77,8 @@ def _release(services: Services, overview: Overview, incident: Incident) -> bool
         return False
     described = services.describe_selection(selectors, ())
     job = Job("", Verb.RETRY, selection=described, auto_release_rule=incident.sender)
-    job = Proposal(services, job, selection).start("auto_release", "the rule's metrics look mended")
+    job = Proposal(services, job, selection).start(
+        "auto_release", "the rule's metrics show that it works again"
+    )
     services.log("released", incident=incident.id, job=job.id)
     return True
