@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from aws_cdk import Aws, CfnResource, Fn, IResolvable, Reference, Stack, Token, Tokenization
+from aws_cdk.region_info import RegionInfo
 from constructs import IConstruct
 
 _TOKEN = re.compile(r"\$\{Token\[[^\]]+\]\}")
@@ -29,7 +30,7 @@ _LONGEST_ARN = {
     "AWS::ECS::TaskDefinition": 55 + len("task-definition/:1000000") + 255,
 }
 _LONGEST_OTHER = 256
-_SAM_SERVICES = {"AWS::Serverless::Function": "lambda", "AWS::Serverless::StateMachine": "states"}
+SAM_SERVICES = {"AWS::Serverless::Function": "lambda", "AWS::Serverless::StateMachine": "states"}
 
 
 def referent(text: str) -> CfnResource | None:
@@ -81,7 +82,7 @@ def service(arn: str) -> str | None:
     if resource := referent(arn):
         vendor, name, *_ = resource.cfn_resource_type.split("::")
         if name == "Serverless":
-            return _SAM_SERVICES.get(resource.cfn_resource_type)
+            return SAM_SERVICES.get(resource.cfn_resource_type)
         # The outputs of a nested stack or a custom resource can be the ARN of anything.
         return name.lower() if vendor == "AWS" and name not in ("CloudFormation", "SSM") else None
     match = re.match(r"arn:[^:]*:([a-z0-9-]+):", _TOKEN.sub("?", arn))
@@ -152,6 +153,11 @@ def widest(text: str) -> str:
         return "x" * _LONGEST_ARN.get(resource.cfn_resource_type if resource else "", _LONGEST_OTHER)
 
     return _TOKEN.sub(stand_in, text)
+
+
+def with_partition(text: str, stack: Stack) -> str:
+    """CDK leaves the partition to CloudFormation even where the stack's region settles it."""
+    return text.replace(Aws.PARTITION, RegionInfo.get(stack.region).partition or Aws.PARTITION)
 
 
 def shortest(text: str) -> str:

@@ -32,6 +32,7 @@ from redrive.cdk.protect import api_destinations as imported_destinations
 from redrive.cdk.protect import dlq_queue, invocables, protections
 from redrive.cdk.protect.dlq import Dlq
 from redrive.cdk.protect.properties import Properties
+from redrive.cdk.protect.protections.base import Protection
 from redrive.cdk.protect.protections.eventbridge import RuleProtection
 from redrive.cdk.protect.registry import Registry
 from redrive.cdk.protect.whole_stack import OwnSources
@@ -102,7 +103,8 @@ class TriageBase(OwnSources):
 
         A rule's targets are all covered, also those added later. A stack stands for every rule and
         schedule in it, also later ones, but for those that get a call of their own. Everything is built
-        in the source's own stack. Returns the dead-letter queue.
+        in the source's own stack. Call it before synthesis, and not from an aspect. Returns the
+        dead-letter queue.
 
         Args:
             retry_attempts: How often a rule or schedule retries each target first, from 0 to 185.
@@ -121,7 +123,8 @@ class TriageBase(OwnSources):
             alarms: Whether to alarm when the source loses events, when a rule keeps retrying, and when
                 the dead-letter queue goes unread. By default, yes.
             team: The name of the `[[team]]` that gets this source's alerts and alarms. By default,
-                the first whose patterns match.
+                the first whose patterns match. Alarms are routed at synthesis, by the names that the app
+                gives the source and its dead-letter queue, so name the team if only its `targets` match.
             api_destinations: For each imported API destination among the targets, a dict of its `arn`,
                 its `connection`'s ARN and its `endpoint`. One that this app defines needs none.
         """
@@ -163,14 +166,13 @@ class TriageBase(OwnSources):
         RuleProtection.check_options(call.retries, f"{stack.node.path} is a stack")
         dlq = self._shared_dlq(stack, call, fifo=False)
         Registry.of(stack).add_stack(stack, partial(self._protect, call=call))
-        self._equip(dlq, alarms=call.alarms)
+        self._add_fallbacks_and_alarms(dlq, alarms=call.alarms)
         return dlq
 
     def _protect(self, source: IConstruct, call: _Call) -> Dlq:
         protection = protections.of(source, call.retries)
         stack = Stack.of(protection.resource)
         protection.team = call.team
-        protection.owner = protection.team or self._team_by_pattern(protection.arn)
         protection.function_dlq = partial(self._function_dlq, call=call)
         if durable := invocables.durable_function_of(protection.resource):
             if call.queue:
@@ -181,9 +183,10 @@ class TriageBase(OwnSources):
             dlq = protection.function_dlq(durable)
         else:
             dlq = self._shared_dlq(stack, call, fifo=protection.fifo)
+        protection.owner = protection.team or self._team_by_pattern(protection, dlq)
         Registry.of(stack).add(protection, dlq)
         residency.guard(protection.resource, self._settings)
-        protection.alarms = self._equip(dlq, alarms=call.alarms)
+        protection.alarms = self._add_fallbacks_and_alarms(dlq, alarms=call.alarms)
         return dlq
 
     def _shared_dlq(self, stack: Stack, call: _Call, *, fifo: bool) -> Dlq:
@@ -201,11 +204,20 @@ class TriageBase(OwnSources):
             raise InputError(f"No [[team]] in the settings is named {name}. Add it there. They have {known}.")
         return name
 
-    def _team_by_pattern(self, arn: str) -> str:
-        """Empty too where only CloudFormation will know the source's name."""
-        return self._settings.team_of(tokens.readable(arn), "", "") if tokens.is_static(arn) else ""
+    def _team_by_pattern(self, protection: Protection, dlq: Dlq) -> str:
+        """The first team that matches the source or its DLQ, as far as their names are known by now."""
+        if not self._settings.team:
+            return ""
+        stack, name = Stack.of(dlq), dlq_queue.known_name(dlq.queue)
+        queue_arn = name and stack.format_arn(service="sqs", account=dlq.queue.env.account, resource=name)
+        source, queue = (
+            tokens.readable(tokens.with_partition(arn, stack)) if tokens.is_static(arn) else ""
+            for arn in (protection.arn, queue_arn)
+        )
+        sender, target = (source, "") if protection.is_sender else ("", source)
+        return self._settings.team_of(sender, target, queue)
 
-    def _equip(self, dlq: Dlq, *, alarms: bool) -> Alarms | None:
+    def _add_fallbacks_and_alarms(self, dlq: Dlq, *, alarms: bool) -> Alarms | None:
         # A pattern cannot be matched against ARNs that are still tokens, so every DLQ gets them all.
         for fallback in self._fallbacks:
             dlq.delivery_role.allow_target(fallback)
@@ -223,7 +235,7 @@ class TriageBase(OwnSources):
         dlq.set_removal_policy(call.removal_policy)
         with dlq.delivery_role.only(Properties(function).when):
             dlq.delivery_role.allow_target(f"{invocables.arn_of(function)}:*")
-        self._equip(dlq, alarms=call.alarms)
+        self._add_fallbacks_and_alarms(dlq, alarms=call.alarms)
         return dlq
 
     def _named_dlq(self, stack: Stack, label: str, key: kms.IKey | None = None) -> Dlq:

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import aws_cdk as cdk
 import pytest
@@ -6,6 +7,8 @@ from aws_cdk import aws_events_targets as targets
 
 from redrive.cdk import Triage
 from redrive.core.errors import InputError
+from redrive.core.incidents.claims import Claims
+from redrive.core.letters.enums import Origin
 from tests.cdk.deployed import HERE, REGION, Deployed, arn, function, grants, rule
 
 SECRET = arn("secretsmanager", "secret:pager-AbCdEf", region="us-west-2")
@@ -110,3 +113,40 @@ def test_a_team_that_the_settings_lack_is_refused(stack, tmp_path, team, says):
     (config := tmp_path / "redrive.toml").write_text(SETTINGS)
     with pytest.raises(InputError, match=says):
         Triage.from_name(stack, "Triage", config=config).protect(rule(stack, "Taken"), team=team)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        f'rules = "{arn("events", "rule/payment-*")}"',
+        'rules = "events:payment-taken"',
+        'queues = "redrive-default--shop-*"',
+    ],
+)
+def test_a_pattern_of_any_form_routes_the_alarms_as_it_does_the_alerts(app, stack, tmp_path, pattern):
+    (config := tmp_path / "redrive.toml").write_text(f'[[team]]\nname = "payments"\n{pattern}')
+    Triage.from_name(stack, "Triage", config=config).protect(rule(stack, "Taken", rule_name="payment-taken"))
+
+    lost = Deployed(app).one("Shop", "AWS::CloudWatch::Alarm", MetricName="InvocationsFailedToBeSentToDlq")
+
+    assert lost["AlarmActions"] == ["ssm:/redrive/default/teams/payments/alarm-topic"]
+
+
+@pytest.mark.parametrize("function_team", [None, "search"])
+def test_a_function_that_two_teams_invoke_takes_no_rules_letters_from_its_team(
+    app, stack, triage, function_team
+):
+    charge = function(stack, "charge")
+    for name, team in [("taken", "payments"), ("due", "payments"), ("packed", "shipping")]:
+        triage.protect(rule(stack, name, targets.LambdaFunction(charge), rule_name=name), team=team)
+    if function_team:
+        triage.protect(charge, team=function_team)
+    ((of_queue, sources),) = claims(Deployed(app), "Shop")
+
+    def team_of(origin, sender=""):
+        letter = SimpleNamespace(origin=origin, sender=sender, target=arn("lambda", "function:charge"))
+        return Claims(of_queue, sources).team_of(letter)
+
+    assert team_of(Origin.RULE, arn("events", "rule/taken")) == "payments"
+    assert team_of(Origin.RULE, arn("events", "rule/packed")) == "shipping"
+    assert team_of(Origin.LAMBDA) == (function_team or "payments")

@@ -7,6 +7,7 @@ import jsii
 import pytest
 from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kms as kms
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_logs as logs
 from aws_cdk import aws_scheduler as scheduler
@@ -14,9 +15,11 @@ from aws_cdk import aws_sns as sns
 from aws_cdk import aws_sqs as sqs
 from aws_cdk.cloudformation_include import CfnInclude
 
+from redrive.cdk import Triage
 from redrive.cdk.protect import overrides
 from redrive.core.errors import InputError
 from tests.cdk.deployed import ACCOUNT, HERE, Deployed, arn, function, grants, lint
+from tests.cdk.updates.apps import KEPT_QUEUES
 
 CONFIG = "AWS::Lambda::EventInvokeConfig"
 ELSEWHERE = arn("sqs", "elsewhere")
@@ -184,3 +187,66 @@ def test_a_cdk_that_keeps_overrides_elsewhere_is_refused(stack, triage, monkeypa
 
     with pytest.raises(InputError, match="go back to an earlier aws-cdk-lib"):
         triage.protect(l1_rule(stack, "Rule"))
+
+
+@pytest.mark.parametrize("has_dlq_already", [True, False])
+def test_a_source_that_an_aspect_protects_too_late_is_refused(tmp_path, has_dlq_already):
+    @jsii.implements(cdk.IAspect)
+    class Protect:
+        def visit(self, node):
+            triage.protect(node)
+
+    # Without that flag, CDK runs no aspect on a DLQ that another aspect has made.
+    app = cdk.App(outdir=str(tmp_path), context={"@aws-cdk/core:aspectStabilization": has_dlq_already})
+    stack = cdk.Stack(app, "Shop", env=HERE)
+    triage = Triage.from_name(stack, "Triage")
+    if has_dlq_already:
+        triage.protect(l1_rule(stack, "First"))
+    cdk.Aspects.of(l1_rule(stack, "Late")).add(Protect())
+
+    with pytest.raises(RuntimeError, match="called for Shop/Late too late"):
+        app.synth()
+
+
+def own_queue(stack, **props):
+    return sqs.Queue(stack, "Own", visibility_timeout=cdk.Duration.minutes(5), **props)
+
+
+@pytest.mark.parametrize("is_inline", [True, False])
+@pytest.mark.parametrize("whose", ["shared", "own", "reattached"])
+def test_a_second_policy_that_would_replace_the_dlqs_is_refused(app, stack, tmp_path, whose, is_inline):
+    (config := tmp_path / "redrive.toml").write_text(f"[reattach]\n{KEPT_QUEUES}" * (whose == "reattached"))
+    triage = Triage.from_name(stack, "Triage", config=config)
+    dlq = triage.protect(
+        l1_rule(stack, "Rule"), dead_letter_queue=own_queue(stack) if whose == "own" else None
+    )
+    sqs.CfnQueuePolicy(stack, "Unrelated", queues=[sqs.Queue(stack, "Work").queue_url], policy_document={})
+    if is_inline:
+        sqs.CfnQueueInlinePolicy(stack, "Second", queue=dlq.queue_url, policy_document={})
+    else:
+        sqs.CfnQueuePolicy(stack, "Second", queues=[dlq.queue_url], policy_document={})
+
+    with pytest.raises(RuntimeError, match="Shop/Second is a second policy") as error:
+        app.synth()
+
+    assert str(error.value).count("is a second policy") == 1
+
+
+def test_an_aspect_that_gives_the_dlq_the_aws_managed_key_is_refused(app, stack, triage):
+    dlq = triage.protect(l1_rule(stack, "Rule"))
+    change_in_an_aspect(dlq.node.default_child, "KmsMasterKeyId", "alias/aws/sqs")
+
+    with pytest.raises(RuntimeError, match="uses the AWS managed key"):
+        app.synth()
+
+
+@pytest.mark.parametrize("has_another", [True, False])
+def test_a_key_that_the_dlqs_construct_does_not_know_of_gets_a_warning(app, stack, triage, has_another):
+    queue = own_queue(stack, encryption_master_key=kms.Key(stack, "Known") if has_another else None)
+    queue.node.default_child.kms_master_key_id = kms.Key(stack, "Unknown").key_arn
+    triage.protect(l1_rule(stack, "Rule"), dead_letter_queue=queue)
+
+    (warning,) = Deployed(app).warnings("Shop")
+
+    assert "<Shop/Unknown/Resource>" in warning
+    assert "failed events are lost" in warning

@@ -1,3 +1,5 @@
+import json
+import re
 from datetime import timedelta
 
 import aws_cdk as cdk
@@ -9,6 +11,7 @@ from aws_cdk import aws_scheduler as scheduler
 from aws_cdk import aws_scheduler_targets as scheduled
 from aws_cdk import aws_sqs as sqs
 from aws_cdk.assertions import Template
+from aws_cdk.cloudformation_include import CfnInclude
 
 from redrive.cdk import Triage
 from redrive.core.errors import InputError
@@ -160,3 +163,26 @@ def test_calls_that_contradict_each_other_are_refused(stack, triage):
         triage.protect(
             stack, dead_letter_queue=sqs.Queue(stack, "Q"), removal_policy=cdk.RemovalPolicy.DESTROY
         )
+
+
+def test_the_rules_that_sam_will_make_are_said_not_to_be_covered(app, stack, triage, tmp_path):
+    def with_event(type, **properties):
+        code = {"Runtime": "python3.13", "Handler": "index.handler", "InlineCode": "handler = print"}
+        events = {"Events": {"Start": {"Type": type, "Properties": properties}}}
+        return {"Type": "AWS::Serverless::Function", "Properties": code | events}
+
+    resources = {
+        "Charge": with_event("EventBridgeRule", Pattern={"source": ["shop"]}),
+        "Report": with_event("Schedule", Schedule="rate(1 day)"),
+        "Web": with_event("Api", Path="/", Method="get"),
+    }
+    (file := tmp_path / "sam.json").write_text(json.dumps({"Resources": resources}))
+    CfnInclude(stack, "Old", template_file=str(file))
+    triage.protect(stack)
+
+    warnings = Deployed(app).warnings("Shop")
+
+    assert [re.search(r"Start of (\S+) .* are lost", each)[1] for each in warnings] == [
+        "Shop/Old/Charge",
+        "Shop/Old/Report",
+    ]

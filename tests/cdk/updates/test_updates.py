@@ -218,3 +218,17 @@ def test_triages_own_policy_fits_the_room_that_is_kept_for_it(cdk_synth):
 
     # The longest name of a deployment has nine characters more.
     assert 0 < size(own) + 9 * json.dumps(own).count("default") <= TRIAGE_OWN_POLICY
+
+
+def test_no_queue_is_read_before_its_delivery_role_has_its_rights(cdk_synth):
+    """A queue of the user's may be full already, and a letter that the role may not send is held."""
+    templates, _ = cdk_synth("whole")
+    checked = 0
+    for template in templates.values():
+        resources = template["Resources"]
+        for id, mapping in resources.items():
+            if mapping["Type"] == "AWS::Lambda::EventSourceMapping":
+                policy = id.partition("Mapping")[0] + "DeliveryPolicy"
+                assert any(each.startswith(policy) for each in mapping["DependsOn"]), id
+                checked += 1
+    assert checked == 4  # The drill's, the rules', the adopted queue and the shop's.

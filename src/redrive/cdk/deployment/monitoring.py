@@ -87,14 +87,14 @@ class Alarms(Construct):
             command = self._aws(f"scheduler list-schedules --group-name {group}")
             self._add(
                 alarm_types.LOST_BY_SCHEDULE,
-                f"group {_key(group, source)}",
+                f"group {_shared_alarm_key(group, source)}",
                 group,
                 {"ScheduleGroup": group},
                 command,
             )
         elif isinstance(source, sns.CfnSubscription):
             topic = Properties(source).text("TopicArn")
-            self._watch_topic(_key(topic, source), topic)
+            self._watch_topic(_shared_alarm_key(topic, source), topic)
 
     def watch_failures(self, key: str, function_name: str, *, by_destination: bool = True) -> CfnResource:
         """One alarm covers all of a function's versions and aliases."""
@@ -205,7 +205,7 @@ def allow_alarms_to_publish(topic: sns.Topic, key: kms.IKey | None, names: Names
         )
 
 
-def _key(shared: str, source: CfnResource) -> str:
+def _shared_alarm_key(shared: str, source: CfnResource) -> str:
     """The same for sources that are known to have the same group or topic, so that they share an alarm."""
     is_known = tokens.is_static(shared) or tokens.defined(shared)
     # An alarm follows the condition of its source, so one with a condition cannot share.

@@ -13,14 +13,14 @@ from redrive.aws.operator.residency import check_names
 from redrive.cdk import tokens
 from redrive.cdk.deployment.functions import Functions
 from redrive.cdk.deployment.storage import kept_bucket, payload_bucket
-from redrive.cdk.protect import sources
+from redrive.cdk.iam.delivery_role import PARAMETER_LIMIT
+from redrive.cdk.protect import dlq_queue, sources
+from redrive.cdk.protect.properties import Properties
 from redrive.core.config import residency
 from redrive.core.config.schema import Config
 from redrive.core.deployment import stack_names
 from redrive.core.deployment.names import Names
 from redrive.core.errors import InputError
-
-_PARAMETER_LIMIT = 4096
 
 
 def resolve(scope: Construct, config: Config) -> Config:
@@ -52,10 +52,10 @@ def guard(source: CfnResource, config: Config) -> None:
 def publish(scope: Construct, names: Names, config: Config, functions: Functions) -> None:
     """Give the functions and the CLI the policy in force."""
     policy = config.about_residency()
-    if len(value := json.dumps(policy, separators=(",", ":"))) > _PARAMETER_LIMIT:
+    if len(value := json.dumps(policy, separators=(",", ":"))) > PARAMETER_LIMIT:
         raise InputError(
             f"The residency settings come to {len(value):,} bytes, and their SSM parameter holds "
-            f"{_PARAMETER_LIMIT:,}. Merge the [[target]] tables that have the same allowed_regions, "
+            f"{PARAMETER_LIMIT:,}. Merge the [[target]] tables that have the same allowed_regions, "
             "or match their targets with a wildcard."
         )
     ssm.CfnParameter(
@@ -103,7 +103,8 @@ def _require_current(scope: Construct, name: str, value: str) -> None:
     )
     CfnRule(scope, "OrganisationResidencyIsCurrent").add_assertion(
         Fn.condition_equals(current.value_as_string, value),
-        f"{name} has changed since synthesis. Run `cdk context --clear`, and deploy again.",
+        f"{name} has changed since synthesis. Write the template again, or run `cdk context --clear`, "
+        "and deploy again.",
     )
 
 
@@ -131,8 +132,8 @@ class _FifoTargets:
         problems = []
         for target in sources.targets_of(self._rule):
             queue = tokens.referent(target.arn)
-            name = sources.field(queue, "queueName") or ""
-            fifo = target.arn.endswith(".fifo") or sources.field(queue, "fifoQueue")
+            name = Properties(queue).text("QueueName") if queue else ""
+            fifo = dlq_queue.is_fifo(target.arn)
             arn = f"arn:aws:sqs:{region}:{'0' * 12}:{name}" if name else target.arn
             if fifo and not Token.is_unresolved(region) and not self._config.allows(arn, region):
                 problems.append(

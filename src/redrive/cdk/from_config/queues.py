@@ -69,8 +69,8 @@ class AdoptedQueues(Construct):
             part = Construct(self, f"{arns.of(section.arn).name}-{dlq_queue.digest(section.arn)}")
             queue = sqs.Queue.from_queue_arn(part, "Queue", section.arn)
             mapping = dlq.connect(part, names, queue, settings.capacity.triage_concurrency)
-            parameter = self._add_delivery_role(part, section, queue)
-            mapping.node.add_dependency(*ready, parameter)
+            parameter, policies = self._add_delivery_role(part, section, queue)
+            mapping.node.add_dependency(*ready, parameter, *policies)
             dlq.keep_ids(queue, names, mapping, parameter)
             if section.alarms:
                 alarms.watch_queue(queue, key=section.arn)
@@ -78,8 +78,10 @@ class AdoptedQueues(Construct):
         self._ask_other_accounts(sections)
         self._ask_for_trust(sections)
 
-    def _add_delivery_role(self, scope: Construct, section: QueueSection, queue: sqs.IQueue) -> CfnResource:
-        """Returns the parameter from which dispatch learns the queue's role."""
+    def _add_delivery_role(
+        self, scope: Construct, section: QueueSection, queue: sqs.IQueue
+    ) -> tuple[CfnResource, Sequence[Construct]]:
+        """Returns the parameter from which dispatch learns the queue's role, and that role's policies."""
         for gap in _gaps(section, self._stack.account):
             Annotations.of(scope).add_warning_v2("redrive:targetRights", f"[[queue]] {section.arn}: {gap}")
         if section.role:
@@ -87,7 +89,7 @@ class AdoptedQueues(Construct):
             # this name before it deleted the first, and fail.
             delivery = Construct(scope, "Delivery")
             relay = self._relay_for_own_role(delivery, section)
-            return delivery_role.announce(delivery, self._names, queue, section.role, relay)
+            return delivery_role.announce(delivery, self._names, queue, section.role, relay), []
         role = DeliveryRole(scope, "Delivery", names=self._names, queue=queue)
         for rule in section.rules:
             role.allow_rule(rule)
@@ -106,9 +108,9 @@ class AdoptedQueues(Construct):
             )
         for job in section.batch_job:
             role.allow(*grants.to_deliver(job.arn, job.definition))
-        role.write(may_spill=True)
+        policies = role.write(may_spill=True)
         self._deny_own_resources(role, section)
-        return role.parameter
+        return role.parameter, policies
 
     def _relay_for_own_role(self, scope: Construct, section: QueueSection) -> Relay | None:
         if not (destinations := _relayed(section, self._stack.account)):
@@ -179,7 +181,7 @@ class AdoptedQueues(Construct):
         if roles := ", ".join(dict.fromkeys(section.role for section in sections if section.role)):
             trust = {
                 "Effect": "Allow",
-                **dlq_policy.only(stack, self._names, "dispatch"),
+                **dlq_policy.only_function(stack, self._names, "dispatch"),
                 "Action": "sts:AssumeRole",
             }
             Annotations.of(self).add_info(

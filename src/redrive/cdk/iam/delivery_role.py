@@ -20,6 +20,8 @@ from redrive.core.deployment.contract import Permission
 from redrive.core.deployment.names import Names
 from redrive.core.target_types import TargetType
 
+PARAMETER_LIMIT = 4_096  # The characters in a standard SSM parameter.
+
 
 def announce(
     scope: Construct, names: Names, queue: sqs.IQueue, role_arn: str, relay: Relay | None = None
@@ -112,7 +114,7 @@ class DeliveryRole(Construct):
             self._warn(
                 f"The API destination {tokens.readable(arn)} is imported, so its connection and endpoint are "
                 "unknown. Its letters will be kept, but not delivered. Give both to protect(), in "
-                "api_destinations."
+                "api_destinations. A [[rule]] cannot give them, so define such a rule in an app."
             )
         elif target_types == [TargetType.ECS] and definition and not tokens.defined(definition):
             self._warn(
@@ -133,11 +135,12 @@ class DeliveryRole(Construct):
         resolve = Stack.of(self).resolve
         return any(resolve(each) == resolve(arn) for each in self._imported_destinations)
 
-    def write(self, *, may_spill: bool = False) -> None:
-        """Write the policies, once every source and target is known."""
-        self._policy.write(self, "Policy", self.role, may_spill=may_spill)
+    def write(self, *, may_spill: bool = False) -> Sequence[Construct]:
+        """Write the policies, once every source and target is known. Returns the role's own."""
+        policies = self._policy.write(self, "Policy", self.role, may_spill=may_spill)
         if self._relay:
             self._relay.write(may_spill=may_spill)
+        return policies
 
     def sizes(self) -> dict[str, int]:
         """The most characters that each role's policy can come to."""

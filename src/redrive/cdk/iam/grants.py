@@ -7,7 +7,6 @@ from aws_cdk import Aws, CfnDynamicReference, Fn, SecretValue, Tokenization
 
 from redrive.cdk import tokens
 from redrive.cdk.protect.properties import Properties
-from redrive.cdk.protect.sources import field
 from redrive.core.deployment import contract
 from redrive.core.deployment.contract import Actions, Condition, Permission
 from redrive.core.target_types import (
@@ -134,7 +133,8 @@ def _roles_of(definition: str) -> list[str]:
     if (resource := tokens.defined(definition)) is None:
         return []
     # CDK's own class gives the resource an execution role that is lazy, and may come to nothing.
-    if field(owner := resource.node.scope, "taskRole"):
-        return [role.role_arn for name in ("taskRole", "executionRole") if (role := field(owner, name))]
+    owner = resource.node.scope
+    if task_role := getattr(owner, "task_role", None):
+        return [role.role_arn for role in (task_role, getattr(owner, "execution_role", None)) if role]
     properties = Properties(resource)
     return [arn for name in ("TaskRoleArn", "ExecutionRoleArn") if (arn := properties.text(name))]

@@ -39,12 +39,24 @@ class Destinations:
             self._ids.restore(config, _settings_of(path))
 
     def add(
-        self, arn: str, *, source: Construct, dlq: Dlq, function_dlq: FunctionDlq, alarms: Alarms | None
+        self,
+        arn: str,
+        *,
+        source: Construct,
+        dlq: Dlq,
+        function_dlq: FunctionDlq,
+        claim: Callable[[Dlq], None],
+        alarms: Alarms | None,
     ) -> None:
-        """Send the function's failures to Redrive, or warn on the source that they will not get there."""
+        """Send the function's failures to Redrive, or warn on the source that they will not get there.
+
+        `claim` gives them to the source's team, in the DLQ that gets them. It is not called for a function
+        that has a protect() of its own, or that an earlier source invokes too.
+        """
         invocable = self._invocables.find(arn, Stack.of(source))
         if invocable is None:
             self._warn_of_unknown(arn, source, dlq)
+            claim(dlq)  # Its owner may do as the warning says.
             return
         if invocable.is_durable and _is_unqualified(arn, invocable) and not tokens.refers_to(arn, source):
             _warn(
@@ -58,13 +70,16 @@ class Destinations:
         self._settled.add(invocable.path)
         if reason := self._reason_to_skip(invocable, dlq):
             _warn_of_unseen_errors(source, invocable.path, reason, dlq, durable=invocable.is_durable)
+            claim(dlq)
         elif invocable.is_durable:
             own = function_dlq(invocable.function)
             self._connect_durable(invocable, source, own)
             _watch(invocable, Alarms.find(own))
+            claim(own)
         else:
             self._connect(invocable, dlq)
             _watch(invocable, alarms)
+            claim(dlq)
 
     def _warn_of_unknown(self, arn: str, source: Construct, dlq: Dlq) -> None:
         resource = tokens.referent(arn)

@@ -10,7 +10,7 @@ from constructs import Construct, IValidation
 from redrive.cdk import tokens
 from redrive.cdk.iam import function_roles
 from redrive.cdk.iam.builder import INLINE_LIMIT
-from redrive.cdk.iam.delivery_role import DeliveryRole
+from redrive.cdk.iam.delivery_role import PARAMETER_LIMIT, DeliveryRole
 from redrive.cdk.protect import conditions, dlq_queue
 from redrive.cdk.protect.dlq_policy import DlqPolicy
 from redrive.cdk.protect.logical_ids import LogicalIds
@@ -21,7 +21,6 @@ from redrive.core.deployment.names import Names
 from redrive.core.errors import InputError
 
 _QUEUE_POLICY_LIMIT = 8_192
-_PARAMETER_LIMIT = 4_096
 
 
 def connect(
@@ -43,14 +42,11 @@ def connect(
 
 
 def keep_ids(queue: sqs.IQueue, names: Names, mapping: CfnResource, parameter: CfnResource) -> None:
-    """A user's queue may come to be imported, or a [[queue]], and has one mapping and one parameter."""
-    resource = queue.node.default_child
-    name = resource.queue_name if isinstance(resource, sqs.CfnQueue) else queue.queue_name
-    if name and tokens.is_static(name):
+    """Keep the logical ids of a queue's mapping and parameter, should it become an import or a [[queue]]."""
+    if name := dlq_queue.known_name(queue):
         ids, subject = LogicalIds.of(mapping), f"{tokens.readable(name)} in {names.deployment}"
-        if tokens.differ(queue.env.account, mapping.stack.account) or Token.is_unresolved(
-            mapping.stack.account
-        ):
+        own_account = mapping.stack.account
+        if tokens.differ(queue.env.account, own_account) or Token.is_unresolved(own_account):
             subject += f" from {tokens.readable(queue.env.account)}"
         ids.keep(mapping, f"mapping of {subject}")
         ids.keep(parameter, f"parameter of {subject}")
@@ -76,10 +72,8 @@ class Dlq(Construct):
         self.policy = DlqPolicy(self, "Admission", names=names, queue=self.queue, ours=ours)
         self.delivery_role = DeliveryRole(self, "Delivery", names=names, queue=self.queue)
         self.team_claims = TeamClaims(self.delivery_role)
-        mapping = connect(self, names, self.queue, concurrency)
+        mapping = self._mapping = connect(self, names, self.queue, concurrency)
         self._naming_triage: list[Construct] = [mapping]
-        # Dispatch may look for the role as soon as triage has read the first letter.
-        mapping.node.add_dependency(self.delivery_role.parameter)
         self.size_in_triage_role = 0
         self._removal_policy: RemovalPolicy | None = None
         if not ours:
@@ -120,7 +114,7 @@ class Dlq(Construct):
             scope,
             id,
             policy_name=f"redrive-failures-{unique}",
-            policy_document=iam.PolicyDocument(statements=dlq_queue.sending(self.queue, stack)),
+            policy_document=iam.PolicyDocument(statements=dlq_queue.statements_to_send(self.queue, stack)),
             roles=[role.ref],
         )
         conditions.apply(policy, when)
@@ -129,14 +123,15 @@ class Dlq(Construct):
     def write(self) -> None:
         """Write the policies, once every source and target is known."""
         self.policy.write()
-        self.delivery_role.write()
+        # Dispatch may use the role as soon as triage has read the first letter.
+        self._mapping.node.add_dependency(self.delivery_role.parameter, *self.delivery_role.write())
 
     def validate(self) -> list[str]:
         # Spilling into a second queue would be unsound. Which sources moved would depend on their
         # order, and one that moves leaves its stored letters with a role that cannot deliver them.
         policies = {
             "queue's policy": (self.policy.size(), _QUEUE_POLICY_LIMIT),
-            "list of which team owns which source": (self.delivery_role.parameter_size(), _PARAMETER_LIMIT),
+            "list of which team owns which source": (self.delivery_role.parameter_size(), PARAMETER_LIMIT),
             **{policy: (size, INLINE_LIMIT) for policy, size in self.delivery_role.sizes().items()},
         }
         return [

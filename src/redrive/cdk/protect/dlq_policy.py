@@ -2,11 +2,10 @@
 
 from typing import Any, cast
 
-from aws_cdk import Annotations, Aws, CfnOutput, RemovalPolicy, Stack, Token
+from aws_cdk import Annotations, CfnOutput, RemovalPolicy, Stack, Token
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_sqs as sqs
-from aws_cdk.region_info import RegionInfo
 from constructs import Construct, IDependable
 
 from redrive.cdk import tokens
@@ -35,6 +34,7 @@ class DlqPolicy(Construct):
         self._names = names
         self._queue = queue
         self._sources: list[Source] = []
+        self.admits_sources = False  # Whether this app writes a policy that some source depends on.
         # A stack with no account of its own may be deployed to any, so the queue may prove foreign.
         account = queue.env.account
         self._foreign = not Token.is_unresolved(account) and account != Stack.of(self).account
@@ -59,6 +59,7 @@ class DlqPolicy(Construct):
         if self._foreign:
             statements.append(letting_triage_consume(Stack.of(self), self._names, self._queue.queue_arn))
         policy = self._write([iam.PolicyStatement.from_json(each) for each in statements])
+        self.admits_sources = bool(policy and self._sources)
         if statements and not policy:
             self._ask_the_owner(statements)
         # With the policy first, not even a new rule's first failure is lost. It cannot refer to one, then.
@@ -141,7 +142,7 @@ class DlqPolicy(Construct):
             for principal in self._admitted()
         ]
         if self._foreign:
-            triage = only(Stack.of(self), self._names, "triage")
+            triage = only_function(Stack.of(self), self._names, "triage")
             statements.append({"Effect": "Allow", **triage, "Action": "kms:Decrypt", "Resource": "*"})
         results = [key.add_to_resource_policy(iam.PolicyStatement.from_json(each)) for each in statements]
         if not all(result.statement_added for result in results):
@@ -176,13 +177,14 @@ def letting_triage_consume(stack: Stack, names: Names, queue_arn: str) -> dict[s
     return {
         "Sid": "RedriveTriage",
         "Effect": "Allow",
-        **only(stack, names, "triage"),
+        **only_function(stack, names, "triage"),
         "Action": list(function_roles.CONSUME),
         "Resource": queue_arn,
     }
 
 
-def only(stack: Stack, names: Names, function: FunctionName) -> dict[str, Any]:
+def only_function(stack: Stack, names: Names, function: FunctionName) -> dict[str, Any]:
+    """The Principal and Condition of a statement that admits one of Redrive's functions."""
     # A role named as the principal must exist first, and would lose the grant on being recreated.
     return {
         "Principal": {"AWS": f"arn:{stack.partition}:iam::{stack.account}:root"},
@@ -193,6 +195,4 @@ def only(stack: Stack, names: Names, function: FunctionName) -> dict[str, Any]:
 
 
 def printed(stack: Stack, statements: object) -> str:
-    # CDK leaves the partition to CloudFormation even where the region settles it.
-    partition = RegionInfo.get(stack.region).partition or Aws.PARTITION
-    return tokens.readable(tokens.compact(statements).replace(Aws.PARTITION, partition))
+    return tokens.readable(tokens.with_partition(tokens.compact(statements), stack))

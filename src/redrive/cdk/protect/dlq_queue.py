@@ -69,7 +69,14 @@ def is_fifo(arn: str) -> bool:
     return arn.endswith(".fifo") or bool(queue and Properties(queue).get("FifoQueue") in (True, "true"))
 
 
-def sending(queue: sqs.IQueue, stack: Stack) -> list[iam.PolicyStatement]:
+def known_name(queue: sqs.IQueue) -> str:
+    """The queue's name. Empty if only CloudFormation will know it."""
+    resource = queue.node.default_child
+    name = resource.queue_name if isinstance(resource, sqs.CfnQueue) else queue.queue_name
+    return name if name and tokens.is_static(name) else ""
+
+
+def statements_to_send(queue: sqs.IQueue, stack: Stack) -> list[iam.PolicyStatement]:
     """What a role needs in order to write to a DLQ."""
     statements = [function_roles.allow((contract.WRITE,), queue.queue_arn)]
     if queue.encryption_master_key:
@@ -89,8 +96,8 @@ def digest(text: str) -> str:
 
 
 def check_key(key: kms.IKey, where: str) -> None:
-    if key.key_arn.endswith(_AWS_MANAGED_KEY):
-        raise _aws_managed(where)
+    if is_aws_managed(key.key_arn):
+        raise aws_managed_error(where)
 
 
 def check(queue: sqs.IQueue, stack: Stack, *, fifo: bool = False) -> None:
@@ -116,8 +123,8 @@ def check(queue: sqs.IQueue, stack: Stack, *, fifo: bool = False) -> None:
                 f"{where} exists only under a condition, and its sources would be left without it. "
                 "Remove the condition, or leave dead_letter_queue out."
             )
-        if properties.text("KmsMasterKeyId").endswith(_AWS_MANAGED_KEY):
-            raise _aws_managed(where)
+        if is_aws_managed(properties.text("KmsMasterKeyId")):
+            raise aws_managed_error(where)
         given = properties.get("VisibilityTimeout")
         visibility = 30 if given is None else given
         # A number that is a token is negative.
@@ -129,7 +136,11 @@ def check(queue: sqs.IQueue, stack: Stack, *, fifo: bool = False) -> None:
             )
 
 
-def _aws_managed(where: str) -> InputError:
+def is_aws_managed(key: str) -> bool:
+    return key.endswith(_AWS_MANAGED_KEY)
+
+
+def aws_managed_error(where: str) -> InputError:
     return InputError(
         f"{where} uses the AWS managed key {_AWS_MANAGED_KEY}, whose policy cannot admit EventBridge. "
         "Use QueueEncryption.SQS_MANAGED or a customer managed key."

@@ -12,7 +12,7 @@ from constructs import Construct, IConstruct, IValidation
 
 from redrive.cdk import tokens
 from redrive.cdk.iam.builder import INLINE_LIMIT
-from redrive.cdk.protect import conditions, dlq_queue
+from redrive.cdk.protect import conditions, dlq_checks, dlq_queue
 from redrive.cdk.protect.destinations import Destinations
 from redrive.cdk.protect.dlq import Dlq
 from redrive.cdk.protect.logical_ids import LogicalIds
@@ -99,7 +99,24 @@ class Registry(Construct):
             dlq.write()
 
     def validate(self) -> list[str]:
-        return self._changed_too_late() + self._too_large()
+        dlqs = self._by_queue.values()
+        return [
+            *self._protected_too_late(),
+            *self._changed_too_late(),
+            *self._too_large(),
+            *dlq_checks.second_policies(self._stage, dlqs),
+            *(problem for dlq in dlqs for problem in dlq_checks.key_problems(dlq)),
+        ]
+
+    def _protected_too_late(self) -> list[str]:
+        return [
+            f"protect() was called for {protection.resource.node.path} too late for Redrive to cover the "
+            f"{protection.noun}. Call it before synthesis, and not from an aspect. One call of "
+            "protect(stack) covers every rule and schedule in a stack."
+            for protections in self._protections.values()
+            for protection in protections
+            if protection not in self._outlines
+        ]
 
     def _changed_too_late(self) -> list[str]:
         return [

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from aws_cdk import CfnResource, Stack, Token
 from constructs import Construct
@@ -110,10 +109,3 @@ def targets_at(properties: Properties, start: Path, when: When) -> Iterator[Defi
         definition = task or properties.text(*path, "BatchParameters", "JobDefinition")
         for arn_path, arn_when in properties.branches((*path, "Arn"), entry_when):
             yield DefinedTarget(path, id, properties.text(*arn_path), definition, arn_when)
-
-
-def field(struct: Any, name: str) -> Any:
-    """A property's value. jsii gives a dict for what CDK built, and an object for what Python did."""
-    if isinstance(struct, dict):
-        return struct.get(name)
-    return getattr(struct, "".join(f"_{c.lower()}" if c.isupper() else c for c in name), None)

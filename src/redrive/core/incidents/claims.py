@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from redrive.core.letters.enums import Origin
 from redrive.core.letters.letter import Letter
 
 
@@ -15,7 +16,9 @@ class Claims:
 
     def team_of(self, letter: Letter) -> str:
         """A handler's failure names only its function, so a source may be a sender or a target."""
-        for arn in filter(None, (letter.sender, letter.target)):
+        # A rule or a schedule may share its target with those of other teams.
+        target = "" if letter.origin in (Origin.RULE, Origin.SCHEDULER) else letter.target
+        for arn in filter(None, (letter.sender, target)):
             for team, claimed in self.sources.items():
                 # A function's failure also names the version or alias.
                 if any(arn == each or arn.startswith(f"{each}:") for each in claimed):

@@ -21,6 +21,8 @@ class Protection(ABC):
     noun: ClassVar[str]
     service: ClassVar[str]
     resource_class: ClassVar[type[CfnResource]] = CfnResource
+    is_sender: ClassVar[bool] = False
+    """Whether its letters name `arn` as their sender. Otherwise they name it as their target."""
     takes: ClassVar[Mapping[str, range]] = {}
     """The options of protect() that apply, with the values that the service allows."""
 
@@ -70,16 +72,16 @@ class Protection(ABC):
         alarms.watch_source(self.resource)
 
     def catch_handler_errors(self, arn: str, dlq: Dlq, destinations: Destinations) -> None:
-        def claim(in_dlq: Dlq) -> Dlq:
+        def claim(in_dlq: Dlq) -> None:
             # A handler's failure names no rule, so no pattern of `rules` could match it.
             in_dlq.team_claims.add(self.owner, conditions.guarded(arn, Properties(self.resource).when))
-            return in_dlq
 
         destinations.add(
             arn,
             source=self.resource,
-            dlq=claim(dlq),
-            function_dlq=lambda function: claim(self.function_dlq(function)),
+            dlq=dlq,
+            function_dlq=self.function_dlq,
+            claim=claim,
             alarms=self.alarms,
         )
 
@@ -104,7 +106,7 @@ class Protection(ABC):
         )
         return False
 
-    def only_kept(self, reason: str) -> None:
+    def warn_of_undeliverable(self, reason: str) -> None:
         self.warn(
             "targetRights",
             f"{reason}, so this {self.noun}'s letters for it will be kept, but not delivered. "

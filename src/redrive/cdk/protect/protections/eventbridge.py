@@ -92,6 +92,7 @@ class BusProtection(Protection):
     """Gives a bus the DLQ, for the events that it cannot decrypt."""
 
     noun, service, resource_class = "bus", "EventBridge", events.CfnEventBus
+    is_sender = True
 
     def begin(self, dlq: Dlq) -> None:
         dlq.policy.check(sources.of_bus(self.resource))

@@ -45,9 +45,9 @@ class SubscriptionProtection(Protection):
         if not self.point(properties, dlq, ("RedrivePolicy", "deadLetterTargetArn")):
             return
         if protocol not in ("sqs", "lambda"):
-            self.only_kept("Redrive delivers only to SQS and Lambda subscribers")
+            self.warn_of_undeliverable("Redrive delivers only to SQS and Lambda subscribers")
         elif properties.get("RawMessageDelivery") not in (None, False, "false"):
-            self.only_kept("With raw delivery, a letter does not name its subscriber")
+            self.warn_of_undeliverable("With raw delivery, a letter does not name its subscriber")
         else:
             dlq.delivery_role.allow(contract.Permission(contract.READ_SUBSCRIPTION, topic.arn))
             dlq.delivery_role.allow_target(endpoint)

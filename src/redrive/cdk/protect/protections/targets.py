@@ -20,6 +20,7 @@ _RETRY_PROPERTIES = {"retry_attempts": "MaximumRetryAttempts", "max_event_age": 
 class TargetsProtection(Protection):
     """Gives targets the DLQ, and lets its delivery role reach them."""
 
+    is_sender = True
     takes: ClassVar = {"retry_attempts": limits.RETRY_ATTEMPTS, "max_event_age": limits.EVENT_AGE}
 
     def cover(
@@ -82,7 +83,7 @@ class TargetsProtection(Protection):
         if target_types == [TargetType.LAMBDA]:
             self.catch_handler_errors(target.arn, dlq, destinations)
         elif not target_types:
-            self.only_kept(f"Redrive cannot deliver to a target of the type of {name}")
+            self.warn_of_undeliverable(f"Redrive cannot deliver to a target of the type of {name}")
         elif len(target_types) > 1 and not dlq.delivery_role.reaches_destination(target.arn):
             self.warn(
                 "unknownTarget",
