@@ -28,7 +28,8 @@ def test_a_job_is_over_exactly_the_letters_that_were_selected():
     simulation.dead_letter([dead_letter("NO_PERMISSIONS", denial(), body=event(at=START - 9000))])
     simulation.run(20)
     report = simulation.report(job)
-    assert (target.accepted, report.status, outcomes(report)) == (bodies, "done", {"delivered": 2500})
+    assert sorted(target.accepted) == sorted(bodies)
+    assert (report.status, outcomes(report)) == ("done", {"delivered": 2500})
     assert simulation.totals() == {"delivered": 2500, "held": 1}
 
 

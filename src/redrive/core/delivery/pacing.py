@@ -105,7 +105,7 @@ class Pacer:
         self.pace, self.ceiling = pace, ceiling
         self.lowered_to = math.inf  # By an operator's limit on the target.
         self.own_limit = math.inf  # A job's rate.
-        self.lanes = 1  # That are sending to this target now, and so share its rate.
+        self.lane_share = 1.0  # Of the target's rate. Other lanes that are sending to it have the rest.
         self.sources = 1  # The jobs and the backlog that are sending from this lane, and share its part.
         self.lane_pace = pace  # Its `recent` has the rounds of all of those.
         self.was_asked_to_wait = False  # In the last round, by a throttle or by `Retry-After`.
@@ -121,7 +121,7 @@ class Pacer:
     @property
     def limit(self) -> float:
         """This source's share of the configured rate."""
-        return min(self.own_limit, self.target_rate / self.lanes / self.sources)
+        return min(self.own_limit, self.target_rate * self.lane_share / self.sources)
 
     @property
     def breaker_open(self) -> bool:
@@ -155,7 +155,7 @@ class Pacer:
         # Spacing alone would let a big round follow a small one within the same second.
         return max(
             self.pace.next_at,
-            self._room_at(self.lane_pace.recent, self.target_rate / self.lanes),
+            self._room_at(self.lane_pace.recent, self.target_rate * self.lane_share),
             self._room_at(self.pace.recent, self.own_limit),
         )
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from redrive.core.delivery.pacing import PacerState
 from redrive.core.jobs.outcomes import Ending, Outcome
 from redrive.core.jobs.verbs import Verb
-from redrive.core.letters.ids import digest
+from redrive.core.letters.ids import digest, have_one_target
 from redrive.core.letters.letter import IndexEntry
 from redrive.core.record import Record
 
@@ -45,6 +45,11 @@ class Job(Record):
     @property
     def size(self) -> int:
         return sum(self.lanes.values())
+
+    def share_of_rate(self, lane: str) -> float:
+        """Its lanes that send to one target divide the rate by their sizes, and so end together."""
+        sizes = (size for other, size in self.lanes.items() if self.to or have_one_target(lane, other))
+        return self.lanes[lane] / sum(sizes)
 
 
 @dataclass

@@ -17,6 +17,10 @@ def lanes_of_target(target: str) -> str:
     return digest(target)[:_TARGET_PREFIX]
 
 
+def have_one_target(lane: str, other_lane: str) -> bool:
+    return lane[:_TARGET_PREFIX] == other_lane[:_TARGET_PREFIX]
+
+
 @lru_cache(maxsize=4096)
 def lane_id(queue: str, target: str) -> str:
     return lanes_of_target(target) + digest(queue)[:8]

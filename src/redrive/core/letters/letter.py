@@ -178,6 +178,12 @@ class Letter(NamedTuple):
             del history[1]  # The first step stays, since it says how the letter arrived.
         return self._replace(state=state, history=tuple(history), revision=self.revision + 1, **changes)
 
+    def with_failures_of(self, other: "Letter") -> "Letter":
+        """With another revision's count of failed sends, and the backoff that came of them."""
+        return self._replace(
+            attempts=other.attempts, failed_sends=other.failed_sends, tried_at=other.tried_at, due=other.due
+        )
+
     def refused(self, state: State, failure: Failure, note: str, now: float, **changes: Any) -> "Letter":
         """The next revision, in the incident of a new failure."""
         content = self.content

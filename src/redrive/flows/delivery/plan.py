@@ -138,7 +138,7 @@ class Planner:
     def _failures_before_probe(self, head: Letter) -> int:
         """Zero if the letters after it are tried should it fail once more."""
         failures, limit = head.failed_sends + 1, self.policy.target_config.retry.max_attempts
-        if self.source.by_operator:
+        if self.source.gives_up_early:
             return max(0, min(limit, _FAILURES_BEFORE_PROBE_IN_A_JOB) - failures)
         return limit - failures if failures <= limit else -failures % _PROBE_EVERY
 

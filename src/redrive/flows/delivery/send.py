@@ -120,14 +120,16 @@ class RoundRunner:
         elsewhere = plan.to if plan.to != letter.target else ""
         if request.outcome_unknown:
             note = Reason.HANDED_OVER.text(function=request.target, request_id=accepted.request_id)
-            letter = letter._replace(handed_over_as=accepted.request_id)
         elif plan.pacer is self.fallback_pacer:
             note = f"delivered to the fallback {plan.to} {accepted.note}"
         else:
             note = f"delivered to {plan.to} {accepted.note}" if plan.to else f"delivered {accepted.note}"
-        after = letter.moved(State.DELIVERED, note.strip(), now, delivered_to=elsewhere)
+        handed_over_as = accepted.request_id if request.outcome_unknown else ""
+        after = letter.moved(
+            State.DELIVERED, note.strip(), now, delivered_to=elsewhere, handed_over_as=handed_over_as
+        )
         # An event that may not have been handled is no reason to discard another with its key.
-        return Change(planned.letter, after, () if request.outcome_unknown else tuple(planned.dedupe_keys))
+        return Change(letter, after, () if request.outcome_unknown else tuple(planned.dedupe_keys))
 
     def _failed(
         self,
@@ -187,8 +189,10 @@ class RoundRunner:
 
     def _room(self, plan: RoundPlan, now: float) -> int:
         """How many letters the round may hold, by the pacer and by `max_backlog`."""
-        most = self.policy.target_config.max_backlog
-        depth = self.target_client.depth(self.target) if most and not plan.to else None
+        destination = plan.to or self.target
+        is_fallback = plan.pacer is self.fallback_pacer
+        most = None if is_fallback else self.policy.config.for_target(destination).max_backlog
+        depth = self.target_client.depth(destination) if most else None
         if most is None or depth is None:
             return plan.pacer.round_size
         if depth > most:

@@ -38,6 +38,9 @@ class JobQueue:
             if self._lane_id not in job.lanes:
                 self._ledger.delete(lane_job)  # It was added after the job was accepted.
                 continue
+            if not orders.is_unchanged(job, lane_job):
+                # Its command writes it again after the uploads, which may have ended since it was read.
+                lane_job = audit_trail.record_with_id(self._ledger, LaneJob, lane_job.id) or lane_job
             self.seen.append(lane_job)
             if job.verb not in HANDLERS:
                 continue  # A later CLI started it. It waits for the deployment to be upgraded.

@@ -7,7 +7,6 @@ from redrive.core.jobs.outcomes import Ending, JobStatus
 from redrive.core.jobs.records import Job, LaneJob, SelectionPage
 from redrive.core.letters.enums import State
 from redrive.flows.dispatch.job_queue import JobQueue
-from redrive.flows.dispatch.lease import LeaseLost
 from redrive.flows.dispatch.leased_lane import AT_ONCE, LeasedLane
 from redrive.flows.dispatch.turns import Work
 from redrive.flows.jobs.handlers import HANDLERS
@@ -45,8 +44,7 @@ class JobWork(Work):
             return self._end(Ending(JobStatus.DONE))
         if step.stop_reason:
             return self._end(Ending(JobStatus.STOPPED, step.stop_reason))
-        if not handler.save_progress():
-            raise LeaseLost
+        self._lane.keep_trying(handler.save_progress)
         return step.again_at
 
     def _end(self, ending: Ending) -> float:

@@ -73,12 +73,11 @@ class LeasedLane:
     def pause_of(self, target: str) -> Pause | None:
         return pause_of(self.pauses, target)
 
-    def share_rate(self, pacers: Sequence[Pacer]) -> None:
-        """Divide a configured rate among the lanes that are sending to this target from other DLQs."""
-        if limited := [pacer for pacer in pacers if pacer.target_rate < math.inf]:
-            lanes = self.services.ledger.read(Lane, lanes_of_target(self.target))
-            for pacer in limited:
-                pacer.lanes = max(1, sum(each.lease_until > self.services.clock.now() for each in lanes))
+    def lanes_sending_to(self, target: str) -> int:
+        """This one, and any other lane of that target that is being worked now."""
+        lanes = self.services.ledger.read(Lane, lanes_of_target(target))
+        leased = {each.id for each in lanes if each.lease_until > self.services.clock.now()}
+        return len(leased | {self.record.id})
 
     def remember_refusal(self, sender_key: str, refusal: Failure) -> None:
         """Stored at once, so that a crash cannot lose it."""

@@ -2,10 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
 
 from redrive.core.delivery.lane import Lane
-from redrive.core.delivery.pacing import Pacer
 from redrive.core.incidents.incident import Incident
 from redrive.core.jobs.controls import Limit, Pause, limit_of
 from redrive.core.jobs.records import Job, LaneJob
@@ -18,6 +18,7 @@ from redrive.flows.dispatch.job_work import JobWork, SelectedLetters
 from redrive.flows.dispatch.lease import LONGEST_SLEEP, LeaseLost
 from redrive.flows.dispatch.leased_lane import AT_ONCE, NEVER, LeasedLane
 from redrive.flows.dispatch.turns import Work
+from redrive.flows.jobs.handlers import HANDLERS
 from redrive.flows.ports import LedgerBusy, Services, TargetClient
 
 TargetClientFactory = Callable[[str, str], TargetClient]  # For a DLQ and one of its targets.
@@ -130,6 +131,7 @@ class LaneRun:
         lane.lease.take()
         if last_run_died:
             self._record_crash(self._now())
+            self._count_unsaved_outcomes()
             self._fresh_until = -math.inf
 
     def _record_crash(self, now: float) -> None:
@@ -145,6 +147,13 @@ class LaneRun:
                 after = policy.after_crash(letter, now, was_alone=was_alone, keeps_state=bool(extra_send))
                 changes.append(Change(letter, after))
         self._lane.commit(changes)
+
+    def _count_unsaved_outcomes(self) -> None:
+        """A letter names only the last job that dealt with it, so this comes before any job's next step."""
+        for job, lane_job in self._job_queue.runnable(self._now()):
+            handler = HANDLERS[job.verb](job, lane_job, self._lane)
+            if handler.count_unsaved_outcomes():
+                handler.save_progress()
 
     def _sleep_towards(self, due: float) -> None:
         self._lane.lease.renew_if_short()
@@ -162,8 +171,8 @@ class LaneRun:
             self._fresh_until = -math.inf
             if self._now() >= self._controls_read_at + turns.LOOK_AGAIN_WITHIN:
                 self._read_pauses_and_jobs()
-                returns.check(self._lane)
-            self._divide_rate()
+                self._reload_in_jobs(returns.check(self._lane))
+            self._divide_rate_within_lane()
             if work := turns.next_in_turn(self._works, self._now()):
                 turns.take_turn(work, self._now)
                 if isinstance(work, JobWork):
@@ -171,13 +180,17 @@ class LaneRun:
         return turns.due(self._works, self._now())
 
     def _after_step_of(self, job: JobWork) -> None:
-        for other in self._jobs.values():
-            if other is not job:
-                other.handler.source.reload(job.handler.changed_ids)
+        self._reload_in_jobs(job.handler.changed_ids, changed_by=job)
         job.handler.changed_ids.clear()
         if job.has_left:
             del self._jobs[job.handler.job.id]
             self._read_pauses_and_jobs()
+
+    def _reload_in_jobs(self, letter_ids: Collection[str], changed_by: JobWork | None = None) -> None:
+        """A job that sent an earlier revision of one of these letters could not record it."""
+        for job in self._jobs.values():
+            if job is not changed_by:
+                job.handler.source.reload(letter_ids)
 
     def _read_pauses_and_jobs(self) -> None:
         lane, ledger = self._lane, self._services.ledger
@@ -196,27 +209,34 @@ class LaneRun:
             for job in first_to_run(jobs, lane.record.id)
         }
         self._apply_limits({each.id: each for each in ledger.read(Limit)})
-        lane.share_rate([lane.runner.pacer, *self._pacers_of_jobs()])
+        self._divide_rate_among_lanes()
 
     def _apply_limits(self, limits: dict[str, Limit]) -> None:
         lane = self._lane
         pacers = [(lane.target, lane.runner.pacer), (lane.config.fallback or "", lane.runner.fallback_pacer)]
-        pacers += [(each.handler.job.to or lane.target, each.handler.pacer) for each in self._jobs.values()]
+        pacers += [(each.handler.destination, each.handler.pacer) for each in self._jobs.values()]
         for target, pacer in pacers:
             if pacer:
                 pacer.set_operators_limit(limit_of(limits, target, self._now()))
 
-    def _pacers_of_jobs(self) -> list[Pacer]:
-        return [job.handler.pacer for job in self._jobs.values() if job.handler.pacer]
+    def _divide_rate_among_lanes(self) -> None:
+        """Equally, among the lanes of one target. A redirect's lanes have one such share between them."""
+        lane, lanes_sending_to = self._lane, cache(self._lane.lanes_sending_to)
+        if lane.runner.pacer.target_rate < math.inf:
+            lane.runner.pacer.lane_share = 1 / lanes_sending_to(lane.target)
+        for handler in (each.handler for each in self._jobs.values()):
+            if handler.pacer and handler.pacer.target_rate < math.inf:
+                share = 1 if handler.sends_to_own_target else handler.job.share_of_rate(lane.record.id)
+                handler.pacer.lane_share = share / lanes_sending_to(handler.destination)
 
-    def _divide_rate(self) -> None:
-        """Equally, among those that have something to send to the same target."""
-        backlog_pacer = self._lane.runner.pacer
+    def _divide_rate_within_lane(self) -> None:
+        """Equally, among the jobs and the backlog that have something to send to the same target."""
+        backlog_pacer, own_target = self._lane.runner.pacer, self._lane.target
         backlog_is_sending = self._backlog.again_at != NEVER and self._backlog.has_letters_to_send
-        senders = Counter({"": int(backlog_is_sending and not backlog_pacer.breaker_open)})
-        jobs = [job.handler for job in self._jobs.values()]
-        senders.update(each.job.to for each in jobs if each.pacer)
-        backlog_pacer.sources = max(1, senders[""])
-        for each in jobs:
+        sources = Counter({own_target: int(backlog_is_sending and not backlog_pacer.breaker_open)})
+        handlers = [job.handler for job in self._jobs.values()]
+        sources.update(each.destination for each in handlers if each.pacer)
+        backlog_pacer.sources = max(1, sources[own_target])
+        for each in handlers:
             if each.pacer:
-                each.pacer.sources = senders[each.job.to]
+                each.pacer.sources = sources[each.destination]

@@ -19,7 +19,7 @@ from redrive.flows.delivery.plan import PlannedLetter
 from redrive.flows.delivery.source import LoadedLetter
 from redrive.flows.jobs.handlers import HANDLERS
 from redrive.flows.jobs.handlers.base import reason_to_skip
-from redrive.flows.jobs.handlers.retry import RetryHandler, prepared
+from redrive.flows.jobs.handlers.retry import prepared
 from redrive.flows.ports import Ledger, Services, TargetClient
 
 ReachCheck = Callable[[str, str], Reach]  # For a DLQ and the target of a redirect. Raises Refused.
@@ -60,7 +60,7 @@ def of_retry(
                 if request.repair:
                     _note_repair(each, forecast)
             else:
-                forecast.outcomes[RetryHandler.outcome_of(each.after)] += 1
+                forecast.outcomes[HANDLERS[request.verb].outcome_of(each.after)] += 1
     except Refused as refusal:
         return Forecast(unchecked=refusal.failure.signature)
     forecast.outcomes = +forecast.outcomes

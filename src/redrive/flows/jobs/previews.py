@@ -91,14 +91,16 @@ def preview(
     else:
         found = [forecasts.of_bookkeeping(ledger, job, request.ids) for request in requests]
 
-    seconds: dict[str, float] = defaultdict(float)
+    seconds: dict[str, float] = defaultdict(float)  # By the target that is sent to, or else by lane.
     for (lane, _, count), request, forecast in zip(tried, requests, found, strict=True):
         destination = job.to or request.target
         result.tried += len(request.ids)
         outcomes = _scaled(forecast.outcomes, count / len(request.ids))
         result.outcomes += outcomes
         result.cautions += _scaled(forecast.cautions, count / len(request.ids))
-        seconds[lane] += _seconds(services, overview, job, lane, destination, outcomes)
+        seconds[destination if job.verb.sends else lane] += _seconds(
+            services, overview, job, lane, destination, outcomes
+        )
         if forecast.unchecked:
             result.unchecked.add(forecast.unchecked)
         if job.to:
@@ -108,7 +110,7 @@ def preview(
             result.paused.add(destination)
         if isinstance(repair, Repair) and forecast.repaired_letter and not result.diffs:
             result.diffs[forecast.repaired_letter] = _diff(ledger, forecast.repaired_letter, repair)
-    result.seconds = max(seconds.values(), default=0)  # Lanes run side by side.
+    result.seconds = max(seconds.values(), default=0)  # They run side by side.
     if result.outcomes[Outcome(OutcomeType.HANDED_OVER)] > 1 and job.verb is not Verb.COPY:
         result.seconds += CANARY_WAIT
     result.jobs_ahead, result.jobs_beside = _other_jobs(ledger, overview, job, selection)

@@ -6,7 +6,7 @@ from random import Random
 
 from redrive.core.jobs.records import PAGE_SIZE, Job, JobProgress, LaneJob, SelectionPage
 from redrive.core.letters.failure import Failure
-from redrive.core.letters.letter import IndexEntry
+from redrive.core.letters.letter import IndexEntry, Letter
 from redrive.flows.delivery.source import LetterSource, LoadedLetter
 from redrive.flows.jobs import orders
 from redrive.flows.ports import Ledger
@@ -27,13 +27,15 @@ class JobSource(LetterSource):
     ) -> None:
         super().__init__()
         self.by_operator, self.to = not job.is_automatic, job.to
+        self.gives_up_early = self.by_operator
         self.token_suffix = f"-{job.id}" if job.verb.is_extra_send else ""
         self.is_read_to_end = False
         self.was_refused = False  # For several letters in a row.
         self._ledger, self._job, self._lane_job = ledger, job, lane_job
         self._progress, self._load = progress, load
         self._positions: dict[str, int] = {}  # In the selection, by letter id.
-        self._left_by_last_run = deque(progress.undecided)
+        self._undecided_at_start = frozenset(progress.undecided)
+        self._left_by_last_run = deque(progress.undecided)  # Those of them that have not been read again.
         self._page: SelectionPage | None = None
 
     def load_more(self, wanted: int) -> bool:
@@ -57,9 +59,17 @@ class JobSource(LetterSource):
         return super().untried_sample(wanted, random)
 
     def reload(self, letter_ids: Collection[str]) -> None:
-        """Another job has changed these letters."""
-        if stale := [self.loaded.pop(each).letter.entry for each in self.loaded.keys() & letter_ids]:
-            self._add(self._load(stale))
+        """Something else has changed these letters. Each keeps the failures that it has had in this job."""
+        stale = {each: self.loaded.pop(each).letter for each in self.loaded.keys() & letter_ids}
+        if not stale:
+            return
+        reloaded = self._load([letter.entry for letter in stale.values()])
+        for each in reloaded:
+            each.letter = each.letter.with_failures_of(stale[each.letter.id])
+        self._add(reloaded)
+
+    def was_loaded_by_last_run(self, letter_id: str) -> bool:
+        return self._positions[letter_id] in self._undecided_at_start
 
     def note_refusal(self, refusal: Failure) -> None:
         self.was_refused = True
@@ -69,13 +79,17 @@ class JobSource(LetterSource):
         self._positions = {letter_id: self._positions[letter_id] for letter_id in self.loaded}
         return [*self._positions.values(), *self._left_by_last_run]
 
-    def take_left_by_last_run(self) -> list[IndexEntry]:
-        """The entries that were undecided when an earlier run last saved, and that this one has not read."""
-        positions, self._left_by_last_run = self._left_by_last_run, deque()
+    def take_changed_by_last_run(self) -> list[Letter]:
+        """The letters that an earlier run dealt with after it last saved. They will not be loaded."""
         try:
-            return [self._entry_at(position) for position in positions]
+            ids = [self._entry_at(position).id for position in self._left_by_last_run]
         except orders.OrdersChanged:
             return []  # Nothing says any longer which letters they were, and the job must still end.
+        letters = self._ledger.get(ids, payloads=False) if ids else []
+        changed = [letter for letter in letters if letter.job == self._job.id]
+        positions = {self._positions[letter.id] for letter in changed}
+        self._left_by_last_run = deque(each for each in self._left_by_last_run if each not in positions)
+        return changed
 
     def _add(self, letters: list[LoadedLetter]) -> None:
         in_order = sorted([*self.loaded.values(), *letters], key=lambda each: self._positions[each.letter.id])

@@ -40,6 +40,7 @@ class JobHandler(ABC):
         self.ledger, self.now = lane.services.ledger, lane.services.clock.now
         self.progress = ProgressStore(self.ledger, lane_job)
         self.source = JobSource(self.ledger, job, lane_job, self.progress.record, self._load)
+        self.destination = job.to or lane.target
         self.pacer: Pacer | None = None  # If it sends.
         self.changed_ids: set[str] = set()  # Of letters that it has written, until other jobs have been told.
 
@@ -58,6 +59,11 @@ class JobHandler(ABC):
 
     def ready_at(self) -> float:
         return AT_ONCE
+
+    @property
+    def sends_to_own_target(self) -> bool:
+        """A redirect may name the letters' own target."""
+        return self.destination == self.lane.target
 
     @property
     def is_finished(self) -> bool:
@@ -87,20 +93,24 @@ class JobHandler(ABC):
         ):
             self.lane.remember_refusal(before.sender_key, Failure(before.cause, before.signature))
 
-    def save_progress(self) -> bool:
-        return self.progress.save(self.source.undecided_positions())
+    def save_progress(self) -> None:
+        if not self.progress.save(self.source.undecided_positions()):
+            raise LeaseLost
 
     def save_cursor(self) -> None:
         """Call this before changing letters, so that the next run knows which it may have to count."""
-        if self.progress.has_unsaved_cursor and not self.save_progress():
-            raise LeaseLost
+        if self.progress.has_unsaved_cursor:
+            self.save_progress()
+
+    def count_unsaved_outcomes(self) -> bool:
+        """Count the letters that a run changed just before it died. False if there are none."""
+        letters = self.source.take_changed_by_last_run()
+        for letter in letters:
+            self.progress.count(self.outcome_of(letter))
+        return bool(letters)
 
     def end(self, ending: Ending) -> None:
-        # A run that died may have changed letters, and not saved their count.
-        entries = self.source.take_left_by_last_run()
-        for letter in self.ledger.get([entry.id for entry in entries], payloads=False) if entries else ():
-            if letter.job == self.job.id:
-                self.progress.count(self.outcome_of(letter))
+        self.count_unsaved_outcomes()
         self.progress.end(ending, self.source.undecided_positions(), self.now())
 
     def _with_job_id(self, change: Change) -> Change:

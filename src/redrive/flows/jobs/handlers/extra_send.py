@@ -1,12 +1,10 @@
 """The handlers that send a letter as a retry does, and leave it in the state that it is in."""
 
-from abc import abstractmethod
 from dataclasses import replace
 
 from redrive.core.jobs.outcomes import Outcome, OutcomeType
 from redrive.core.jobs.records import Job, LaneJob
 from redrive.core.letters.change import Change
-from redrive.core.letters.enums import State
 from redrive.core.letters.letter import Letter
 from redrive.core.letters.reasons import Reason
 from redrive.flows.dispatch.leased_lane import LeasedLane
@@ -33,23 +31,12 @@ class ExtraSendHandler(RetryHandler):
     def _update_holds(self, changes: list[Change]) -> None:
         """It finishes no letter, and so lifts no hold."""
 
-    def _revision_to_store(self, change: Change) -> Letter:
-        before, after = change.before, change.after
-        if change.stays_loaded or before is None:
-            return after
-        # One that was given up on ends with the note of its last failure.
-        was_given_up = bool(before.tried_at) and after.history[-1].times > 1
-        if after.state is State.DELIVERED and not was_given_up:
-            return self._accepted(before, after)
+    def _not_accepted(self, before: Letter, after: Letter) -> Letter:
         return before.moved(before.state, after.reason, after.changed_at, tried_at=after.tried_at)
-
-    @abstractmethod
-    def _accepted(self, before: Letter, after: Letter) -> Letter:
-        """What to store of a letter that the target took."""
 
     def _noted(self, before: Letter, after: Letter, reason: Reason) -> Letter:
         reason = Reason.HANDED_OVER_BY_JOB if after.handed_over_as else reason
-        note = reason.text(job=self.job.id, target=self._destination)
+        note = reason.text(job=self.job.id, target=self.destination)
         return before.moved(before.state, note, after.changed_at)
 
 
@@ -58,7 +45,9 @@ class ResendHandler(ExtraSendHandler):
 
     def _accepted(self, before: Letter, after: Letter) -> Letter:
         noted = self._noted(before, after, Reason.SENT_AGAIN_BY_JOB)
-        noted = noted._replace(delivered_to=after.delivered_to, handed_over_as=after.handed_over_as)
+        # It stays empty once the letter's own target has had it, wherever it is sent later.
+        delivered_to = after.delivered_to if before.delivered_to else ""
+        noted = noted._replace(delivered_to=delivered_to, handed_over_as=after.handed_over_as)
         return self._with_repair(before, noted)
 
 

@@ -1,9 +1,10 @@
 """The handler of `import`. Its letters come from the job's attachments, and not from a selection."""
 
 import json
+from contextlib import suppress
 
 from redrive.core.files import exports
-from redrive.core.jobs.outcomes import Outcome, OutcomeType, SkipReason
+from redrive.core.jobs.outcomes import Ending, JobStatus, Outcome, OutcomeType, SkipReason
 from redrive.core.letters.change import Change
 from redrive.core.letters.enums import HoldScope, State
 from redrive.core.letters.letter import Letter
@@ -23,7 +24,9 @@ class ImportHandler(JobHandler):
         return self._has_read_every_page
 
     def step(self) -> StepResult:
-        now, letters = self.now(), self._next_page()
+        now, letters = self.now(), self._page_at_cursor()
+        self.progress.record.cursor += 1
+        self._has_read_every_page = not letters
         for known in self.ledger.get(list(letters), payloads=False):
             del letters[known.id]
             if known.job == self.job.id:
@@ -33,10 +36,19 @@ class ImportHandler(JobHandler):
         self.commit([Change(None, self._imported(letter, now)) for letter in letters.values()])
         return StepResult()
 
-    def _next_page(self) -> dict[str, Letter]:
+    def end(self, ending: Ending) -> None:
+        if ending.status is JobStatus.CANCELLED and not self.progress.record.ending:
+            # A run that died may have stored some of the next page, and not saved their count.
+            with suppress(orders.OrdersChanged):
+                stored = self.ledger.get(list(self._page_at_cursor()), payloads=False)
+                self.progress.count(
+                    Outcome(self.success_outcome), sum(each.job == self.job.id for each in stored)
+                )
+        super().end(ending)
+
+    def _page_at_cursor(self) -> dict[str, Letter]:
+        """By letter id. It is empty past the last page."""
         page = orders.read_attachment(self.ledger, self.job, self.lane_job, self.progress.record.cursor)
-        self.progress.record.cursor += 1
-        self._has_read_every_page = page is None
         letters = (exports.load(json.loads(line)) for line in (page or b"").splitlines())
         return {letter.id: letter for letter in letters}
 

@@ -37,11 +37,10 @@ class RetryHandler(JobHandler):
 
     def __init__(self, job: Job, lane_job: LaneJob, lane: LeasedLane) -> None:
         super().__init__(job, lane_job, lane)
-        self._destination = job.to or lane.target
         # The operator believes it is mended, so a job does not wait out the backlog's backoff.
-        self.pacer = pacer = lane.pacer_for(self._destination, self.progress.record.pace)
-        pacer.own_limit = job.rate or math.inf
-        if not job.to:
+        self.pacer = pacer = lane.pacer_for(self.destination, self.progress.record.pace)
+        pacer.own_limit = (job.rate or math.inf) * job.share_of_rate(lane.record.id)
+        if self.sends_to_own_target:
             pacer.lane_pace = lane.record.pace
             if not self.progress.record.revision:
                 pacer.pace.rate, pacer.pace.gain = lane.record.pace.rate, lane.record.pace.gain
@@ -52,12 +51,16 @@ class RetryHandler(JobHandler):
         return self._runner.ready_at(self.source)
 
     def prepare(self, letter: Letter) -> LoadedLetter:
-        return prepared(letter, self.job, self._repair.of(letter.id) if self._repair else None)
+        loaded = prepared(letter, self.job, self._repair.of(letter.id) if self._repair else None)
+        if self.source.was_loaded_by_last_run(letter.id) and letter.tried_at > self.job.created_at:
+            # Or a job with long waits, and so many runs, would never come to give up on a letter.
+            loaded.letter = loaded.letter.with_failures_of(letter)
+        return loaded
 
     def step(self) -> StepResult:
         if self.job.is_automatic and self._refused_since_start():
             return StepResult(stop_reason="the target has refused a letter again")
-        if pause := self.lane.pause_of(self._destination):
+        if pause := self.lane.pause_of(self.destination):
             self.progress.record.note = f"paused by {pause.caller}"
             return StepResult(paused=True)
         if self.progress.record.canary_until:
@@ -103,16 +106,18 @@ class RetryHandler(JobHandler):
             each.last_at > self.job.created_at and holds_back(each, key) for each in self.lane.incidents
         )
 
-    def _commit_results(self, changes: list[Change]) -> None:
+    def _commit_results(self, results: list[Change]) -> None:
+        """`results` are the changes that a round would make if these were the lane's waiting letters."""
+        changes = [change._replace(after=self._revision_to_store(change)) for change in results]
         self._update_holds(changes)
-        if self.watches_handovers and any(change.after.handed_over_as for change in changes):
-            self.lane.keep_trying(lambda: returns.watch_for(self.lane, self.job.id, changes))
+        if handed_over := [change.after for change in changes if _is_handover(change)]:
+            self.lane.keep_trying(lambda: returns.watch_for(self.lane, self.job.id, handed_over))
             self.progress.record.canary_until = self.progress.record.canary_until or self.now() + CANARY_WAIT
-        self.commit([change._replace(after=self._revision_to_store(change)) for change in changes])
+        self.commit(changes)
 
     def _update_holds(self, changes: list[Change]) -> None:
         for change in changes:
-            if change.after.state is State.DELIVERED and not self.job.to:
+            if change.after.state is State.DELIVERED and self.sends_to_own_target:
                 self.lane.note_delivery_by_job(change.after)
             else:
                 self.keep_hold(change)
@@ -122,10 +127,19 @@ class RetryHandler(JobHandler):
         if change.stays_loaded or before is None:
             return after
         if after.state is State.DELIVERED:
-            return self._with_repair(before, after)
-        was_sent = after.tried_at > before.tried_at
-        failed_unchanged_at_own_target = was_sent and not self.job.to and not self._repair
-        if after.state.finished or failed_unchanged_at_own_target:
+            return self._accepted(before, after)
+        return self._not_accepted(before, after)
+
+    def _accepted(self, before: Letter, after: Letter) -> Letter:
+        """What to store of a letter that the target took."""
+        return self._with_repair(before, after)
+
+    def _not_accepted(self, before: Letter, after: Letter) -> Letter:
+        """What to store of a letter that failed for good, or was not sent."""
+        was_sent = after.last_step_was_a_failed_send
+        is_duplicate = after.state.finished and not was_sent
+        failed_unchanged_at_own_target = was_sent and self.sends_to_own_target and not self._repair
+        if is_duplicate or failed_unchanged_at_own_target:
             return after
         # Nothing new is known of its cause, so it keeps its state and incident, and only gains a note.
         noted = before.moved(before.state, after.reason, after.changed_at, tried_at=after.tried_at)
@@ -142,10 +156,11 @@ class RetryHandler(JobHandler):
 
     def _give_up_on_loaded_letters(self) -> None:
         """Count them as failed, and leave them in the state that they were in."""
-        now, letters = self.now(), [each.letter for each in self.source]
-        self._commit_results(
-            [Change(each, each.moved(each.state, each.reason, now, tried_at=now, due=0)) for each in letters]
-        )
+        now, changes = self.now(), []
+        for letter in (each.letter for each in self.source):
+            failed = letter.moved(letter.state, letter.reason, now, tried_at=now, due=0)
+            changes.append(Change(letter, self._not_accepted(letter, failed)))
+        self.commit(changes)
         self.source.load_more(1)
 
     def _too_many_failures(self) -> str:
@@ -168,6 +183,11 @@ class RetryHandler(JobHandler):
         return ""
 
 
+def _is_handover(change: Change) -> bool:
+    earlier_request_id = change.before.handed_over_as if change.before else ""
+    return change.after.handed_over_as not in ("", earlier_request_id)
+
+
 def _keep_to_first_handover(plan: RoundPlan) -> None:
     """The first letter that can only be handed over is the canary of all such letters."""
     for position, planned in enumerate(plan.to_send):
@@ -179,9 +199,10 @@ def _keep_to_first_handover(plan: RoundPlan) -> None:
 def prepared(letter: Letter, job: Job, repair: Repair | None) -> LoadedLetter:
     """The letter as a retry sends it."""
     # The operator has seen what went before, so the letter starts afresh.
-    loaded = LoadedLetter.of(
-        letter._replace(attempts=0, failed_sends=0, tried_at=0, due=0, handed_over_as="")
-    )
+    letter = letter._replace(attempts=0, failed_sends=0, tried_at=0, due=0)
+    if not job.verb.is_extra_send:  # Otherwise it may be delivered, and yet to come back from a handover.
+        letter = letter._replace(handed_over_as="")
+    loaded = LoadedLetter.of(letter)
     if job.verb is Verb.RESEND and letter.delivered_to and not job.to:
         went = f"it went to {letter.delivered_to} instead of its own target"
         return replace(loaded, problem=f"{went}, so say where to send it")
