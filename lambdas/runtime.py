@@ -7,7 +7,7 @@ import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -32,22 +32,28 @@ logger = Logger()
 metrics = Metrics(namespace=METRIC_NAMESPACE)
 warnings.filterwarnings("ignore", "No application metrics")  # A run may well change nothing.
 
-_metrics_lock = threading.Lock()
-# It has more threads than the sweep has duties, since those wait for it in their turn.
-_lane_pool = ThreadPoolExecutor(48)  # Apart from the clients' pool, on which these threads wait.
+# Powertools prints a line of metrics and its line break apart, and CloudWatch ignores a line that is shared.
+_output_lock = threading.Lock()
+# Runs triage's lanes and the sweep's duties. A duty submits work of its own and waits for it, so there must
+# be more threads than duties. For the same reason this is not the pool of `in_parallel`.
+_flow_pool = ThreadPoolExecutor(48)
 
 
 def log(event: str, /, **fields: Any) -> None:
-    logger.info(event, extra=fields)
-    with _metrics_lock:
+    with _output_lock:
+        logger.info(event, extra=fields)
         for name, value in metrics_of_event(event, fields):
             metrics.add_metric(name, MetricUnit.Count, value)
-    if event == "stored":
-        regional = EphemeralMetrics(namespace=METRIC_NAMESPACE)
-        regional.add_dimension("region", fields["region"])
-        for name, unit, value in metrics_of_region(fields):
-            regional.add_metric(name, unit, value)
-        regional.flush_metrics()
+        if event == "stored":
+            _publish_regional_metrics(fields)
+
+
+def _publish_regional_metrics(fields: dict[str, Any]) -> None:
+    regional = EphemeralMetrics(namespace=METRIC_NAMESPACE)
+    regional.add_dimension("region", fields["region"])
+    for name, unit, value in metrics_of_region(fields):
+        regional.add_metric(name, unit, value)
+    regional.flush_metrics()
 
 
 @cache
@@ -88,7 +94,7 @@ def ledger() -> DynamoLedger:
 @lru_cache(maxsize=1024)
 def _claims_of(queue: str, minute: int) -> Claims:
     """Kept for a minute, since Parameter Store takes only 40 reads a second in an account."""
-    return dlq_parameters.claims_of(clients(), names(), queue)
+    return dlq_parameters.read_if_any(clients(), names(), queue).claims
 
 
 @cache
@@ -100,7 +106,7 @@ def services() -> Services:
         log,
         describe_selection,
         region=region(),
-        parallel_map=_lane_pool.map,
+        parallel_map=_flow_pool.map,
         claims_of_dlq=lambda queue: _claims_of(queue, int(time.time()) // 60),
-        function_of_dlq=partial(dlq_parameters.function_of, clients(), names()),
+        function_of_dlq=lambda queue: dlq_parameters.read_if_any(clients(), names(), queue).function,
     )

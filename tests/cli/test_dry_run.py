@@ -66,3 +66,9 @@ def commands_under(group, *words):
 def test_a_command_that_asks_has_a_dry_run_or_a_stated_reason():
     lacking = {name for name, flags in commands_under(main) if "--yes" in flags and "--dry-run" not in flags}
     assert lacking == WHY_NO_DRY_RUN.keys()
+
+
+def test_a_dry_run_of_an_import_fails_for_a_bad_record_as_the_import_would(account):
+    Path("two.jsonl").write_text(json.dumps(dead_letter().to_wire()) + '\n{"no": "body"}\n')
+    result = account.redrive("import", "two.jsonl", "--queue", DLQ, "--dry-run", "--json")
+    assert (result.exit_code, json.loads(result.stdout)["letters"]) == (2, 1)

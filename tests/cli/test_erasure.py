@@ -141,6 +141,9 @@ def test_erase_names_a_killed_import_until_its_attachments_are_gone(account):
     result = account.redrive("erase", "--contains", ADA, "--yes")
     assert result.exit_code == 1
     assert key.split("/")[1] in result.stderr
+    account.triage(dead_letter())
+    preview = account.redrive("erase", "--all", "--dry-run")
+    assert (preview.exit_code, key.split("/")[1] in preview.stderr) == (1, True)
     after(account, 1.1)
     assert objects(account) == []
     assert account.redrive("erase", "--contains", ADA, "--yes").exit_code == 0

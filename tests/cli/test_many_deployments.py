@@ -98,3 +98,13 @@ def test_a_place_that_never_answers_is_tried_only_twice(account, letter, monkeyp
             silent.accept()
     assert (result.exit_code, json.loads(result.stdout)["held"]) == (1, 1)
     assert result.stderr.startswith("silent could not be read")
+
+
+@pytest.mark.parametrize("command", ["residency show", "export --dry-run"])
+def test_a_command_that_went_well_elsewhere_fails_for_the_one_it_could_not_read(account, letter, command):
+    assert account.redrive(*command.split(), "--profile=prod").exit_code == 0
+    assert account.redrive(*command.split(), "--profile=prod,lost").exit_code == 1
+
+
+def test_a_last_comma_does_not_read_the_default_place_as_well(account, letter):
+    assert len(account.records("list", "--profile=prod", "--region=us-east-1,")) == 1

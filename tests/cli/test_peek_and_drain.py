@@ -156,15 +156,15 @@ def test_a_large_drain_with_entries_refused_at_random_delivers_each_once_to_its_
         assert sorted(sqs.bodies(target)) == sorted(bodies)
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
 def test_an_interrupted_drain_carries_on_and_only_a_kill_can_repeat_a_letter(sqs, how):
     bodies = sqs.put(throttled(6000))
     process = sqs.start("drain", NAME, "--yes", start_new_session=True)
     sqs.when(lambda: len(sqs.arrived[QUEUE]) > 1500)
-    # Ctrl-C reaches every process of the group; a kill reaches one.
-    (os.killpg if how == signal.SIGINT else os.kill)(process.pid, how)
+    # Ctrl-C and a hang-up reach every process of the group; a kill reaches one.
+    (os.kill if how == signal.SIGKILL else os.killpg)(process.pid, how)
     _, said = process.communicate(timeout=60)  # Its other processes hold the pipes too.
-    if how == signal.SIGINT:
+    if how != signal.SIGKILL:
         assert process.returncode == 1
         assert sqs.hidden == {}
         assert "run it again to carry on" in said
@@ -173,7 +173,17 @@ def test_an_interrupted_drain_carries_on_and_only_a_kill_can_repeat_a_letter(sqs
     assert drain(sqs)[0] == 0
     times = Counter(sqs.bodies())
     assert times.keys() == set(bodies)
-    assert max(times.values()) <= (1 if how == signal.SIGINT else 2)
+    assert max(times.values()) <= (2 if how == signal.SIGKILL else 1)
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGHUP])
+def test_a_drain_that_is_ended_at_its_question_leaves_no_message_hidden(sqs, how):
+    sqs.put(throttled(30))
+    with sqs.start("drain", NAME) as process:
+        next(line for line in process.stderr if "INCIDENT" in line)
+        process.send_signal(how)
+        assert process.wait(60) == 128 + how
+    assert (len(sqs.visible), sqs.hidden) == (30, {})
 
 
 def test_it_stops_at_once_if_it_may_not_delete(sqs):

@@ -265,7 +265,7 @@ class _Clients:
     def __call__(self, service, region=""):
         return self
 
-    def waiting(self, timeout):
+    def with_timeout(self, timeout):
         assert timeout > self._simulation.targets[FUNCTION].runs_for
         return self
 

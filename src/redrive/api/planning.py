@@ -157,7 +157,7 @@ def _refuse_copy_to_own_target(proposal: Proposal, sending: Sending) -> None:
 
 
 def _require_current_dispatch(deployment: Deployment) -> None:
-    """That of 0.1.0 would take such a job for a plain retry."""
+    """The dispatch of release 0.1.0 would take a copy, a resend or a rewrite for a plain retry."""
     try:
         _ = deployment.settings_file
     except RedriveError as error:

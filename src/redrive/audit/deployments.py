@@ -1,12 +1,11 @@
 """Reads what the region's deployments of Redrive say of each DLQ, and how many letters they keep for it."""
 
-import json
 from collections import Counter
-from typing import Any
 
 from redrive.audit import own_resources
 from redrive.audit.client import Calls, Failed, as_call
 from redrive.audit.snapshot import Delivery, ScannedDeployment
+from redrive.aws import dlq_parameters
 from redrive.aws.operator import discovery
 from redrive.aws.operator.deployment import Deployment
 from redrive.core import arn as arns
@@ -26,7 +25,7 @@ def parameters(calls: Calls, _region: str) -> dict[str, str]:
 def read(
     calls: Calls, parameters: dict[str, str], readers: dict[str, tuple[str, ...]]
 ) -> tuple[ScannedDeployment, ...]:
-    """Those with a ledger, which outlives its stack, and those whose triage reads a queue."""
+    """The deployments that have a ledger, which outlives its stack, or whose triage reads a queue."""
     reading: dict[Names, list[str]] = {}
     for queue, functions in readers.items():
         for names in filter(None, map(own_resources.deployment_of_triage, functions)):
@@ -36,9 +35,7 @@ def read(
     found = []
     for names in sorted({*reading, *with_ledger}, key=lambda each: each.deployment):
         reads, letters = tuple(reading.get(names, ())), unfinished.get(names.deployment, {})
-        values = {
-            queue: parameters.get(own_resources.parameter_of(names, queue)) for queue in (*reads, *letters)
-        }
+        values = {queue: parameters.get(dlq_parameters.name_of(names, queue)) for queue in (*reads, *letters)}
         deliveries = {queue: _delivery(value) for queue, value in values.items() if value is not None}
         found.append(ScannedDeployment(names, reads, deliveries, letters))
     return tuple(found)
@@ -50,7 +47,7 @@ def _with_ledger(calls: Calls, _region: str) -> list[Names]:
 
 
 def _unfinished(calls: Calls, deployment: str) -> dict[str, int]:
-    """From the counters, which hold no payload."""
+    """The number of unfinished letters from each DLQ. It reads only the counters, which hold no payload."""
     try:
         with as_call("dynamodb:Query"):
             incidents = Deployment(calls.clients, Names(deployment), Config()).ledger.incidents()
@@ -64,14 +61,5 @@ def _unfinished(calls: Calls, deployment: str) -> dict[str, int]:
 
 
 def _delivery(value: str) -> Delivery:
-    """A team's own template may have written anything."""
-    try:
-        announced = json.loads(value)
-    except (ValueError, RecursionError):
-        announced = None
-    return Delivery(_arn_in(announced, "role", "iam"), _arn_in(announced, "relay", "states"))
-
-
-def _arn_in(announced: Any, key: str, service: str) -> str:
-    arn = arns.parse(str(announced.get(key))) if isinstance(announced, dict) else None
-    return str(arn) if arn and arn.service == service else ""
+    parameter = dlq_parameters.parse(value)
+    return Delivery(parameter.role, parameter.relay)

@@ -16,6 +16,7 @@ from redrive.audit.snapshot import (
     ScannedTask,
     Traffic,
 )
+from redrive.aws.delivery.targets import api_destination
 from redrive.aws.operator import probes
 from redrive.core import arn as arns
 from redrive.core.target_types import TargetType, target_type_of
@@ -111,9 +112,9 @@ def _log_group(calls: Calls, group: str) -> Resource:
 
 
 def _destination(calls: Calls, arn: str) -> ScannedDestination | None:
-    found = calls.one("events:DescribeApiDestination", Name=arns.of(arn).name.partition("/")[0])
-    if not f"{found['ApiDestinationArn']}/".startswith(f"{arn}/"):
-        calls.missing.add(arn)  # It was deleted, and another has its name.
+    found = calls.one("events:DescribeApiDestination", Name=api_destination.name_of(arns.of(arn)))
+    if api_destination.is_replaced(arn, found["ApiDestinationArn"]):
+        calls.missing.add(arn)
         return None
     return ScannedDestination(connection=found.get("ConnectionArn", ""), endpoint=found["InvocationEndpoint"])
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 
 from redrive.audit.snapshot import ScannedTarget
-from redrive.core import arn as arns
 from redrive.core.deployment import drills
 from redrive.core.deployment.names import FunctionName, Names
 from redrive.core.errors import InputError
@@ -25,11 +24,6 @@ def deployment_of_triage(function: str) -> Names | None:
         return Names(found[1]) if found else None
     except InputError:
         return None
-
-
-def parameter_of(names: Names, queue: str) -> str:
-    arn = arns.of(queue)
-    return names.role_parameter(arn.account, arn.resource)
 
 
 def is_rule(targets: Iterable[ScannedTarget]) -> bool:

@@ -44,7 +44,7 @@ class NewQueue:
 
     @property
     def fits(self) -> bool:
-        """In a template's parameters, and so in its policies."""
+        """Whether its rules and targets fit in a template's parameters, and so in its policies."""
         rules, targets = ",".join(self.rules), ",".join(self.target_arns)
         return self.count <= MOST_RULES and len(rules) <= LONGEST_RULES and len(targets) <= LONGEST_TARGETS
 

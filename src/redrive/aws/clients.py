@@ -2,12 +2,13 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from botocore.client import BaseClient
 from botocore.config import Config
 from botocore.credentials import Credentials
+from botocore.exceptions import BotoCoreError, InvalidConfigError
 
 from redrive.aws.transport import forms, tracing
 from redrive.aws.transport.connections import Connections
@@ -35,23 +36,36 @@ _LONGEST_CONNECT = 5.0
 _WAITING_TICK = 5.0
 
 _pool = ThreadPoolExecutor(CONNECTIONS, thread_name_prefix="redrive")
+_slow_pool = ThreadPoolExecutor(CONNECTIONS, thread_name_prefix="redrive-slow")
 _creating = threading.Lock()  # A session is not safe to share between threads; its clients are.
 
 
 def in_parallel(
-    call: Callable[[T], U], inputs: Iterable[T], while_waiting: Callable[[], None] | None = None
+    call: Callable[[T], U],
+    inputs: Iterable[T],
+    while_waiting: Callable[[], None] | None = None,
+    *,
+    slow: bool = False,
 ) -> list[U]:
     """Every call ends before the first error is raised, so that none is left running.
 
-    `while_waiting` is called every few seconds until then, and must not raise.
+    `while_waiting` is called every few seconds until then, and must not raise. `slow` calls have threads
+    of their own, so that other calls never queue behind them.
     """
     inputs = list(inputs)
     if len(inputs) <= 1 and not while_waiting:
         return [call(each) for each in inputs]
-    futures = [_pool.submit(call, each) for each in inputs]
-    while wait(futures, timeout=_WAITING_TICK).not_done:
-        if while_waiting:
-            while_waiting()
+    pool = _slow_pool if slow else _pool
+    futures: list[Future[U]] = []
+    try:
+        futures.extend(pool.submit(call, each) for each in inputs)
+        while wait(futures, timeout=_WAITING_TICK).not_done:
+            if while_waiting:
+                while_waiting()
+    finally:
+        # After Ctrl-C, Python would make every call that is still queued before it exits.
+        for future in futures:
+            future.cancel()
     return [future.result() for future in futures]
 
 
@@ -115,7 +129,12 @@ class Clients:
 
     def _create(self, service: str, region: str) -> BaseClient | DirectClient:
         create: Callable[..., BaseClient] = self.session.client
-        client = create(service, region_name=region or None, config=self._config, **self._credentials)
+        try:
+            client = create(service, region_name=region or None, config=self._config, **self._credentials)
+        except BotoCoreError:
+            raise
+        except ValueError as error:  # Such as an endpoint with no scheme.
+            raise InvalidConfigError(error_msg=str(error)) from None
         if self._calls_targets:
             client.meta.events.register_first("before-send", tracing.replace_trace)
         if service == "sns":
@@ -127,7 +146,7 @@ class Clients:
         return client
 
     def _signing_credentials(self) -> Credentials | None:
-        """A session's refresh themselves."""
+        """The fixed credentials if any were given, and otherwise the session's, which may refresh."""
         if not self._credentials:
             return self.session.get_credentials()
         return Credentials(
@@ -136,7 +155,7 @@ class Clients:
             self._credentials.get("aws_session_token"),
         )
 
-    def waiting(self, timeout: float) -> "Clients":
+    def with_timeout(self, timeout: float) -> "Clients":
         """The same identity, with at least this long for an answer."""
         if timeout <= self.timeout:
             return self
@@ -148,6 +167,7 @@ class Clients:
                 credentials=self._credentials,
                 calls_targets=self._calls_targets,
             )
+            clients.relay = self.relay
             self._by_timeout[timeout] = clients
         return self._by_timeout[timeout]
 

@@ -1,5 +1,6 @@
 """The `redrive` command."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -76,8 +77,12 @@ class _Main(click.Group):
                 formatter.write_dl([(f"{name:9}", summary) for name, (_, summary) in section.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
+        _set_output_encoding()
         try:
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            finally:
+                _flush()
         except click.UsageError as error:
             command = error.ctx.command_path if error.ctx else "redrive"
             if isinstance(error, click.exceptions.NoArgsIsHelpError):
@@ -89,8 +94,9 @@ class _Main(click.Group):
             ctx.exit(0)  # The reader, such as `head`, has all it wants.
         except RedriveError as error:
             problem = error
-        finally:
-            _flush()
+        except OSError as error:  # Such as a full disk, under standard output or a temporary file.
+            place = f" ({error.filename})" if error.filename else ""
+            problem = RedriveError(f"{error.strerror or error}{place}. The command did not finish.")
         from redrive.cli.output import printable
         from redrive.presentation.commands import error_text
 
@@ -98,12 +104,24 @@ class _Main(click.Group):
         raise click.exceptions.Exit(2 if isinstance(problem, InputError) else 1)
 
 
+def _set_output_encoding() -> None:
+    """A file or a pipe gets UTF-8 in every locale. A terminal gets an escape for what it cannot show."""
+    if not isinstance(sys.stdout, io.TextIOWrapper):
+        return
+    if sys.stdout.isatty():
+        sys.stdout.reconfigure(errors="backslashreplace")
+    else:
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
+
+
 def _flush() -> None:
-    """Python's own flush, on exit, would complain of a closed pipe and change the exit status."""
+    """On exit, Python's own flush would complain of a closed pipe or a full disk, with its own status."""
     try:
         sys.stdout.flush()
-    except BrokenPipeError:
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise
 
 
 @click.group(cls=_Main, context_settings={"help_option_names": ["-h", "--help"]})

@@ -24,8 +24,8 @@ job_options = options.together(
 )
 
 
-def run(deployment: Deployment, plan: Plan, *, reason: str, yes: bool, no_wait: bool, as_json: bool) -> bool:
-    """Preview, ask, start and follow a job. Returns whether all went well."""
+def run(deployment: Deployment, plan: Plan, *, reason: str, yes: bool, no_wait: bool, as_json: bool) -> int:
+    """Preview, ask, start and follow a job. Returns the exit status, also after a dry run."""
     proposal = plan.proposal
     if left_out := proposal.duplicates_left_out:
         note = f"{preview_text.duplicates_left_out(left_out)} To restore those too, add --duplicates."
@@ -34,20 +34,24 @@ def run(deployment: Deployment, plan: Plan, *, reason: str, yes: bool, no_wait: 
         output.say(proposal.nothing_matches, stderr=True)
         if as_json and options.is_dry_run():
             output.emit({"dry_run": True, **plan.describe()})
-        return True
+        return 0
     _print_preview(proposal.job, plan.preview)
     if proposal.no_letter_was_repaired and as_json and options.is_dry_run():
         output.emit(options.marked_if_dry_run(plan.describe()))  # It has the reasons.
     plan.check_repair()
-    options.confirm(f"{proposal.job.verb.title()} {units.count(len(plan))}?", yes, plan.describe())
+    question = f"{proposal.job.verb.title()} {units.count(len(plan))}?"
+    if options.is_dry_run():
+        options.print_dry_run(question, plan.describe())
+        return 0
+    options.confirm(question, yes)
     with exit_on_termination():
         job = plan.start(reason)
     output.say(f"Started {job.id}. It goes on if this command ends.", stderr=True)
-    return watch(deployment, job, wait=not no_wait, as_json=as_json)
+    return 0 if watch(deployment, job, wait=not no_wait, as_json=as_json) else 1
 
 
 def run_and_exit(deployment: Deployment, plan: Plan, **job_options: Any) -> NoReturn:
-    raise click.exceptions.Exit(0 if run(deployment, plan, **job_options) else 1)
+    raise click.exceptions.Exit(run(deployment, plan, **job_options))
 
 
 def watch(deployment: Deployment, job: Job, *, wait: bool, as_json: bool) -> bool:

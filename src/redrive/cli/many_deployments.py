@@ -32,7 +32,7 @@ _END = object()
 
 @dataclass
 class Deployments:
-    """Those that a command spans."""
+    """The deployments that one command reads, and those that could not be read."""
 
     found: list[Deployment] = field(default_factory=list)
     failures: list[tuple[str, RedriveError]] = field(default_factory=list)  # Each with its label.
@@ -77,6 +77,9 @@ def many_deployments(command: Command) -> Command:
         deployments = _find(places, deployment, config)
         try:
             command(deployments=deployments, **rest)
+        except click.exceptions.Exit as ending:
+            if ending.exit_code:  # A success holds only if every deployment was read.
+                raise
         finally:
             for label, error in deployments.failures:
                 output.say((f"{label} could not be read: {error_text(error)}", "red"), stderr=True)
@@ -138,4 +141,6 @@ def _read_ahead(results: Iterator[T]) -> Iterator[T]:
 
 
 def _split(values: tuple[str, ...]) -> list[str | None]:
-    return list(dict.fromkeys(part.strip() for value in values for part in value.split(","))) or [None]
+    """An empty name, as after a last comma, would stand for the default and could read one place twice."""
+    names = (part.strip() for value in values for part in value.split(","))
+    return list(dict.fromkeys(filter(None, names))) or [None]

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import IO, Any, NoReturn, TypeVar
 
 import click
 
@@ -18,6 +18,7 @@ from redrive.core.letters.enums import Cause, State
 from redrive.core.letters.selectors import Selectors
 from redrive.core.util import units
 
+T = TypeVar("T")
 Command = Callable[..., Any]
 
 _DRY_RUN = "redrive.dry_run"
@@ -48,6 +49,13 @@ def together(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
 
 
 read_config = config_file.settings
+
+
+def one_of(argument: T | None, option: T | None, names: str) -> T | None:
+    """The value that a command takes either as an argument or as an option. `names` names the two."""
+    if argument is not None and option is not None and argument != option:
+        raise InputError(f"Give only one of {names}.")
+    return option if argument is None else argument
 
 
 def records_in(file: IO[bytes]) -> Iterator[json_stream.FileRecord]:
@@ -82,12 +90,16 @@ def confirm(question: str, yes: bool, preview: Mapping[str, Any] | None = None) 
 
 
 def end_dry_run(question: str, preview: Mapping[str, Any]) -> NoReturn:
+    print_dry_run(question, preview)
+    raise click.exceptions.Exit(0)
+
+
+def print_dry_run(question: str, preview: Mapping[str, Any]) -> None:
     if click.get_current_context().params.get("as_json"):
         output.emit({"dry_run": True, **preview})
     output.say(
         f"Dry run, so nothing was changed. It would {question[0].lower()}{question[1:-1]}.", stderr=True
     )
-    raise click.exceptions.Exit(0)
 
 
 yes = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
@@ -107,6 +119,9 @@ reason = click.option(
 )
 group_id = click.option(
     "--group-id", type=Parsed("ID", operator_input.message_group), help="With --to: the FIFO message group."
+)
+to = click.option(
+    "--to", type=Parsed("ARN", validators.arn()), help="Send here instead of to their own target."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Write one JSON object to a line.")
 config = click.option(
@@ -202,7 +217,7 @@ _selectors = together(
         type=Parsed("JMESPATH", validators.expression),
         help="Only letters of whose payload this expression is true.",
     ),
-    click.option("--limit", type=click.IntRange(min=1), metavar="N", help="At most this many letters."),
+    click.option("--limit", type=click.IntRange(1, 10**12), metavar="N", help="At most this many letters."),
 )
 
 

@@ -6,7 +6,7 @@ from redrive.aws.delivery.targets.base import Target
 from redrive.core.delivery.request import Accepted, Unsendable
 from redrive.core.target_types import DELIVERABLE_TYPES, target_type_of
 from tests.aws.delivery.cases import CASES, TEXT
-from tests.aws.delivery.harness import raising
+from tests.aws.delivery.harness import ServiceError, raising
 
 # The operations whose IAM action has another name.
 IAM_ACTIONS = {"SendMessageBatch": "SendMessage", "PublishBatch": "Publish", "Invoke": "InvokeFunction"}
@@ -144,3 +144,26 @@ def test_a_payload_of_any_shape_is_built_or_parked_without_being_quoted(harness,
     except Unsendable as reason:
         outcome = str(reason)
     assert "secret" not in outcome
+
+
+@pytest.mark.parametrize("name", ["sqs", "sns", "bus", "kinesis", "logs"])
+def test_a_letter_that_fails_its_whole_call_is_the_only_one_rejected(harness, name):
+    case, accepted = CASES[name], []
+
+    def answer(request):
+        if any("invalid" in each for each in case.carried(request)):
+            raise ServiceError("ValidationException")
+        accepted.extend(case.carried(request))
+        return case.accept(request)
+
+    harness.add_target(case).answer(answer)
+    bodies = [case.body("invalid" if n == 3 else n) for n in range(8)]
+    assert causes_of(harness.send(*bodies)) == ["accepted"] * 3 + ["rejected"] + ["accepted"] * 4
+    assert accepted == [case.expected(body) for body in bodies if "invalid" not in body]
+
+
+@each_case("batch")
+def test_a_call_that_the_target_itself_fails_is_not_split(harness, case):
+    harness.add_target(case).answer(raising(*case.throttled))
+    assert causes_of(harness.send(*map(case.body, range(4)))) == ["throttled"] * 4
+    assert len(harness.requests) == 1

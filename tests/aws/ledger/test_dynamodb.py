@@ -12,6 +12,7 @@ from redrive.core.delivery.lane import Lane
 from redrive.core.deployment.limits import TRIAGE_TIMEOUT
 from redrive.core.errors import RedriveError
 from redrive.core.letters.change import Change
+from redrive.flows.ports import Persistence
 from tests.support.account import NAMES
 from tests.support.messages import QUEUE, dead_letter, letter_of
 
@@ -110,3 +111,30 @@ def test_an_item_from_a_later_release_is_refused_rather_than_misread(account):
     account.db.put_item(TableName=NAMES.table("books"), Item=item)
     with pytest.raises(RedriveError, match="format 2"):
         account.ledger.read(Lane)
+
+
+def test_a_record_is_written_though_a_transaction_had_it_for_a_moment(account):
+    def conflict_once(name, request, call):
+        if account.count("PutItem") == 1:
+            raise ClientError({"Error": {"Code": "TransactionConflictException"}}, name)
+        return call()
+
+    account.intercept = conflict_once
+    assert account.ledger.write(Lane("ab"))
+
+
+def test_a_change_whose_reply_was_lost_counts_as_made_though_its_next_try_is_throttled(account):
+    tokens = []
+
+    def lose_and_then_throttle(name, request, call):
+        tokens.append(request["ClientRequestToken"])
+        if len(tokens) == 1:
+            call()
+            raise ReadTimeoutError(endpoint_url="ledger")
+        if len(tokens) == 2:
+            raise ClientError({"Error": {"Code": "ThrottlingException"}}, name)
+        return {} if tokens[-1] == tokens[0] else call()  # DynamoDB remembers a token, and moto does not.
+
+    account.intercept = lose_and_then_throttle
+    changes = [Change(None, letter_of(dead_letter()))]
+    assert account.ledger.commit(changes, Persistence(time.time() + 30, has_priority=True)) == changes

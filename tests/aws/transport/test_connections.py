@@ -3,9 +3,11 @@ import socket
 import socketserver
 import ssl
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import time_machine
 from botocore.exceptions import SSLError
 
 from redrive.aws.clients import Clients
@@ -103,10 +105,19 @@ def test_a_target_gets_the_events_trace_and_never_dispatchs(service, monkeypatch
     monkeypatch.setenv("AWS_LAMBDA_FUNCTION_NAME", "dispatch")
     monkeypatch.setenv("_X_AMZN_TRACE_ID", DISPATCHS_TRACE)
     clients = Clients()
-    for each in (clients, clients.for_targets(20, role(0)).waiting(60)):
+    for each in (clients, clients.for_targets(20, role(0)).with_timeout(60)):
         each("sqs").send_message_batch(QueueUrl="q", Entries=[])
         each("events").describe_rule(Name="placed")
     with tracing.passing_on("Root=1-event"):
         each("lambda").invoke(FunctionName=FUNCTION, InvocationType="Event")
     traces = [request.headers.get("x-amzn-trace-id") for request in service.requests]
     assert traces == [DISPATCHS_TRACE, DISPATCHS_TRACE, None, None, "Root=1-event"]
+
+
+def test_a_connection_that_rested_while_the_function_was_frozen_is_not_trusted(service):
+    client = Clients()("sqs")
+    with time_machine.travel(time.time()) as clock:
+        for rest, connections in [(0, 1), (5, 1), (400, 2), (5, 2)]:
+            clock.shift(rest)
+            client.receive_message(QueueUrl="q")
+            assert service.connections == connections

@@ -243,3 +243,12 @@ def test_the_endpoint_is_botocores(no_aws, monkeypatch, region, setting):
             urls.append(str(caught.value))
         # In GovCloud, botocore has two names for DynamoDB's one FIPS endpoint.
         assert urls[1].replace("dynamodb-fips.us-gov", "dynamodb.us-gov") == urls[0]
+
+
+def test_a_transaction_that_may_be_written_is_not_reported_as_only_throttled(service, monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    replies = [(500, {}, b'{"__type":"InternalServerError"}'), (400, {}, b'{"__type":"ThrottlingException"}')]
+    service.reply = lambda request: replies.pop(0)
+    with pytest.raises(ClientError, match="InternalServerError"):
+        Clients(attempts=2)("dynamodb").transact_write_items(TransactItems=[])
+    assert replies == []

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from redrive.audit import fixes, own_resources
+from redrive.audit import fixes
 from redrive.audit.findings import Finding, Fix, Severity, label, listing
 from redrive.audit.iam import access, needs
 from redrive.audit.iam.needs import Need
@@ -17,6 +17,7 @@ from redrive.audit.snapshot import (
     Snapshot,
     grouped,
 )
+from redrive.aws import dlq_parameters
 from redrive.core import arn as arns
 from redrive.core.target_types import TargetType
 from redrive.core.util import units
@@ -53,8 +54,8 @@ def stranded(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _why_no_role(snapshot: Snapshot, deployment: ScannedDeployment, dlq: str) -> str:
-    """Empty if it has one, or may have."""
-    parameter, delivery = own_resources.parameter_of(deployment.names, dlq), deployment.deliveries.get(dlq)
+    """Why the DLQ has no delivery role. Empty if it has one, or may have."""
+    parameter, delivery = dlq_parameters.name_of(deployment.names, dlq), deployment.deliveries.get(dlq)
     if delivery is None:
         return f"the parameter {parameter}, which names its delivery role, is gone"
     if not delivery.role:

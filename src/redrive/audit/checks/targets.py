@@ -11,9 +11,7 @@ from redrive.audit.snapshot import Resource, ScannedFunction, ScannedQueue, Scan
 from redrive.core import arn as arns
 from redrive.core.target_types import TargetType, iam_resource_of
 from redrive.presentation import policy_statements
-from redrive.presentation.policy_statements import EVENTBRIDGE
-
-_ASSUME = "sts:AssumeRole"
+from redrive.presentation.policy_statements import ASSUME_ROLE, EVENTBRIDGE
 
 
 def _actions(target: ScannedTarget) -> tuple[str, ...]:
@@ -105,14 +103,14 @@ def role_trust(snapshot: Snapshot) -> Iterator[Finding]:
             )
         elif role := snapshot.roles.get(arn):
             rulings = {
-                each: policies.read([role.trust], access.as_service(each, _ASSUME, "")) for each in rules
+                each: policies.read([role.trust], access.as_service(each, ASSUME_ROLE, "")) for each in rules
             }
             yield from access.judge("target-role", arn, "assume it", rulings, partial(_fix_trust_policy, arn))
 
 
 def _fix_trust_policy(role: str, rules: list[str]) -> Fix:
     return fixes.add(
-        "the role's trust policy", policy_statements.for_service(EVENTBRIDGE, _ASSUME, role, rules=rules)
+        "the role's trust policy", policy_statements.for_service(EVENTBRIDGE, ASSUME_ROLE, role, rules=rules)
     )
 
 

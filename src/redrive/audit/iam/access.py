@@ -54,7 +54,6 @@ def through_role(
 
     `qualifier` is a state machine's version or alias, and `known` any further condition keys of the call.
     """
-    arn = arns.of(role.arn)
     context = {
         **_as_role(role.arn),
         **(known or {}),
@@ -62,7 +61,7 @@ def through_role(
         **_through(via, arns.of(resource).region),
     }
     by_name = IamRequest((role.arn,), action, resource, context)
-    by_account = replace(by_name, principals=(role.arn, arn.account, str(arn._replace(resource="root"))))
+    by_account = replace(by_name, principals=_role_and_account(role.arn))
     own = policies.read(role.policies, by_account)
     trusted = policies.read(resource_policies, by_account)
     # Only a key's policy must name the account before the account's own policies count.
@@ -74,9 +73,8 @@ def through_role(
 
 def to_assume(caller_arn: str, caller: Role | None, role: Role) -> Ruling:
     """Within one account. If the caller's own policies could not be read, they are taken to allow it."""
-    arn = arns.of(caller_arn)
     by_name = IamRequest((caller_arn,), ASSUME_ROLE, "", _as_role(caller_arn) | {"sts:externalid": None})
-    by_account = replace(by_name, principals=(caller_arn, arn.account, str(arn._replace(resource="root"))))
+    by_account = replace(by_name, principals=_role_and_account(caller_arn))
     trusted = policies.read([role.trust], by_account)
     own = (
         policies.read(caller.policies, replace(by_account, resource=role.arn))
@@ -86,6 +84,12 @@ def to_assume(caller_arn: str, caller: Role | None, role: Role) -> Ruling:
     delegated = policies.every((own.allowed, trusted.allowed))
     allowed = policies.some((delegated, policies.read([role.trust], by_name).allowed))
     return Ruling(allowed, policies.some((own.denied, trusted.denied)))
+
+
+def _role_and_account(role_arn: str) -> tuple[str, ...]:
+    """The role, and the two ways in which a policy names its whole account."""
+    arn = arns.of(role_arn)
+    return role_arn, arn.account, str(arn._replace(resource="root"))
 
 
 def _as_role(role_arn: str) -> dict[str, str | None]:

@@ -42,7 +42,7 @@ def to_read(rule: str) -> list[Need]:
 
 
 def to_send(snapshot: Snapshot, arn: str) -> Iterator[Need]:
-    """For a target whose ARN says all."""
+    """The calls that reach a target which is described by its ARN alone, such as a queue."""
     target_type, resource = target_type_of(arn), snapshot.resources.get(arn, Resource())
     actions, (checked_on, qualifier) = target_type.spec.delivery_actions, iam_resource_of(arn)
     for action in actions if target_type in _NEED_EVERY_ACTION else actions[:1]:
@@ -53,7 +53,7 @@ def to_send(snapshot: Snapshot, arn: str) -> Iterator[Need]:
 
 
 def to_deliver(snapshot: Snapshot, target: ScannedTarget) -> Iterator[Need]:
-    """All but running the relay."""
+    """The calls that reach a rule's target, apart from starting the relay."""
     resource, task = snapshot.resources.get(target.arn), snapshot.tasks.get(target.definition)
     if target.target_type is TargetType.API_DESTINATION:
         yield Need("events:DescribeApiDestination", target.arn)

@@ -12,7 +12,10 @@ from redrive.core.origins import ParsedLetter
 
 
 def payload_reader(clients: Clients | None) -> Callable[[ParsedLetter], str]:
-    """What it gives raises Unsendable. With no `clients`, a subscriber is taken to get SNS's envelope."""
+    """Returns a function that gives a letter's payload, or raises Unsendable.
+
+    With no `clients`, a subscriber is taken to get SNS's envelope.
+    """
     subscriptions: dict[str, Route | None] = {}
 
     def route_of(parsed: ParsedLetter) -> Route | None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 from redrive.aws.clients import Clients, in_parallel
@@ -14,6 +15,7 @@ from redrive.aws.errors import AWS_ERRORS, failure_of, refusing
 from redrive.core import arn as arns
 from redrive.core.delivery.request import Accepted, Refused, Request, SendResult, Unsendable
 from redrive.core.deployment.limits import START_WINDOW
+from redrive.core.letters.enums import Cause
 from redrive.core.letters.signatures import RouteCheck
 from redrive.core.origins import ParsedLetter
 from redrive.core.target_types import TargetType, target_type_of
@@ -37,8 +39,11 @@ class _CheckedTarget(NamedTuple):
 class AwsTargetClient:
     """The `TargetClient` of `flows.ports`: builds each letter's request from its live route, and sends it."""
 
-    def __init__(self, connect: Callable[[], Clients], clock: Clock, parallel: Any = in_parallel) -> None:
-        """`connect` gives the clients of whoever delivers, and may raise Refused."""
+    def __init__(self, connect: Callable[[], Clients], clock: Clock, parallel: Any = None) -> None:
+        """`connect` gives the clients of whoever delivers, and may raise Refused.
+
+        `parallel` stands in for `in_parallel`, in a simulation.
+        """
         self._connect, self._clock, self._parallel = connect, clock, parallel
         self._cache: dict[object, Any] = {}
         self._cache_expires = 0.0
@@ -85,7 +90,8 @@ class AwsTargetClient:
             return results  # The target changed since they were built. Building them again will say how.
         if wait := max(request.wait for request in requests):
             targets = {
-                address: type(each)(each.arn, each.clients.waiting(wait)) for address, each in targets.items()
+                address: type(each)(each.arn, each.clients.with_timeout(wait))
+                for address, each in targets.items()
             }
             last_start = self._clock.now() + START_WINDOW
         else:
@@ -98,7 +104,13 @@ class AwsTargetClient:
             try:
                 answers = target.send([requests[n].body for n in positions])
             except AWS_ERRORS as error:
-                answers = [failure_of(error)] * len(positions)
+                failure = failure_of(error)
+                if failure.cause is Cause.REJECTED and len(positions) > 1:
+                    # One invalid entry can fail a whole call, and the others are not to blame for it.
+                    middle = len(positions) // 2
+                    send_in_turn([positions[:middle], positions[middle:]])
+                    return
+                answers = [failure] * len(positions)
             for n, answer in zip(positions, answers, strict=True):
                 results[n] = answer
 
@@ -106,6 +118,9 @@ class AwsTargetClient:
             for batch in batches:
                 send_batch(batch)
 
+        # A drain sends to all of its targets from one process, and these calls wait for the user's own code.
+        is_slow = bool(wait) or any(each.target_type.spec.http for each in targets.values())
+        parallel = self._parallel or partial(in_parallel, slow=is_slow)
         # A batch can fail in part, so a FIFO group has one letter in flight at a time,
         # and stops at the first that is not accepted.
         groups = _fifo_groups(requests)
@@ -114,7 +129,7 @@ class AwsTargetClient:
             batches = list(_batches(targets, requests, sorted(heads)))
             at_once = len(batches) if len(batches) == len(heads) else min(len(batches), _BATCH_CALLS_AT_ONCE)
             shares = [batches[start::at_once] for start in range(at_once)]
-            self._parallel(send_in_turn, shares, while_waiting if wait else None)
+            parallel(send_in_turn, shares, while_waiting if wait else None)
             groups = [
                 rest
                 for rest, head in zip(groups, heads, strict=True)

@@ -37,6 +37,13 @@ class QueueAddress(NamedTuple):
     account: str
     name: str
 
+    def matches(self, queue: arns.Arn) -> bool:
+        return (
+            self.name == queue.resource
+            and self.account in ("", queue.account)
+            and self.region in ("", queue.region)
+        )
+
 
 def parse_queue_address(queue: str) -> QueueAddress:
     queue = queue.strip()

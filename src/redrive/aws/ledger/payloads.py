@@ -83,7 +83,7 @@ class Payloads:
                 return
 
     def versions(self, folder: str, after: str, most: int) -> tuple[list[ObjectVersion], str]:
-        """Those whose keys follow `after`, and the key to go on from, which is empty at the end."""
+        """The versions whose keys follow `after`, and the key to go on from, which is empty at the end."""
         s3, bucket, prefix = self._locate(folder)
         request: dict[str, Any] = {"KeyMarker": after} if after else {}
         page = _list_versions(s3, Bucket=bucket, Prefix=prefix, MaxKeys=most, **request)

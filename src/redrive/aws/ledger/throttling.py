@@ -57,12 +57,13 @@ def call_until_unthrottled(call: Callable[[], T], clock: Clock, random: Random) 
         try:
             return call()
         except ClientError as error:
-            if not is_throttling(error):
+            # A write to one item is refused while a transaction has that item, and no SDK tries it again.
+            if not (is_throttling(error) or code_of(error) == "TransactionConflictException"):
                 raise
 
 
 class RetryingClient:
-    """A DynamoDB client that goes on with a throttled call after botocore's own few attempts."""
+    """A DynamoDB client that goes on with a throttled or conflicting call, after botocore's few attempts."""
 
     def __init__(self, client: Any, clock: Clock, random: Random) -> None:
         self._client, self._clock, self._random = client, clock, random

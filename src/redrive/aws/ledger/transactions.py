@@ -59,6 +59,7 @@ class _Transaction(NamedTuple):
     writes: list[_Write]
     actions: list["TransactWriteItemTypeDef"]
     token: str
+    may_be_written: bool = False  # An earlier try got no answer.
 
 
 class _Outcome(Enum):
@@ -156,7 +157,7 @@ class LetterWriter:
                     written_ids.update(write.change.after.id for write in transaction.writes)
                     self.rate.speed_up(len(transaction.writes), share)
                 elif reply.outcome is _Outcome.UNKNOWN:
-                    unanswered.append(transaction)
+                    unanswered.append(transaction._replace(may_be_written=True))
 
             outcomes = {reply.outcome for reply in replies}
             if _Outcome.THROTTLED in outcomes:
@@ -189,6 +190,9 @@ class LetterWriter:
             )
         except AWS_ERRORS as error:
             if throttling.is_throttling(error):
+                if transaction.may_be_written:
+                    # Under a new token, its own first try would pass for someone else's change.
+                    return _Reply(_Outcome.UNKNOWN)
                 return _Reply(_Outcome.THROTTLED, transaction.writes)
             if isinstance(error, ClientError) and code_of(error) == "TransactionCanceledException":
                 return _reply_to_cancelled(transaction, error)

@@ -11,7 +11,7 @@ _NO_LANE = "question"  # The dispatch of 0.1.0 reads only `lane`. It finds no wo
 
 
 class NoAnswer(Exception):
-    """Says why, of dispatch."""
+    """Dispatch gave no answer. The message says why, and calls dispatch "it"."""
 
 
 def ask(clients: Clients, names: Names, question: dict[str, Any]) -> Any:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from botocore.exceptions import ClientError
 
 from redrive.aws.clients import Clients
+from redrive.aws.drain.dlq import parse_queue_address
 from redrive.aws.errors import AWS_ERRORS, code_of
 from redrive.aws.ledger.dynamodb import DynamoLedger
 from redrive.aws.ledger.payloads import Payloads
@@ -53,7 +54,7 @@ class Deployment:
 
     @cached_property
     def settings_file(self) -> bytes:
-        """As it was deployed."""
+        """The bytes of redrive.toml as it was deployed, which dispatch is asked for."""
         try:
             return str(ask(self.clients, self.names, {"settings": True})["settings"]).encode()
         except NoAnswer as why:
@@ -142,10 +143,13 @@ class Deployment:
 
     def queue_named(self, name: str) -> str:
         """The ARN of one of those DLQs, from its name, URL or ARN."""
-        last = name.strip().rpartition("/")[2]
-        if found := [queue for queue in self.queues if last in (queue, arns.of(queue).resource)]:
-            return found[0]
-        raise InputError(f"{name!r} is not a DLQ of this deployment. {self._choices}")
+        address = parse_queue_address(name)
+        found = [queue for queue in self.queues if address.matches(arns.of(queue))]
+        if not found:
+            raise InputError(f"{name!r} is not a DLQ of this deployment. {self._choices}")
+        if len(found) > 1:
+            raise InputError(f"{name!r} could be {' or '.join(found)}. Give its ARN.")
+        return found[0]
 
     def queue_for(self, target: str) -> str:
         """The DLQ whose delivery role is known, or bound, to be the one that reaches a target."""

@@ -43,6 +43,8 @@ def explained(deployment: Deployment | None = None) -> Iterator[None]:
 def explain(error: Exception, deployment: Deployment | None) -> RedriveError:
     if isinstance(error, exceptions.ProfileNotFound):
         return InputError(f"{error}. `aws configure list-profiles` shows those that exist.")
+    if isinstance(error, exceptions.InvalidRegionError | exceptions.InvalidConfigError):
+        return InputError(f"{str(error).rstrip('.')}. Check the region, the profile and AWS_ENDPOINT_URL.")
     if isinstance(error, _NO_CREDENTIALS):
         return BadCredentials(f"No usable AWS credentials: {str(error).rstrip('.')}. {_SIGN_IN}")
     if isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError):

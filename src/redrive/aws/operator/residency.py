@@ -35,7 +35,7 @@ def inherited(clients: Clients, config: Config) -> Config:
 
 
 def deployed(clients: Clients, names: Names) -> Config:
-    """Of the deployed settings, those about residency."""
+    """The deployed settings about residency. Every other setting has its default."""
     return validators.build(Config, json.loads(read_parameter(clients, names.residency_parameter) or "{}"))
 
 

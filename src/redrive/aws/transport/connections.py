@@ -8,7 +8,8 @@ import os
 import socket
 import sys
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from ssl import SSLContext
@@ -24,10 +25,20 @@ from urllib3.connection import HTTPSConnection
 # A function has 1,024 descriptors, and at most about 65 calls under way to any one host.
 _MOST_HOSTS = 12
 _MOST_IDLE_PER_HOST = 256
+# Seconds. A connection that was dropped while Lambda had us frozen still looks open. Each would fail one
+# call, and a delivery has only one attempt, so a healthy target would seem sick.
+_LONGEST_IDLE = 15.0
+# A NAT gateway forgets a connection that is silent for 350 s, such as one that waits for a function. The
+# system's own keep-alive would begin only after two hours.
+_KEEP_ALIVE_AFTER = 60
 _SOCKET_OPTIONS = [
     (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
-    # Or a firewall may drop a connection that waits minutes for a function.
     (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    *(
+        (socket.IPPROTO_TCP, getattr(socket, name), _KEEP_ALIVE_AFTER)
+        for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE")  # The second is macOS's name for it.
+        if hasattr(socket, name)
+    ),
 ]
 _NO_RETRIES = urllib3.Retry(False)
 
@@ -45,12 +56,22 @@ class _Host(NamedTuple):
     address: urllib3.util.Url
 
 
-class _OneWriteConnection(HTTPSConnection):
-    """Writes a request's head and body together, which saves a TLS record, a system call and a packet."""
+class _Connection(HTTPSConnection):
+    """Writes a request's head and body together, which saves a TLS record, a system call and a packet.
+
+    It is not used again after a long rest.
+    """
 
     _unsent: list[bytes] | None = None
+    _used_at = 0.0  # By the wall clock, which alone is sure to go on while a function is frozen.
+
+    @property
+    def is_connected(self) -> bool:
+        """The pool asks this before each reuse, and connects anew if it is false."""
+        return time.time() - self._used_at < _LONGEST_IDLE and super().is_connected
 
     def request(self, method: str, url: str, body: Any = None, *arguments: Any, **options: Any) -> None:
+        self._used_at = time.time()
         self._unsent = [] if isinstance(body, bytes) and self.sock else None
         try:
             super().request(method, url, body, *arguments, **options)
@@ -69,7 +90,7 @@ class _OneWriteConnection(HTTPSConnection):
 class _HttpsPool(urllib3.HTTPSConnectionPool):
     """The connections to one host."""
 
-    ConnectionCls = _OneWriteConnection
+    ConnectionCls = _Connection
 
 
 class Connections:
@@ -112,6 +133,17 @@ class Connections:
             proxy = ProxyConfiguration(get_environ_proxies(url)).proxy_url_for(url)
             self._hosts[url] = _Host(proxy, url.startswith("https:"), urllib3.util.parse_url(url))
         return self._hosts[url]
+
+
+def text_if_whole(read: Callable[[], bytes]) -> str:
+    """The body of a streamed reply, or no text if the connection fails before its end.
+
+    For a delivery, whose status and headers have said what came of it. To fail now would repeat the letter.
+    """
+    try:
+        return read().decode(errors="replace")
+    except (exceptions.BotoCoreError, urllib3.exceptions.HTTPError):
+        return ""
 
 
 def _manager(ca_bundle: str | None, host: _Host) -> urllib3.PoolManager:

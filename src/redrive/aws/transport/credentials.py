@@ -6,7 +6,7 @@ from redrive.aws.transport.session import Session
 
 
 class SharedCredentials(Credentials):
-    """Those of drain's main process, for a worker, so that nobody is asked twice for an MFA code."""
+    """The credentials that drain's main process gives a worker, so that nobody is asked twice for MFA."""
 
     def __init__(self, first: ReadOnlyCredentials) -> None:
         super().__init__(first.access_key or "", first.secret_key or "", first.token)
@@ -27,7 +27,7 @@ class SharedCredentials(Credentials):
 
 
 class ReloadableCredentials(SharedCredentials):
-    """A profile's. botocore reads a file of keys only once, and a long-running command outlives them."""
+    """A profile's credentials, which can be read again. botocore reads a file of keys only once."""
 
     def __init__(self, source: Credentials, profile: str | None) -> None:
         super().__init__(source.get_frozen_credentials())

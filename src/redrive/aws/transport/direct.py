@@ -33,6 +33,7 @@ from botocore.response import StreamingBody
 
 from redrive.aws.errors import code_of, failure_of
 from redrive.aws.transport.signing import PlainRequest, Signer
+from redrive.core.letters.enums import Cause
 
 # By service, each method and its operation.
 DIRECT_CALLS = {
@@ -88,6 +89,7 @@ class DirectClient:
         if operation == "TransactWriteItems":
             parameters = {"ClientRequestToken": str(uuid.uuid4()), **parameters}
         attempt = 1
+        unanswered: Exception | None = None  # The error of a transaction that may have taken effect.
         while True:
             try:
                 return (
@@ -96,8 +98,13 @@ class DirectClient:
                     else self._post(model, parameters)
                 )
             except (ClientError, BotoCoreError) as error:
+                cause = failure_of(error).cause
                 if attempt >= self._attempts or not _is_retryable(error):
+                    if unanswered and cause is Cause.THROTTLED:
+                        raise unanswered from None  # Throttling would say that nothing was written.
                     raise
+                if operation == "TransactWriteItems" and cause is not Cause.THROTTLED:
+                    unanswered = error
             time.sleep(random.random() * min(2 ** (attempt - 1), _LONGEST_BACKOFF))
             attempt += 1
 

@@ -1,12 +1,21 @@
 """A boto3 session whose clients can leave the sending to `Connections`."""
 
 import os
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, cast
 
 import boto3
 import botocore.session
 from botocore.config import Config
-from botocore.credentials import CredentialProvider, CredentialResolver
+from botocore.credentials import (
+    CredentialProvider,
+    CredentialResolver,
+    Credentials,
+    ReadOnlyCredentials,
+    RefreshableCredentials,
+)
+from botocore.exceptions import BotoCoreError, CredentialRetrievalError
 from botocore.hooks import HierarchicalEmitter
 
 
@@ -19,11 +28,51 @@ class _Events(HierarchicalEmitter):
         return list(super().emit(event_name, **kwargs))
 
 
+@contextmanager
+def _as_credential_error(provider: str) -> Iterator[None]:
+    """botocore lets out Python's own errors for expired keys, a missing file or a bad credential_process."""
+    try:
+        yield
+    except BotoCoreError:
+        raise
+    except (RuntimeError, OSError, ValueError) as error:
+        raise CredentialRetrievalError(provider=provider, error_msg=error) from None
+
+
+class _GuardedCredentials:
+    """Credentials that refresh, and fail to do so only with botocore's errors, which every caller handles."""
+
+    def __init__(self, credentials: RefreshableCredentials) -> None:
+        self._credentials = credentials
+
+    def __getattr__(self, name: str) -> Any:
+        with _as_credential_error(self._credentials.method):
+            return getattr(self._credentials, name)
+
+    def get_deferred_property(self, name: str) -> Callable[[], Any]:
+        return lambda: getattr(self, name, None)
+
+    def get_frozen_credentials(self) -> ReadOnlyCredentials:
+        with _as_credential_error(self._credentials.method):
+            return self._credentials.get_frozen_credentials()
+
+
+class _BotocoreSession(botocore.session.Session):
+    """Gives `_GuardedCredentials` to every client."""
+
+    def get_credentials(self) -> Credentials | None:
+        with _as_credential_error("your AWS settings"):
+            found = super().get_credentials()
+        if isinstance(found, RefreshableCredentials):
+            return cast(Credentials, _GuardedCredentials(found))
+        return found
+
+
 class Session(boto3.Session):
     """Takes what `boto3.Session` takes."""
 
     def __init__(self, *credentials: str | None, **settings: Any) -> None:
-        self._botocore = botocore.session.Session(event_hooks=_Events())
+        self._botocore = _BotocoreSession(event_hooks=_Events())
         super().__init__(*credentials, botocore_session=self._botocore, **settings)  # type: ignore[arg-type,misc]
 
     def take_credentials_from(self, provider: CredentialProvider) -> None:

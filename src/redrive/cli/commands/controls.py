@@ -31,7 +31,9 @@ def pause(
     deployment: Deployment, named: str | None, target: str | None, reason: str, yes: bool, as_json: bool
 ) -> None:
     """Send nothing to a target, or to any, until `resume`. Letters still arrive, and still age."""
-    targets = controls.targets_named(deployment.services, target if named is None else named)
+    targets = controls.targets_named(
+        deployment.services, options.one_of(named, target, "TARGET and --target")
+    )
     options.confirm(f"Pause delivery to {in_words(targets)}?", yes, {"paused": targets})
     controls.pause(deployment.services, targets, deployment.caller, reason)
     output.result({"paused": targets}, f"Paused delivery to {in_words(targets)}.", as_json)
@@ -45,7 +47,7 @@ def resume(
     deployment: Deployment, named: str | None, target: str | None, reason: str, yes: bool, as_json: bool
 ) -> None:
     """Lift the pause of a target, or every pause."""
-    pauses = controls.pauses_named(deployment.services, target if named is None else named)
+    pauses = controls.pauses_named(deployment.services, options.one_of(named, target, "TARGET and --target"))
     if lifted := [each.id for each in pauses]:
         options.confirm(f"Resume delivery to {in_words(lifted)}?", yes, {"resumed": lifted})
         controls.resume(deployment.services, pauses, deployment.caller, reason)

@@ -18,6 +18,7 @@ from redrive.aws.operator import probes
 from redrive.aws.operator.explain_errors import explained
 from redrive.cli import options, output
 from redrive.cli.drain import display, dlq_access, processes, suggestion
+from redrive.cli.signals import TERMINATION, on_first_signal
 from redrive.core import arn as arns
 from redrive.core.config import validators
 from redrive.core.config.schema import Config
@@ -43,9 +44,7 @@ _SAMPLE_IF_UNASKED = 10  # Nobody will study the preview.
 @click.option(
     "--rate", type=options.Parsed("N|unlimited", validators.rate), help="Letters a second, to each target."
 )
-@click.option(
-    "--to", type=options.Parsed("ARN", validators.arn()), help="Send here instead of to their own target."
-)
+@options.to
 @options.group_id
 @click.option("--copy", is_flag=True, help="Delete nothing: the letters stay in the queue.")
 @click.option(
@@ -220,15 +219,10 @@ def _stopping_on_signal(stop: threading.Event) -> Iterator[list[int]]:
     """The first Ctrl-C lets what is in flight finish. A second one does not wait. Yields those received."""
     received: list[int] = []
 
-    def handle(number: int, _: object) -> None:
+    def ask_to_stop(number: int) -> None:
         received.append(number)
-        signal.signal(number, signal.SIG_DFL)
         # Set from another thread, since this one may be holding the event's own lock.
         threading.Thread(target=stop.set).start()
 
-    previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
+    with on_first_signal((signal.SIGINT, *TERMINATION), ask_to_stop):
         yield received
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

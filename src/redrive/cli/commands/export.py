@@ -1,5 +1,6 @@
 """`redrive export`."""
 
+import os
 import shutil
 import sys
 import tempfile
@@ -46,6 +47,8 @@ def export(
     as_csv = form == "csv" or (not form and file.suffix.lower() == ".csv")
     if as_csv and as_json and piped:
         raise InputError("--json keeps standard output for JSON. Name a file for the CSV.")
+    if not piped and file.exists() and not file.is_file():
+        raise InputError(f"{file} is not an ordinary file. Leave FILE out, and redirect standard output.")
     if options.is_dry_run():
         matches = deployments.each(
             lambda each: search.complete_results(each.ledger, selectors), selectors.limit
@@ -87,21 +90,24 @@ def _write(letters: Iterable[tuple[str, Letter]], out: IO[str], as_csv: bool, *,
 
 @contextmanager
 def _replacing(path: Path, encoding: str) -> Iterator[IO[str]]:
-    """A file that only its owner can read, and that appears whole or not at all."""
+    """A file that only its owner can read, and that appears whole or not at all. A link stays a link."""
+    real = Path(os.path.realpath(path))
     try:
         # This one has no name, so even a process that is killed outright leaves no payload behind.
-        with tempfile.TemporaryFile("w+", encoding=encoding, newline="", dir=path.parent) as out:
+        with tempfile.TemporaryFile("w+", encoding=encoding, newline="", dir=real.parent) as out:
             yield out
             out.seek(0)
             with (
                 exit_on_termination(),
-                tempfile.TemporaryDirectory(dir=path.parent, prefix=".redrive-") as folder,
+                tempfile.TemporaryDirectory(dir=real.parent, prefix=".redrive-") as folder,
             ):
-                whole = Path(folder, path.name)
+                whole = Path(folder, real.name)
                 whole.touch(0o600)
                 with whole.open("w", encoding=encoding, newline="") as copy:
                     shutil.copyfileobj(out, copy)
-                whole.replace(path)
+                    copy.flush()
+                    os.fsync(copy.fileno())  # The letters may be erased next, leaving only this copy.
+                whole.replace(real)
     except OSError as error:
         if error.errno is None:
             raise

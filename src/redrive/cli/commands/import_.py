@@ -45,7 +45,5 @@ def import_(deployment: Deployment, file: IO[bytes], queue: str | None, **job_op
         )
     job = Job("", Verb.IMPORT, selection=Path(name).name)
     proposal = Proposal(deployment.services, job, found.selection, attachments=found.pages())
-    went_well = job_runner.run(deployment, Plan(deployment, proposal), **job_options)
-    if found.bad_records:
-        raise click.exceptions.Exit(2)
-    raise click.exceptions.Exit(0 if went_well else 1)
+    status = job_runner.run(deployment, Plan(deployment, proposal), **job_options)
+    raise click.exceptions.Exit(2 if found.bad_records else status)

@@ -112,9 +112,7 @@ def _destination(file: Path | None, config: Path | None, no_file: bool) -> Path 
 
 
 def _existing(file: Path | None, config: Path | None) -> Path:
-    if file and config and file != config:
-        raise InputError("Give only one of FILE and --config.")
-    path = file or config or config_file.DEFAULT_PATH
+    path = options.one_of(file, config, "FILE and --config") or config_file.DEFAULT_PATH
     load.parse(config_file.read(path, "Check the path, or leave --update out to make it."), str(path))
     return path
 

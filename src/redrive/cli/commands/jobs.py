@@ -40,9 +40,7 @@ _running_a_job = options.together(deployment_options.one_deployment, job_runner.
 @click.option(
     "--rate", type=options.Parsed("N", validators.rate), help="At most this many a second, to each target."
 )
-@click.option(
-    "--to", type=options.Parsed("ARN", validators.arn()), help="Send here instead of to their own target."
-)
+@options.to
 @options.group_id
 @click.option("--again", is_flag=True, help="Send letters that have been delivered, a second time.")
 @click.option("--copy", is_flag=True, help="With --to: send a copy, and leave the letters as they are.")
@@ -149,10 +147,10 @@ def _command_for(verb: Verb, summary: str) -> click.Command:
         # Before the search, which would miss the letters of an import that ends meanwhile.
         holders = attachment_holders(deployment.ledger) if verb is Verb.ERASE else []
         plan = planning.plan(deployment, verb, selectors, ids, everything=everything, duplicates=duplicates)
-        went_well = job_runner.run(deployment, plan, **job_options)
+        status = job_runner.run(deployment, plan, **job_options)
         for holder in holders:
             output.say((_not_erased(holder), "yellow"), stderr=True)
-        raise click.exceptions.Exit(0 if went_well and not holders else 1)
+        raise click.exceptions.Exit(1 if holders else status)
 
     return command
 

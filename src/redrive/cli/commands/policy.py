@@ -16,6 +16,7 @@ from redrive.core.config.schema import Config
 from redrive.core.config.target import Retry
 from redrive.core.delivery import pacing
 from redrive.core.deployment.limits import DISPATCH_TIMEOUT
+from redrive.core.errors import InputError
 from redrive.core.letters.message import Message
 from redrive.core.letters.selectors import Selectors
 from redrive.core.util import units
@@ -34,7 +35,7 @@ def policy() -> None:
 @options.as_json
 def check(file: Path | None, path: Path | None, as_json: bool) -> None:
     """Validate the settings, as synthesis would. FILE is ./redrive.toml unless given."""
-    path = file or path or config_file.DEFAULT_PATH
+    path = options.one_of(file, path, "FILE and --config") or config_file.DEFAULT_PATH
     config = options.read_config(path)
     findings = [*_unreachable_sections(config), *_teams_that_overlap(config)]
     if as_json:
@@ -133,6 +134,8 @@ def test_(
 
     It compares them with the present settings, on the messages in FILE or else on the stored letters.
     """
+    if file and selectors != Selectors():
+        raise InputError("Selectors choose among stored letters. Leave them out, or leave FILE out.")
     proposed = options.read_config(new)
 
     def both_decisions(id_: str, message: Message) -> _Compared:

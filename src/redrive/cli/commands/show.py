@@ -44,7 +44,7 @@ def show(id_: str, wait: bool | None, payload: bool, deployments: Deployments, a
         raise InputError("--payload takes a letter's id, and no --json. `redrive list` gives the ids.")
     if wait is None:
         wait = not as_json
-    if not (deployment := _having(id_, deployments)):
+    if not (deployment := _deployment_with(id_, deployments)):
         return
     if payload:
         with explained(deployment):
@@ -63,8 +63,8 @@ def show(id_: str, wait: bool | None, payload: bool, deployments: Deployments, a
             _letter(deployment, id_, as_json)
 
 
-def _having(prefix: str, deployments: Deployments) -> Deployment | None:
-    """None if it could only be in one that cannot be read."""
+def _deployment_with(prefix: str, deployments: Deployments) -> Deployment | None:
+    """The deployment that has this id. None if it could only be in one that cannot be read."""
 
     def whole_id(deployment: Deployment) -> list[str]:
         ledger = deployment.ledger
@@ -231,7 +231,8 @@ def _letter(deployment: Deployment, prefix: str, as_json: bool) -> None:
         output.say(("\nAttributes", "bold"))
         output.labelled(attributes)
     output.say((f"\nPayload ({record['payload_bytes']:,} bytes)", "bold"))
-    output.verbatim("(erased)" if record["payload"] is None else record["payload"])
+    absent = "(erased)" if letter.erased else "(missing from S3)"
+    output.verbatim(absent if record["payload"] is None else record["payload"])
     if record["original_payload"] is not None:
         output.verbatim(("\nBefore it was repaired\n", "bold"), record["original_payload"])
 

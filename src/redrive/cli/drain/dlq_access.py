@@ -10,6 +10,7 @@ from redrive.aws.drain.dlq import SqsDlq, parse_queue_address
 from redrive.aws.operator.residency import inherited
 from redrive.cli import deployment_options, options, output
 from redrive.cli.drain import processes
+from redrive.cli.signals import exit_on_termination
 from redrive.core import arn as arns
 from redrive.core.config import validators
 from redrive.core.config.schema import Config
@@ -68,15 +69,18 @@ def under_residency(config: Config, clients: Clients, dlq: SqsDlq, to: str | Non
 def receiving(dlq: SqsDlq) -> Iterator[InFlightMessages]:
     """At the end, every message that was received and not deleted is made visible again."""
     in_flight = InFlightMessages(dlq, Clock(), Threads())
-    try:
-        yield in_flight
-    finally:
-        if hidden := in_flight.close():
-            output.say(
-                f"{units.count(hidden, 'message')} will be visible again within 15 minutes.", stderr=True
-            )
-        if in_flight.undeleted:
-            undeleted = units.count(len(in_flight.undeleted), "message")
-            output.say(f"{undeleted} could not be deleted, so a second run would repeat them.", stderr=True)
+    with exit_on_termination():
+        try:
+            yield in_flight
+        finally:
+            _close(in_flight)
     if in_flight.error:
         raise in_flight.error
+
+
+def _close(in_flight: InFlightMessages) -> None:
+    if hidden := in_flight.close():
+        output.say(f"{units.count(hidden, 'message')} will be visible again within 15 minutes.", stderr=True)
+    if in_flight.undeleted:
+        undeleted = units.count(len(in_flight.undeleted), "message")
+        output.say(f"{undeleted} could not be deleted, so a second run would repeat them.", stderr=True)

@@ -21,6 +21,7 @@ from redrive.aws.delivery.target_client import AwsTargetClient
 from redrive.aws.drain.dlq import SqsDlq
 from redrive.aws.operator.explain_errors import explained
 from redrive.aws.transport.credentials import SharedCredentials
+from redrive.cli.signals import TERMINATION
 from redrive.core import arn as arns
 from redrive.core.config.schema import Config
 from redrive.core.errors import RedriveError
@@ -114,8 +115,8 @@ def _main(arguments: _WorkerArguments, pipe: Connection, inherited: list[Connect
     # The main process decides when to stop.
     for end in inherited:
         end.close()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    for number in (signal.SIGINT, *TERMINATION):
+        signal.signal(number, signal.SIG_IGN)
     try:
         with explained():
             _work(arguments, pipe)

@@ -6,7 +6,7 @@ _MOST_IN_A_ROW = 8
 
 
 class Timeouts:
-    """Counts those that come in a row."""
+    """Counts the timeouts that come in a row, and raises RedriveError at too many."""
 
     def __init__(self, handler: str, remedy: str) -> None:
         self._handler, self._remedy, self._in_a_row = handler, remedy, 0

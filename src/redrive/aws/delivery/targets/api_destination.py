@@ -86,12 +86,12 @@ class ApiDestinationTarget(Target):
                 "API destinations need the deployed stack and a relay, for which `redrive doctor` has the fix"
             )
         events = self.clients("events", self.arn.region)
-        destination = events.describe_api_destination(Name=_name(self.arn))
-        if not f"{destination['ApiDestinationArn']}/".startswith(f"{self.arn}/"):
+        destination = events.describe_api_destination(Name=name_of(self.arn))
+        if is_replaced(str(self.arn), destination["ApiDestinationArn"]):
             raise Refused(_REPLACED)
         if not destination.get("ConnectionArn"):
             raise Refused(_NO_CONNECTION)
-        connection = events.describe_connection(Name=_name(arns.of(destination["ConnectionArn"])))
+        connection = events.describe_connection(Name=name_of(arns.of(destination["ConnectionArn"])))
         # The connection comes first, as it is usually why a destination is inactive.
         if refusal := _CONNECTION_STATES.get(connection["ConnectionState"], _DEAUTHORIZED):
             raise Refused(refusal)
@@ -124,7 +124,7 @@ class ApiDestinationTarget(Target):
 
     def exists(self, caller_account: str) -> bool | None:
         events = self.clients("events", self.arn.region)
-        return self.probe(caller_account, lambda: events.describe_api_destination(Name=_name(self.arn)))
+        return self.probe(caller_account, lambda: events.describe_api_destination(Name=name_of(self.arn)))
 
     def _headers(self, given: dict[str, str]) -> dict[str, str]:
         headers = {"content-type": _CONTENT_TYPE} | {name.lower(): value for name, value in given.items()}
@@ -148,7 +148,13 @@ class ApiDestinationTarget(Target):
         return request_input.parsed.payload
 
 
-def _name(arn: arns.Arn) -> str:
+def is_replaced(named: str, live: str) -> bool:
+    """Whether the live destination is another with the same name. A rule may name one without its id."""
+    return not f"{live}/".startswith(f"{named}/")
+
+
+def name_of(arn: arns.Arn) -> str:
+    """Of a destination or a connection, without the id that ends its ARN."""
     return arn.name.partition("/")[0]
 
 

@@ -13,6 +13,7 @@ from redrive.aws.delivery.targets.base import MIB, RequestBody, RequestInput, Re
 from redrive.aws.delivery.targets.request_input import HttpParameters
 from redrive.aws.errors import retry_after
 from redrive.aws.transport import tracing
+from redrive.aws.transport.connections import text_if_whole
 from redrive.aws.transport.direct import DirectClient
 from redrive.aws.transport.signing import PlainRequest
 from redrive.core.delivery.request import ACCEPTED, Unsendable
@@ -75,10 +76,10 @@ class ApiGatewayTarget(Target):
         endpoint = self.client.meta.endpoint_url.rstrip("/")
         # An endpoint that the user has configured, such as a VPC's, tells APIs apart by Host.
         base = f"https://{host}" if urlsplit(endpoint).netloc.startswith("execute-api") else endpoint
-        request = PlainRequest(method, base + path, {**headers, "host": host}, body)
+        request = PlainRequest(method, base + path, {**headers, "host": host}, body, stream_output=True)
         with tracing.passing_on(trace):
             reply = self.client.send_signed(request, "Invoke")
-        text = reply.content.decode(errors="replace")
+        text = text_if_whole(lambda: reply.content)
         return [classify.of_reply(reply.status_code, text, retry_after(reply.headers)) or ACCEPTED]
 
 

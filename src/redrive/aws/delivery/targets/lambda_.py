@@ -1,12 +1,11 @@
 """A Lambda function. It is invoked asynchronously, as EventBridge does, unless the route says to wait."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from redrive.aws.delivery.targets.base import MIB, RequestBody, RequestInput, Result, Target
-from redrive.aws.errors import AWS_ERRORS
 from redrive.aws.transport import tracing
+from redrive.aws.transport.connections import text_if_whole
 from redrive.core.delivery.request import Accepted
 from redrive.core.origins.lambda_ import crash
 from redrive.core.origins.scheduler_request import SchedulerRequest, Unwrapped
@@ -50,10 +49,7 @@ class LambdaTarget(Target):
             reply = self.client.invoke(FunctionName=function, InvocationType=invocation_type, Payload=payload)
         if invocation_type == "Event":
             return [Accepted(request_id=reply["ResponseMetadata"].get("RequestId", ""))]
-        answer = ""
-        # The headers say whether it failed, and losing the rest must not run the handler again.
-        with suppress(*AWS_ERRORS):
-            answer = reply["Payload"].read().decode(errors="replace")
+        answer = text_if_whole(reply["Payload"].read)
         if reply.get("FunctionError"):
             return [crash(exact_json.parse_or_none(answer))]
         return [_HANDLED]
