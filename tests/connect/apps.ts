@@ -105,6 +105,15 @@ const apps: Record<string, (stack: cdk.Stack) => unknown> = {
     config.addPropertyOverride('DestinationConfig.OnFailure.Destination', given.targets[0]);
     connect(stack).protect(ruleFor(stack, charge.functionArn));
   },
+  aliasByText(stack) {
+    connect(stack).protect(ruleFor(stack, `${fn(stack, 'charge').functionArn}:live`));
+  },
+  foreignBus(stack) {
+    const owner = new cdk.CfnParameter(stack, 'Owner', { default: '444455556666' }).valueAsString;
+    const eventBusName = stack.formatArn({ service: 'events', account: owner, resource: 'event-bus/central' });
+    const redrive = new Redrive(stack, 'Redrive', { deployment: 'prod', encryptionKey: new kms.Key(stack, 'Key') });
+    redrive.protect(new events.CfnRule(stack, 'Rule', { name: 'orders', eventBusName, eventPattern }));
+  },
   badDeployment: (stack) => new Redrive(stack, 'Redrive', { deployment: 'Prod' }),
   badArn: (stack) => connect(stack).protect(ruleFor(stack, 'orders')),
   anyAccount: (stack) => connect(stack).allowTarget('arn:aws:sqs:eu-west-1:*:orders'),

@@ -332,3 +332,17 @@ def test_the_construct_lets_any_other_override_be(twins):
 )
 def test_the_construct_refuses_bad_input(twins, app, says):
     assert says in twins[app]["error"]
+
+
+def test_the_construct_does_not_take_an_alias_that_is_named_by_text_for_its_function(twins):
+    assert of_typescript(twins["aliasByText"]).all(STACK, "AWS::Lambda::EventInvokeConfig") == []
+    (warning,) = twins["aliasByText"]["warnings"]
+    assert "will not see its handler's errors" in warning
+
+
+def test_the_construct_admits_a_rule_as_the_account_of_its_bus(twins):
+    stack, owner = of_typescript(twins["foreignBus"]), "444455556666"
+    admitted = stack.admission(STACK)["Condition"]["ArnEquals"]["aws:SourceArn"]
+    assert admitted == [arn("events", "rule/central/orders", account=owner)]
+    key_rights = rights(stack.one(STACK, "AWS::KMS::Key")["KeyPolicy"])
+    assert {each[-1] for each in key_rights if each[-2] == "aws:SourceAccount"} == {owner}

@@ -10,6 +10,7 @@ from botocore.exceptions import ReadTimeoutError
 from redrive.aws.operator import residency
 from redrive.console import pending
 from redrive.core.config import load
+from redrive.core.jobs.controls import Limit, Pause
 from redrive.core.jobs.records import Job
 from tests.console.visitor import denied, links, words
 from tests.support.messages import QUEUE, SIBLING, arn
@@ -223,3 +224,47 @@ def test_letters_that_a_patch_did_not_fit_are_linked_to(account, me):
     job = me.order("/retry", patch='[{"op": "remove", "path": "/detail/a"}]')
     account.sweep()
     assert outcome_links(me, job) == {"2 delivered": 2, "1 not sent": 1}
+
+
+def test_a_control_is_for_its_own_target_though_that_has_a_star_in_its_arn(account, me):
+    starred, other = (arn("execute-api", f"a1/prod/POST/orders/{last}") for last in ("*", "refunds"))
+    account.triage(denied(target=starred), denied(target=other))
+
+    me.post(f"/pause?subject={starred}")
+    me.post(f"/limit?subject={starred}", rate="1")
+    assert [each.id for each in (*account.ledger.read(Pause), *account.ledger.read(Limit))] == [starred] * 2
+
+    me.post(f"/pause?subject={other}")
+    me.post(f"/resume?subject={starred}")
+    assert [each.id for each in account.ledger.read(Pause)] == [other]
+
+
+def test_resuming_every_target_says_that_it_lifts_the_pauses_of_single_ones(me):
+    assert "also lifts" in me.read("/resume")
+    assert "also lifts" not in me.read(f"/resume?subject={QUEUE}")
+
+
+def test_a_limit_is_checked_against_the_settings_that_are_deployed_now(account, me):
+    account.configure('[[target]]\nmatch = "*"\nrate = 5')
+    assert "is 5 a second" in words(me.refusal(f"/limit?subject={QUEUE}", rate="20"))
+    account.configure('[[target]]\nmatch = "*"\nrate = 50')
+    me.post(f"/limit?subject={QUEUE}", rate="20")
+    assert [each.rate for each in account.ledger.read(Limit)] == [20]
+
+
+def test_no_job_is_recorded_under_the_name_of_someone_whose_credentials_have_been_replaced(account, me):
+    def as_another(operation, request, call):
+        return call() | ({"Arn": colleague} if operation == "GetCallerIdentity" else {})
+
+    colleague = "arn:aws:iam::123456789012:user/colleague"
+    account.triage(denied())
+    preview = me.post("/retry", rate="7").location
+    account.intercept = as_another
+
+    form = me.refusal(preview, reason="mended")
+
+    assert account.ledger.read(Job) == []
+    assert f"now those of {colleague}" in words(form)
+    assert 'name="rate" value="7"' in form.text
+    me.order("/retry", rate="7")
+    assert [job.caller for job in account.ledger.read(Job)] == [colleague]

@@ -1,5 +1,6 @@
 import html
 import json
+import math
 import re
 import time
 
@@ -9,6 +10,7 @@ from botocore.exceptions import ClientError
 from redrive.console.views import letters
 from redrive.core.delivery.lane import Lane
 from redrive.core.delivery.pacing import PacerState
+from redrive.core.incidents.channels import ChannelFailure
 from redrive.core.letters.ids import lane_id
 from tests.console.visitor import denied, links, words
 from tests.support.messages import DLQ, SIBLING, dead_letter, event
@@ -195,3 +197,31 @@ def test_a_fix_names_fields_and_not_flags(account, me):
     account.triage(dead_letter("INVALID_PARAMETER"))
     page = me.read(f"/parts/incidents/{account.letters()[0].incident}/diagnosis")
     assert "repair the payloads with “JSON Patch”." in page
+
+
+def test_a_letters_commands_name_its_region(account, me):
+    account.triage(dead_letter("INVALID_JSON", body="[1,,2]"))
+    (letter,) = account.letters()
+    command = f"redrive retry {letter.id} --rerender --region us-east-1"
+    assert command in me.read(f"/letters/{letter.id}")
+    assert command in account.redrive("show", letter.id).stdout
+
+
+@pytest.mark.parametrize("url", ["/", "/parts/summary"])
+def test_only_a_channel_that_is_failing_now_is_said_to_be(account, me, url):
+    account.ledger.write(ChannelFailure("slack", since=time.time(), problem="HTTP 404"))
+    account.ledger.write(ChannelFailure("pagerduty", since=time.time(), told={"main": time.time()}))
+    assert re.findall(r"Alerts to (\S+) have failed", me.read(url)) == ["slack"]
+
+
+@pytest.mark.parametrize(("rate", "says"), [(0, "not known yet"), (math.inf, "no limit"), (0.001, "0.001/s")])
+def test_a_lane_is_said_to_have_no_limit_only_if_that_is_known(account, me, rate, says):
+    account.triage(denied())
+    account.ledger.write(Lane(account.letters()[0].lane, rate_limit=rate))
+    assert says in me.read("/")
+
+
+def test_the_timeline_says_that_a_job_is_queued(account, me):
+    account.triage(denied())
+    me.order("/retry")
+    assert "retry 1 letter; queued" in me.read(f"/incidents/{account.letters()[0].incident}")

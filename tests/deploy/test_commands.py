@@ -341,3 +341,55 @@ def test_a_dry_run_shows_what_deploy_and_destroy_would_do_even_with_yes(world, m
     assert [run.verb for run in world.runs] == ["diff"]
     assert (len(preview("deploy", "--out", "plain")["files"]), Path("plain").exists()) == (2, False)
     assert preview("destroy").items() >= {"destroyed": False, "stacks": ["Redrive"]}.items()
+
+
+NIGHTLY = """
+[[rule]]
+name = "nightly"
+schedule = "rate(1 day)"
+target = [{ arn = "arn:aws:sqs:us-east-1:123456789012:orders" }]
+"""
+
+
+def test_the_preview_names_each_dlq_that_will_no_longer_be_read(world):
+    def notes(settings):
+        Path("redrive.toml").write_text(settings)
+        record = json.loads(world.redrive("deploy", "--yes", "--json").stdout)
+        world.has(template=world.runs[-1].templates["Redrive"])
+        return [note.split()[6].rstrip(".") for note in record["notes"] if "stop reading" in note]
+
+    assert notes(NIGHTLY + '[[queue]]\narn = "arn:aws:sqs:us-east-1:123456789012:legacy"') == []
+    assert notes(NIGHTLY + 'group = "batch"') == ["legacy", "redrive-default--rules"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "says"),
+    [
+        (f'{NIGHTLY}[reattach]\nqueues = ["redrive-default--rules"]', "no queue redrive-default--rules"),
+        (
+            '[residency]\nallowed_regions = ["eu-west-1"]\n[reattach]\npayload_regions = ["eu-west-1"]',
+            "no bucket in eu-west-1",
+        ),
+    ],
+    ids=["queue", "bucket"],
+)
+def test_what_is_not_there_cannot_be_reattached(world, settings, says):
+    world.bootstrap("eu-west-1")
+    Path("redrive.toml").write_text(settings)
+
+    assert says in world.refusal("deploy", status=2)
+
+
+def test_a_key_is_not_taken_from_a_deployment_whose_ledger_is_reattached(world, tmp_path):
+    import aws_cdk as cdk
+    from aws_cdk import aws_kms as kms
+
+    from redrive.cdk import Triage
+
+    Path("redrive.toml").write_text("[reattach]\nledger = true")
+    app = cdk.App(outdir=str(tmp_path / "cdk.out"))
+    stack = cdk.Stack(app, "Redrive", description=RELEASED["Description"])
+    Triage(stack, "Triage", encryption_key=kms.Key(stack, "Key"))
+    world.has(template=app.synth().get_stack_by_name("Redrive").template)
+
+    assert "Update it with the app that deployed it" in world.refusal("deploy")

@@ -1,5 +1,7 @@
 import json
+import re
 import shlex
+from types import SimpleNamespace
 
 import pytest
 
@@ -84,3 +86,12 @@ def test_a_command_holds_no_control_characters():
 @pytest.mark.parametrize("sample", [dead_letter(), scheduled(), message("hi")])
 def test_other_letters_get_no_advice(sample):
     assert steps_for(origins.parse(sample)) is None
+
+
+@pytest.mark.parametrize("sample", [sample for sample, _ in CASES.values()], ids=CASES)
+def test_each_command_goes_to_the_account_that_the_letter_is_from(sample):
+    prod = SimpleNamespace(profile="my prod", command=lambda words: f"redrive {words} --profile='my prod'")
+    steps = steps_for(origins.parse(sample), "0a1b", prod).steps
+    commands = [step.command for step in steps if step.command and not step.command.startswith("printf")]
+    assert commands
+    assert all(re.search("profile='?my prod'", command) for command in commands), commands

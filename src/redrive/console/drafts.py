@@ -1,8 +1,8 @@
 """What was typed into each form, so that any way back to it finds it as it was. It is never on disk."""
 
-import threading
-from collections import OrderedDict
 from dataclasses import dataclass, field
+
+from redrive.console.recent import Recent
 
 _KEPT = 64
 
@@ -19,11 +19,10 @@ class Draft:
 
 
 class Drafts:
-    """Those of the forms that were last sent."""
+    """The drafts of the forms that were last sent."""
 
     def __init__(self) -> None:
-        self._kept: OrderedDict[str, Draft] = OrderedDict()
-        self._changing = threading.Lock()
+        self._kept = Recent[Draft](_KEPT)
 
     def find(self, url: str) -> Draft | None:
         return self._kept.get(url)
@@ -33,16 +32,10 @@ class Drafts:
         return self.find(url) or Draft(url)
 
     def of_job(self, job: str) -> Draft | None:
-        with self._changing:
-            return next((each for each in self._kept.values() if each.job == job), None)
+        return next((each for each in self._kept.values() if each.job == job), None)
 
     def keep(self, draft: Draft) -> None:
-        with self._changing:
-            self._kept[draft.url] = draft
-            self._kept.move_to_end(draft.url)
-            if len(self._kept) > _KEPT:
-                self._kept.popitem(last=False)
+        self._kept.put(draft.url, draft)
 
     def forget(self, url: str) -> None:
-        with self._changing:
-            self._kept.pop(url, None)
+        self._kept.remove(url)

@@ -1,11 +1,11 @@
 """Previews that wait for a yes. The browser holds only an id, so a job is over exactly what was shown."""
 
 import secrets
-import threading
 from dataclasses import dataclass
 
 from redrive.api.jobs import Job, Plan
 from redrive.console.drafts import Draft
+from redrive.console.recent import Recent
 from redrive.console.rows import Row
 from redrive.flows.jobs.previews import Preview
 from redrive.flows.jobs.proposal import Proposal
@@ -41,16 +41,11 @@ class PendingProposals:
     """The latest few pending proposals, each under a key that cannot be guessed."""
 
     def __init__(self) -> None:
-        self._kept: dict[str, PendingProposal] = {}
-        self._changing = threading.Lock()
+        self._kept = Recent[PendingProposal](_KEPT)
 
     def keep(self, pending: PendingProposal) -> str:
         key = secrets.token_hex(16)
-        with self._changing:
-            self._kept[key] = pending
-            if len(self._kept) > _KEPT:
-                oldest = next(iter(self._kept))
-                del self._kept[oldest]
+        self._kept.put(key, pending)
         return key
 
     def find(self, key: str, now: float) -> PendingProposal | None:

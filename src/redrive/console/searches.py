@@ -3,9 +3,9 @@
 import secrets
 import threading
 import time
-from collections import OrderedDict
 from typing import NamedTuple
 
+from redrive.console.recent import Recent
 from redrive.core.errors import InputError
 from redrive.core.letters.selectors import Selectors
 from redrive.flows.ports import Ledger
@@ -69,15 +69,10 @@ class OpenSearches:
     """The searches that were last used."""
 
     def __init__(self) -> None:
-        self._kept: OrderedDict[str, OpenSearch] = OrderedDict()
-        self._changing = threading.Lock()
+        self._kept = Recent[OpenSearch](_KEPT)
 
     def keep(self, open_search: OpenSearch) -> None:
-        with self._changing:
-            self._kept[open_search.key] = open_search
-            self._kept.move_to_end(open_search.key)
-            if len(self._kept) > _KEPT:
-                self._kept.popitem(last=False)
+        self._kept.put(open_search.key, open_search)
 
     def find(self, key: str) -> OpenSearch:
         if (found := self._kept.get(key)) is None:

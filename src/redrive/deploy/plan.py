@@ -1,7 +1,7 @@
 """What a deployment would change, and the reasons for which it must not start."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -113,7 +113,19 @@ def _plan(deployment: Deployment, new: SynthesizedStack, live: LiveStack | None,
         return StackPlan(deployment, new, live, [])
     before = deployed_settings.read(deployment) if live and live.was_created else b""
     changed = None if before is None else differences.between(before, config.read_bytes())
-    return StackPlan(deployment, new, live, changed)
+    plan = StackPlan(deployment, new, live, changed)
+    return replace(plan, new=replace(new, notes=[*new.notes, *_notes_on_dropped_queues(plan)]))
+
+
+def _notes_on_dropped_queues(plan: StackPlan) -> list[str]:
+    """Removing a [[queue]], or the last [[rule]] of a group, also deletes that DLQ's delivery role."""
+    before, after = map(templates.queues_read, plan.before_and_after)
+    return [
+        f"Redrive will stop reading the DLQ {name}. Messages there will expire, and its letters in the "
+        "ledger will be kept, but can no longer be delivered. Retry them first: "
+        f"`{plan.deployment.command('status')}` shows any that are unfinished."
+        for name in sorted(before - after)
+    ]
 
 
 def _require_own_stack(deployment: Deployment, name: str, live: LiveStack | None) -> None:
@@ -172,10 +184,11 @@ def _require_reattachment(deployment: Deployment, plans: list[StackPlan]) -> Non
     """CloudFormation would refuse to make what an earlier stack has left, and only after some minutes."""
     settings: Config = deployment.config
     given, tables = settings.reattach, kept.tables(deployment)
-    if given.ledger and not tables:
+    if absent := next(_absent(deployment, plans, has_ledger=bool(tables)), None):
+        line, missing = absent
         raise InputError(
-            f"[reattach] has ledger = true, and Redrive {settings.name!r} has left no ledger in "
-            f"{deployment.region}. Check the region and the name, or remove that line."
+            f"[reattach] has {line}, and Redrive {settings.name!r} has left no {missing}. "
+            "Check the region and the name, or take it out of [reattach]."
         )
     buckets = [
         plan.region
@@ -200,3 +213,17 @@ def _require_reattachment(deployment: Deployment, plans: list[StackPlan]) -> Non
             f"An earlier Redrive {settings.name!r} has left its storage in {deployment.region}. To use it "
             f"again, letters and all, put this under {header} in redrive.toml: {' and '.join(lines)}"
         )
+
+
+def _absent(deployment: Deployment, plans: list[StackPlan], *, has_ledger: bool) -> Iterator[tuple[str, str]]:
+    """What these stacks would reattach that is not there: the setting that names it, and what it is."""
+    given = deployment.config.reattach
+    if given.ledger and not has_ledger:
+        yield "ledger = true", f"ledger in {deployment.region}"
+    for plan in plans:
+        for name in sorted(templates.queues_read(plan.before_and_after[1]) & set(given.queues)):
+            if not kept.has_queue(deployment, name):
+                yield "queues", f"queue {name} in {deployment.region}"
+        is_reattached = not plan.holds_functions and plan.region in given.payload_regions
+        if is_reattached and not kept.has_bucket(deployment, plan.region):
+            yield "payload_regions", f"bucket in {plan.region}"

@@ -18,8 +18,6 @@ from redrive.deploy import template as templates
 from redrive.deploy.stacks import LiveStack
 from redrive.flows.queries.overview import running_jobs
 
-_MAPPING = "AWS::Lambda::EventSourceMapping"
-
 
 @dataclass(frozen=True)
 class Removal:
@@ -50,7 +48,7 @@ def plan(deployment: Deployment) -> Removal:
         for region in abroad
     ]
     every_stack = [stack, *filter(None, payload_stacks)]
-    own_mappings, mappings = stack.physical_ids(_MAPPING), _mappings(deployment)
+    own_mappings, mappings = stack.physical_ids(templates.MAPPING), _mappings(deployment)
     connected = sorted(queue for id, queue in mappings.items() if id not in own_mappings)
     unread = sorted(
         queue for id, queue in mappings.items() if id in own_mappings and not drills.is_drill(queue)

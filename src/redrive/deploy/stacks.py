@@ -97,10 +97,7 @@ class LiveStack:
         """What manages this stack, unless that is `redrive deploy` or a checkout's app."""
         if templates.CODE_BUCKET in self.template.get("Parameters", {}):
             return "the tool that deployed its plain template"
-        tables = templates.resources(self.template, templates.TABLE).values()
-        has_own_key = any(
-            "KMSMasterKeyId" in each["Properties"].get("SSESpecification", {}) for each in tables
-        )
+        has_own_key = templates.has_customer_key(self.template)  # No setting can give it one.
         is_ours = self.deployment_name and self.name in stack_names.possible_in(self.region)
         return "" if is_ours and not has_own_key else "the app that deployed it"
 

@@ -10,6 +10,7 @@ Template = dict[str, Any]
 BUCKET = "AWS::S3::Bucket"
 BUCKET_POLICY = "AWS::S3::BucketPolicy"
 FUNCTION = "AWS::Lambda::Function"
+MAPPING = "AWS::Lambda::EventSourceMapping"
 QUEUE = "AWS::SQS::Queue"
 TABLE = "AWS::DynamoDB::Table"
 
@@ -68,6 +69,27 @@ def resolved(template: Template, pseudo_parameters: Mapping[str, str]) -> Templa
     return dict(json.loads(json.dumps(template), object_hook=resolve))
 
 
+def queues_read(template: Template) -> set[str]:
+    """The names of the DLQs that its mappings read. The template must have been `resolved`."""
+    names = set()
+    for mapping in resources(template, MAPPING).values():
+        match mapping["Properties"]["EventSourceArn"]:
+            case {"Fn::GetAtt": [id, _]}:
+                names.add(template["Resources"][id].get("Properties", {}).get("QueueName", id))
+            case str(arn):
+                names.add(arn.rpartition(":")[2])
+    return names
+
+
+def has_customer_key(template: Template) -> bool:
+    """A reattached ledger is not in the template, but the DLQs and the topic have the same key."""
+    properties = (each.get("Properties", {}) for each in resources(template).values())
+    return any(
+        "KmsMasterKeyId" in each or "KMSMasterKeyId" in each.get("SSESpecification", {})
+        for each in properties
+    )
+
+
 def is_retained(resource: dict[str, Any]) -> bool:
     return str(resource.get("DeletionPolicy")).startswith("Retain")
 
@@ -75,11 +97,7 @@ def is_retained(resource: dict[str, Any]) -> bool:
 def deployment_name(template: Template) -> str:
     """Empty if the template has none of Redrive's functions."""
     for function in resources(template, FUNCTION).values():
-        if (
-            name := function["Properties"]
-            .get("Environment", {})
-            .get("Variables", {})
-            .get("REDRIVE_DEPLOYMENT")
-        ):
+        variables = function["Properties"].get("Environment", {}).get("Variables", {})
+        if name := variables.get("REDRIVE_DEPLOYMENT"):
             return str(name)
     return ""

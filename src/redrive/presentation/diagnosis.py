@@ -29,6 +29,7 @@ _ACTIONS = {"sqs:sendmessage": "sqs:SendMessage", "sns:publish": "sns:Publish"} 
 _LIST = "list --incident {id}"  # The next command, where a retry would send nothing.
 _RERENDER = "retry --incident {id} --rerender"
 _UNDELIVERABLE = frozenset(Undeliverable)
+_CHECKS_OF_THE_SENDER = (RouteCheck.RULE, RouteCheck.SCHEDULE)
 NEVER_SENT = frozenset({Origin.BUS, Origin.PIPE, Origin.SUBSCRIBER})
 _RECOVER_BY_HAND = "Redrive cannot send these letters as they are. Show one to see how to recover its event."
 
@@ -52,9 +53,9 @@ class Diagnosis:
     exhibits: dict[str, str] = field(default_factory=dict)
 
     @property
-    def needs_manual_steps(self) -> bool:
-        """Its own command does not send letters that are undeliverable as they stand."""
-        return self.then != _RERENDER
+    def advises_rerender(self) -> bool:
+        """Its command repairs letters that cannot be sent as they are, so they need no manual steps."""
+        return self.then == _RERENDER
 
     def command(self, incident: Incident) -> str:
         return self.then.replace("{id}", incident.id, 1)
@@ -113,6 +114,18 @@ _ENDPOINT_CREDENTIALS = Diagnosis(
     "The endpoint refuses the credentials.",
     "Renew the connection's credentials, or fix the API's authorizer or resource policy.",
 )
+_CONNECTION_GONE = Diagnosis(
+    "The API destination's connection has been deleted.",
+    "Give the destination a connection, and deploy the stack that protects the rule again.",
+)
+_CONNECTION_UNROUTABLE = Diagnosis(
+    "The API destination's connection cannot reach its private API.",
+    "Check the connection's resource configuration and resource gateway in VPC Lattice.",
+)
+_SENDER_GONE = Diagnosis(
+    "The rule or schedule that sent these letters has been deleted or renamed.",
+    "Put it back, or retry with --to and the ARN of the target that should get them.",
+)
 _SECOND_HOP = Diagnosis(
     "EventBridge forwards an event from one bus to another only once.",
     "Send to the last bus from the first one.",
@@ -149,8 +162,8 @@ _BY_KNOWN_FAILURE = {
     KnownFailure.SCHEDULE_DISABLED: _SENDER_DISABLED,
     KnownFailure.ZERO_CONCURRENCY: _ZERO_CONCURRENCY,
     KnownFailure.CONNECTION_DEAUTHORIZED: _ENDPOINT_CREDENTIALS,
-    KnownFailure.CONNECTION_GONE: _ENDPOINT_CREDENTIALS,
-    KnownFailure.CONNECTION_UNROUTABLE: _ENDPOINT_CREDENTIALS,
+    KnownFailure.CONNECTION_GONE: _CONNECTION_GONE,
+    KnownFailure.CONNECTION_UNROUTABLE: _CONNECTION_UNROUTABLE,
 }
 _BY_ERROR_CODE = {
     "RULE_DECRYPTION_FAILURE": _BUS_KEY,
@@ -191,6 +204,8 @@ def _without_evidence(incident: Incident, state: State) -> Diagnosis | None:
         return _NO_TARGET
     if incident.origin is Origin.SQS and incident.cause is Cause.UNKNOWN:
         return _CONSUMER_FAILED
+    if incident.cause is Cause.MISSING and incident.signature_parts.route_check in _CHECKS_OF_THE_SENDER:
+        return _SENDER_GONE
     if not incident.cause.is_temporary:
         return _by_signature(incident.signature_parts)
     if state is not State.PARKED:
@@ -222,8 +237,9 @@ def _denied(incident: Incident, evidence: Evidence) -> Diagnosis | None:
     denial = denial._replace(action=_ACTIONS.get(denial.action.lower(), denial.action))
     who, action, policy, explicit = denial
     if explicit or policy not in ("", _RESOURCE_POLICY, _IDENTITY_POLICY):
+        article = "An" if policy == _IDENTITY_POLICY else "A"
         return Diagnosis(
-            f"A {policy} {'denies' if explicit else 'does not allow'} {action} to {who}.",
+            f"{article} {policy} {'denies' if explicit else 'does not allow'} {action} to {who}.",
             f"Change that {policy}. An Allow anywhere else cannot override it.",
         )
     named = _RESOURCE.search(evidence.sample.failure.text) if evidence.sample else None
@@ -243,7 +259,12 @@ def _missing_statement(incident: Incident, denial: Denial, resource: str) -> tup
         place = f"the trust policy of {resource or 'the target role'}"
     elif policy_statements.is_key_action(action):
         key = resource or f"the KMS key of {target}"
+        if not by_service and denial.policy_type == _RESOURCE_POLICY:
+            principal = _principal_arn(incident, who)
+            return f"the policy of {key}", policy_statements.for_principal(principal, action, "*")
         place, resource = f"the policy of {key if by_service else who}", resource or "<the key's ARN>"
+    elif incident.signature_parts.route_check in _CHECKS_OF_THE_SENDER and incident.sender:
+        place, resource = f"the policy of {who}", resource or incident.sender
     elif by_service or denial.policy_type == _RESOURCE_POLICY:
         place, resource = f"the resource policy of {target}", resource or incident.target
         if not by_service:

@@ -8,7 +8,7 @@ import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from redrive.core import arn as arns
 from redrive.core.letters.enums import Origin
@@ -21,15 +21,43 @@ DAY = 86400.0
 _LONGEST_RETRYING = 7 * 3600  # Lambda retries for six hours at most.
 
 
+class Location(Protocol):
+    """How the operator reaches the deployment that holds a letter."""
+
+    @property
+    def profile(self) -> str | None: ...
+
+    def command(self, words: str) -> str:
+        """A `redrive` command with the options that lead there."""
+
+
+@dataclass(frozen=True)
+class _Commands:
+    """Writes commands about one letter, which reach its account and not the terminal's default one."""
+
+    letter_id: str
+    location: Location | None
+
+    @property
+    def profile(self) -> str:
+        return (self.location and self.location.profile) or ""
+
+    def aws(self, call: str, where: str, **options: str) -> str:
+        """An AWS CLI command, in the region of the ARN `where`."""
+        options |= {"region": arn.region if (arn := arns.parse(where)) else "", "profile": self.profile}
+        words = (f"--{name.replace('_', '-')}={_quoted(value)}" for name, value in options.items() if value)
+        return " ".join(("aws", call, *words))
+
+    def retry(self, option: str) -> str:
+        words = f"retry {self.letter_id} {option}"
+        return self.location.command(words) if self.location else f"redrive {words}"
+
+
 class ManualStep(NamedTuple):
     """One thing for the operator to do."""
 
     text: str
     command: str = ""  # For a POSIX shell.
-    takes_letter_id: bool = False  # The command has `{letter}` where the letter's id goes.
-
-    def command_for(self, letter_id: str) -> str:
-        return self.command.format(letter=letter_id) if self.takes_letter_id else self.command
 
 
 @dataclass(frozen=True)
@@ -42,17 +70,19 @@ class ManualSteps:
     deadline: float | None = None  # The earliest time at which the events may be gone.
 
 
-def steps_for(parsed: ParsedLetter) -> ManualSteps | None:
+def steps_for(
+    parsed: ParsedLetter, letter_id: str = "LETTER", location: Location | None = None
+) -> ManualSteps | None:
     """None for a letter that can be sent, and for one of which nothing more is known."""
     if parsed.deliverable:
         return None
     for steps_if_of_that_type in _BY_TYPE_OF_LETTER:
-        if steps := steps_if_of_that_type(parsed):
+        if steps := steps_if_of_that_type(parsed, _Commands(letter_id, location)):
             return steps
     return None
 
 
-def _wrapper(parsed: ParsedLetter) -> ManualSteps | None:
+def _encrypted_event(parsed: ParsedLetter, commands: _Commands) -> ManualSteps | None:
     if parsed.undeliverable is not Undeliverable.ENCRYPTED:
         return None
     key, detail = text_at(parsed.document, "detail", "kms-key-arn"), dig(parsed.document, "detail")
@@ -60,12 +90,14 @@ def _wrapper(parsed: ParsedLetter) -> ManualSteps | None:
         "aws-encryption-cli --decrypt --decode --input sealed.b64 --output event.json --suppress-metadata"
         f" --wrapping-keys {_quoted(f'key={key}')}"
     )
+    if commands.profile:
+        decrypt += f" profile={_quoted(commands.profile)}"
     return ManualSteps(
         "EventBridge could not use the bus's KMS key, and left the event encrypted.",
         (
             ManualStep(
                 "See that the key is enabled, and that its policy admits EventBridge.",
-                _aws("kms describe-key", key, key_id=key),
+                commands.aws("kms describe-key", key, key_id=key),
             ),
             ManualStep(
                 "Save the sealed event.",
@@ -80,7 +112,7 @@ def _wrapper(parsed: ParsedLetter) -> ManualSteps | None:
     )
 
 
-def _pointer(parsed: ParsedLetter) -> ManualSteps | None:
+def _stream_batch(parsed: ParsedLetter, commands: _Commands) -> ManualSteps | None:
     batch = pipe.batch_of(parsed.document)
     if parsed.undeliverable is not Undeliverable.STREAM_POINTER or batch is None:
         return None
@@ -88,7 +120,7 @@ def _pointer(parsed: ParsedLetter) -> ManualSteps | None:
     service, start = (
         ("kinesis", "starting_sequence_number") if kinesis else ("dynamodbstreams", "sequence_number")
     )
-    iterator = _aws(
+    iterator = commands.aws(
         f"{service} get-shard-iterator",
         stream,
         stream_arn=stream,
@@ -98,7 +130,7 @@ def _pointer(parsed: ParsedLetter) -> ManualSteps | None:
         query="ShardIterator",
         output="text",
     )
-    records = _aws(f"{service} get-records", stream, limit=str(batch.get("batchSize") or ""))
+    records = commands.aws(f"{service} get-records", stream, limit=str(batch.get("batchSize") or ""))
     return ManualSteps(
         f"A batch of a {'Kinesis' if kinesis else 'DynamoDB'} stream failed. Only the stream holds it.",
         (
@@ -113,7 +145,7 @@ def _pointer(parsed: ParsedLetter) -> ManualSteps | None:
     )
 
 
-def _subscriber(parsed: ParsedLetter) -> ManualSteps | None:
+def _subscriber(parsed: ParsedLetter, commands: _Commands) -> ManualSteps | None:
     if parsed.origin is not Origin.SUBSCRIBER:
         return None
     subscriber = parsed.sender
@@ -126,7 +158,7 @@ def _subscriber(parsed: ParsedLetter) -> ManualSteps | None:
             "StartingPoint": units.iso(min(times)),
             "EndPoint": units.iso(max(times) + 1),
         }
-    settings = _aws(
+    settings = commands.aws(
         "eventbridgev2 describe-subscriber",
         subscriber,
         subscriber_arn=subscriber,
@@ -134,7 +166,7 @@ def _subscriber(parsed: ParsedLetter) -> ManualSteps | None:
         " Transformer: Transformer, BatchConfiguration: BatchConfiguration, Type: Type}",
         output="json",
     )
-    replay = _aws(
+    replay = commands.aws(
         "eventbridgev2 create-subscriber",
         subscriber,
         cli_input_json="file://subscriber.json",
@@ -159,7 +191,7 @@ def _subscriber(parsed: ParsedLetter) -> ManualSteps | None:
     )
 
 
-def _schedule(parsed: ParsedLetter) -> ManualSteps | None:
+def _schedule(parsed: ParsedLetter, commands: _Commands) -> ManualSteps | None:
     if parsed.undeliverable not in (
         Undeliverable.SCHEDULER_TRUNCATED,
         Undeliverable.SCHEDULER_INVALID,
@@ -167,7 +199,7 @@ def _schedule(parsed: ParsedLetter) -> ManualSteps | None:
     ):
         return None
     group, _, name = arns.of(parsed.sender).name.rpartition("/")
-    look = _aws(
+    look = commands.aws(
         "scheduler get-schedule", parsed.sender, name=name, group_name=group or "default", query="Target"
     )
     if parsed.undeliverable is not Undeliverable.UNIVERSAL_TARGET:
@@ -188,32 +220,27 @@ def _schedule(parsed: ParsedLetter) -> ManualSteps | None:
             ManualStep("See that the schedule still wants this call.", look),
             ManualStep(
                 "Read the request, then make it. Scheduler capitalises names that some services do not.",
-                _aws(call, parsed.sender, cli_input_json=parsed.payload),
+                commands.aws(call, parsed.sender, cli_input_json=parsed.payload),
             ),
         ),
         "No limit: the letter holds the whole request.",
     )
 
 
-def _broken_rendering(parsed: ParsedLetter) -> ManualSteps | None:
+def _broken_rendering(parsed: ParsedLetter, commands: _Commands) -> ManualSteps | None:
     if parsed.undeliverable is not Undeliverable.BROKEN_RENDERING:
         return None
     bus_name, name = arns.bus_and_rule(parsed.sender)
-    targets = _aws("events list-targets-by-rule", parsed.sender, rule=name, event_bus_name=bus_name)
+    targets = commands.aws("events list-targets-by-rule", parsed.sender, rule=name, event_bus_name=bus_name)
     return ManualSteps(
         "The rule's input transformer made text that is not JSON. The letter holds that, and not the event.",
         (
             ManualStep("Fix the target's InputTemplate, or every such event will fail.", targets),
             ManualStep(
                 "If a value was only left unescaped, recover it and send it.",
-                "redrive retry {letter} --rerender",
-                takes_letter_id=True,
+                commands.retry("--rerender"),
             ),
-            ManualStep(
-                "Otherwise correct the text, and send it.",
-                "redrive retry {letter} --edit",
-                takes_letter_id=True,
-            ),
+            ManualStep("Otherwise correct the text, and send it.", commands.retry("--edit")),
         ),
         "No limit: the letter is kept until someone decides.",
     )
@@ -225,11 +252,11 @@ def _expiry(since: float | None, unless: str) -> tuple[str, float | None]:
     return f"By {units.iso(since + DAY)}{unless}.", since + DAY
 
 
-def request_logs(function: str, request_id: str, ended_at: float) -> str:
+def request_logs(function: str, request_id: str, ended_at: float, location: Location) -> str:
     """The command that prints what one request logged, if the function writes to its default log group."""
     if not (function and request_id):
         return ""
-    return _aws(
+    return _Commands("", location).aws(
         "logs filter-log-events",
         function,
         log_group_name=f"/aws/lambda/{arns.of(function).name.partition(':')[0]}",
@@ -241,13 +268,6 @@ def request_logs(function: str, request_id: str, ended_at: float) -> str:
     )
 
 
-def _aws(call: str, where: str, **options: str) -> str:
-    """An AWS CLI command, in the region of the ARN `where`."""
-    options["region"] = arn.region if (arn := arns.parse(where)) else ""
-    words = (f"--{name.replace('_', '-')}={_quoted(value)}" for name, value in options.items() if value)
-    return " ".join(("aws", call, *words))
-
-
 def _quoted(text: str) -> str:
     # A control character could hide part of a command from whoever reads it before running it.
     return shlex.quote(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text))
@@ -256,9 +276,9 @@ def _quoted(text: str) -> str:
 # Where Scheduler's name for a service is not the CLI's.
 _CLI_NAMES = {"sfn": "stepfunctions", "eventbridge": "events", "cloudwatchlogs": "logs", "s3": "s3api"}
 
-_BY_TYPE_OF_LETTER: tuple[Callable[[ParsedLetter], ManualSteps | None], ...] = (
-    _wrapper,
-    _pointer,
+_BY_TYPE_OF_LETTER: tuple[Callable[[ParsedLetter, _Commands], ManualSteps | None], ...] = (
+    _encrypted_event,
+    _stream_batch,
     _subscriber,
     _schedule,
     _broken_rendering,

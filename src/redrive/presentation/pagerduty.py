@@ -40,7 +40,12 @@ def _resolve(key: str) -> dict[str, Any]:
 
 
 def _trigger(key: str, alert: alert_text.Alert, source: str) -> dict[str, Any]:
-    details = {"what": " ".join(alert.paragraphs), **dict(alert.steps), "facts": alert.facts}
+    # Several commands may have one purpose, such as one for each hold.
+    steps = {
+        purpose: "\n".join(command for each, command in alert.steps if each == purpose)
+        for purpose, _ in alert.steps
+    }
+    details = {"what": " ".join(alert.paragraphs), **steps, "facts": alert.facts}
     return {
         "event_action": "trigger",
         "dedup_key": key,

@@ -14,8 +14,7 @@ def message(alert: Alert) -> dict[str, Any]:
     blocks += [{"type": "section", "text": _plain(each, _LONGEST_SECTION)} for each in alert.paragraphs]
     for purpose, command in alert.steps:
         blocks.append(_rich_text(("rich_text_section", f"{purpose}:"), ("rich_text_preformatted", command)))
-    if alert.facts:
-        blocks.append(_rich_text(("rich_text_preformatted", "\n".join(alert.facts)[:_LONGEST_SECTION])))
+    blocks += [_rich_text(("rich_text_preformatted", each)) for each in _in_sections(alert.facts)]
     # `text` is what a notification shows.
     return {
         "text": f"[{alert.severity}] {alert.summary}".translate(_ESCAPES),
@@ -23,6 +22,17 @@ def message(alert: Alert) -> dict[str, Any]:
         "blocks": blocks,
         "unfurl_links": False,
     }
+
+
+def _in_sections(lines: list[str]) -> list[str]:
+    """The lines, joined into as few texts as Slack's limit allows."""
+    sections: list[str] = []
+    for line in lines:
+        if sections and len(sections[-1]) + len(line) < _LONGEST_SECTION:
+            sections[-1] += f"\n{line}"
+        else:
+            sections.append(line[:_LONGEST_SECTION])
+    return sections
 
 
 def _plain(text: str, longest: int) -> dict[str, Any]:

@@ -35,4 +35,4 @@ def _of_job(report: Report) -> str:
     job = report.job
     how = (", repaired" if job.repaired else "") + (f", to {job.to}" if job.to else "")
     outcomes = (f"{count:,} {outcome}" for outcome, count in report.outcomes.most_common())
-    return f"{job.verb} {units.count(job.size)}{how}; " + "; ".join((report.status, *report.stops, *outcomes))
+    return f"{job.verb} {units.count(job.size)}{how}; " + "; ".join((report.phase, *report.stops, *outcomes))

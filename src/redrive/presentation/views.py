@@ -16,6 +16,7 @@ from redrive.flows.jobs.reports import Report
 from redrive.flows.queries.overview import Overview
 from redrive.presentation import manual_steps
 from redrive.presentation.diagnosis import Diagnosis
+from redrive.presentation.manual_steps import Location
 
 _TREND_STEP, _TREND_STEPS = 600, 6
 
@@ -57,7 +58,7 @@ def next_step(overview: Overview, incident: Incident, diagnosis: Diagnosis) -> s
     return f"retry --incident {incident.id}" if mended else diagnosis.command(incident)
 
 
-def of_letter(letter: Letter) -> dict[str, Any]:
+def of_letter(letter: Letter, location: Location) -> dict[str, Any]:
     content = letter.content
     parsed = content.parse() if content else None
     return {
@@ -93,15 +94,15 @@ def of_letter(letter: Letter) -> dict[str, Any]:
         if content and content.patched
         else None,
         "erased": letter.erased,
-        "recovery": manual_steps_for(parsed, letter.id),
-        "invocation": _of_invocation(letter, parsed) if parsed else None,
+        "recovery": manual_steps_for(parsed, letter.id, location),
+        "invocation": _of_invocation(letter, parsed, location) if parsed else None,
     }
 
 
-def _of_invocation(letter: Letter, parsed: ParsedLetter) -> dict[str, Any] | None:
+def _of_invocation(letter: Letter, parsed: ParsedLetter, location: Location) -> dict[str, Any] | None:
     if (found := invocation.of(parsed)) is None:
         return None
-    logs = manual_steps.request_logs(letter.target, found.request_id, found.ended_at or letter.sent)
+    logs = manual_steps.request_logs(letter.target, found.request_id, found.ended_at or letter.sent, location)
     return {
         "request_id": found.request_id or None,
         "invoke_count": found.invoke_count,
@@ -111,10 +112,12 @@ def _of_invocation(letter: Letter, parsed: ParsedLetter) -> dict[str, Any] | Non
     }
 
 
-def manual_steps_for(parsed: ParsedLetter | None, letter_id: str) -> dict[str, Any] | None:
-    if not (parsed and (advice := manual_steps.steps_for(parsed))):
+def manual_steps_for(
+    parsed: ParsedLetter | None, letter_id: str, location: Location
+) -> dict[str, Any] | None:
+    if not (parsed and (advice := manual_steps.steps_for(parsed, letter_id, location))):
         return None
-    steps = [{"text": step.text, "command": step.command_for(letter_id)} for step in advice.steps]
+    steps = [step._asdict() for step in advice.steps]
     deadline = advice.deadline and units.iso(advice.deadline)
     return {"what": advice.what, "steps": steps, "by_when": advice.by_when, "deadline": deadline}
 

@@ -131,7 +131,7 @@ def _incident(deployment: Deployment, prefix: str, as_json: bool) -> None:
             "alerts": alerts,
             "timeline": entries,
             **moved,
-            "recovery": manual_steps_for(found.sample, "LETTER"),
+            "recovery": manual_steps_for(found.sample, "LETTER", deployment),
         }
         output.emit(view | {"diagnosis": answer, **more} | deployment.where)
         return
@@ -167,7 +167,7 @@ def _incident(deployment: Deployment, prefix: str, as_json: bool) -> None:
         output.say(("\nFix\n", "bold"), diagnosis.fix)
     for title, text in diagnosis.exhibits.items():
         output.verbatim((f"\n{title}\n", "bold"), text)
-    if diagnosis.needs_manual_steps and (advice := manual_steps_for(found.sample, "LETTER")):
+    if not diagnosis.advises_rerender and (advice := manual_steps_for(found.sample, "LETTER", deployment)):
         output.say(
             ("\nCannot be sent\n", "bold"),
             advice["what"],
@@ -196,7 +196,7 @@ def _write_payload(letter: Letter) -> None:
 
 def _letter(deployment: Deployment, prefix: str, as_json: bool) -> None:
     letter = search.letter(deployment.ledger, prefix)
-    record = of_letter(letter)
+    record = of_letter(letter, deployment)
     if as_json:
         output.emit(record | deployment.where)
         return

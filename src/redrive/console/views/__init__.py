@@ -1,1 +1,1 @@
-"""One blueprint for each thing that an operator looks at. Only `actions` changes anything."""
+"""One blueprint for each thing that an operator looks at. Only `actions` and `controls` change anything."""

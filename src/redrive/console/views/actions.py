@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
+from typing import NoReturn
 
 from flask import Blueprint, abort, render_template, request, url_for
 from flask.typing import ResponseReturnValue
@@ -91,7 +92,13 @@ def confirm(key: str) -> ResponseReturnValue:
     if "back" in request.form:
         return forms.see(pending.back)
     try:
-        context.deployment()  # It renews the credentials that the plan has too.
+        # This renews the credentials that the plan has too, and a copy asks whose they are now.
+        caller = replace(context.deployment()).caller
+        if caller != pending.caller and not pending.started:
+            _back_to_form(
+                pending.draft,
+                f"The credentials are now those of {caller}, so nothing was started. Preview it again.",
+            )
         job = pending.plan.start(forms.one("reason", operator_input.reason) or "")
     except Exception as error:
         if not (explained := context.explained(error)):
@@ -172,12 +179,16 @@ def _pending(key: str) -> PendingProposal:
     if found := context.connection().proposals.find(key, time.time()):
         return found
     if draft := _draft_of(key):
-        drafts = context.connection().drafts
-        latest = drafts.find(draft.url) or draft  # The form may have been sent again since.
-        latest.problem, latest.reason = _EXPIRED, draft.reason or latest.reason
-        drafts.keep(latest)
-        abort(forms.see(draft.url))
+        _back_to_form(draft, _EXPIRED)
     return abort(404, "This preview has expired. See Jobs for what has run, or select the letters again.")
+
+
+def _back_to_form(draft: Draft, problem: str) -> NoReturn:
+    drafts = context.connection().drafts
+    latest = drafts.find(draft.url) or draft  # The form may have been sent again since.
+    latest.problem, latest.reason = problem, draft.reason or latest.reason
+    drafts.keep(latest)
+    abort(forms.see(draft.url))
 
 
 def _draft_of(key: str) -> Draft | None:

@@ -1,6 +1,7 @@
 """Pauses, limits and mutes. Each form is a page of its own, so that no refresh can undo what is typed."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from flask import Blueprint, request, url_for
@@ -27,13 +28,19 @@ class _Form(NamedTuple):
     fields: tuple[tuple[str, str, str], ...] = ()  # Each one's label, name and example.
 
 
+def _targets(deployment: Deployment, subject: str) -> list[str]:
+    """An ARN stands for itself alone. That of an API Gateway method may hold a *, which is no pattern."""
+    return [subject] if arns.parse(subject) else controls.targets_named(deployment.services, subject or None)
+
+
 def _pause(deployment: Deployment, subject: str, reason: str) -> None:
-    targets = controls.targets_named(deployment.services, subject or None)
-    controls.pause(deployment.services, targets, deployment.caller, reason)
+    controls.pause(deployment.services, _targets(deployment, subject), deployment.caller, reason)
 
 
 def _resume(deployment: Deployment, subject: str, reason: str) -> None:
     pauses = controls.pauses_named(deployment.services, subject or None)
+    if arns.parse(subject):
+        pauses = [each for each in pauses if each.id == subject]
     controls.resume(deployment.services, pauses, deployment.caller, reason)
 
 
@@ -41,8 +48,11 @@ def _limit(deployment: Deployment, subject: str, reason: str) -> None:
     rate, seconds = forms.one("rate", validators.rate), forms.one("for", operator_input.limit_length)
     if rate is None:
         raise InputError("Give a rate, such as 5.")
-    targets = controls.targets_named(deployment.services, subject)
-    controls.check_limit(deployment.deployed_config, targets, rate)
+    if not subject:
+        raise InputError("A limit is for one target. Choose it from that target's incident.")
+    targets = _targets(deployment, subject)
+    # A copy has nothing cached, and so reads the settings that are deployed now.
+    controls.check_limit(replace(deployment).deployed_config, targets, rate)
     controls.limit(deployment.services, targets, rate, seconds, deployment.caller, reason)
 
 
@@ -96,6 +106,8 @@ def control(verb: str) -> ResponseReturnValue:
     drafts = context.connection().drafts
     if request.method != "POST":
         name = arns.short(subject) if arns.parse(subject) else subject or "every target"
+        if verb == ControlVerb.RESUME and not subject:
+            form = form._replace(effect=f"{form.effect} This also lifts any pause on a single target.")
         return forms.page("control.html", drafts.of(url), form=form, name=name, back=back)
     with forms.keeping(url):
         form.act(context.deployment(), subject, forms.one("reason", operator_input.reason) or "")

@@ -48,7 +48,7 @@ def diagnosis(prefix: str) -> str:
         diagnosis=answer,
         fix=context.with_fields(answer.fix),
         mended=overview.activity(incident).looks_mended(incident),
-        advice=answer.needs_manual_steps and views.manual_steps_for(found.sample, "LETTER"),
+        advice=not answer.advises_rerender and views.manual_steps_for(found.sample, "LETTER", deployment),
         incident=incident,
         command=words and deployment.command(words),
     )

@@ -116,7 +116,7 @@ def export(form: str) -> Response:
 @pages.get("/letters/<prefix>")
 def show(prefix: str) -> str:
     ledger, letter = context.deployment().ledger, _find(prefix)
-    view = views.of_letter(letter)
+    view = views.of_letter(letter, context.deployment())
     return render_template(
         "letter.html",
         letter=letter,

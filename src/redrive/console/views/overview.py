@@ -32,7 +32,7 @@ class LaneRow:
     status: LaneStatus
     note: str
     breaker_open: bool
-    rate: float | None  # None while nothing limits it.
+    rate: str
     probe_in: float | None
 
 
@@ -110,6 +110,13 @@ def _lane(overview: Overview, incidents: list[Incident], now: float) -> LaneRow:
         health.status,
         health.detail,
         breaker_open,
-        rate if rate < math.inf else None,
+        _rate_text(rate, is_known=bool(lane.rate_limit)),
         max(0, lane.pace.next_at - now) if health.status is LaneStatus.PROBING else None,
     )
+
+
+def _rate_text(rate: float, *, is_known: bool) -> str:
+    """The rate in the settings is known only once dispatch has worked the lane."""
+    if rate < math.inf:
+        return f"up to {round(rate, 2) or rate:,g}/s"
+    return "no limit" if is_known else "not known yet"
