@@ -6,7 +6,7 @@ import time
 from typing import NamedTuple
 
 from redrive.console.recent import Recent
-from redrive.core.errors import InputError
+from redrive.core.errors import InputError, PayloadsMissing
 from redrive.core.letters.selectors import Selectors
 from redrive.flows.ports import Ledger
 from redrive.flows.queries import search
@@ -31,6 +31,7 @@ class OpenSearch:
         self.matches: list[SearchResult] = []
         self.letters_read = 0
         self.has_ended = self.is_in_doubt = False
+        self.incomplete = ""  # Names the letters that could not be searched, if there are any.
         self._candidates = search.candidates(ledger, selectors, None, self._note_doubt)
         self._has_failed = False
         self._reading = threading.Lock()
@@ -42,6 +43,8 @@ class OpenSearch:
                 raise InputError(_EXPIRED)
             try:
                 self._read_on(wanted, seconds)
+            except PayloadsMissing as error:
+                self.has_ended, self.incomplete = True, str(error)
             except Exception:
                 self._has_failed = True
                 raise

@@ -1,6 +1,11 @@
 """The errors that Redrive raises on purpose. Each message names the cause and the remedy."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
+
+from redrive.core.util import units
+
+_MOST_IDS_NAMED = 10
 
 
 class Option(NamedTuple):
@@ -29,6 +34,20 @@ class UnknownId(InputError):
     def __init__(self, noun: str, prefix: str) -> None:
         super().__init__(f"No {noun} has an id that starts with {prefix!r}.")
         self.noun = noun
+
+
+class PayloadsMissing(RedriveError):
+    """A search or an export has done all that it could, and these letters' payloads are no part of it."""
+
+    def __init__(self, letter_ids: Sequence[str]) -> None:
+        named = ", ".join(each[:12] for each in letter_ids[:_MOST_IDS_NAMED])
+        more = " and others" if len(letter_ids) > _MOST_IDS_NAMED else ""
+        super().__init__(
+            f"This is incomplete, since S3 lacks the payload of {units.count(len(letter_ids))}: "
+            f"{named}{more}. Restore each from an earlier version in the bucket, "
+            "or erase the letter by its id."
+        )
+        self.letter_ids = letter_ids
 
 
 class NothingSelected(RedriveError):

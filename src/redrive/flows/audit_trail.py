@@ -9,11 +9,7 @@ from dataclasses import replace
 
 from redrive.core.jobs.controls import AcceptedControl, Control, Limit, Mute, Pause
 from redrive.core.jobs.records import AcceptedJob, Job
-from redrive.flows.ports import Ledger, R
-
-
-def record_with_id(ledger: Ledger, record_class: type[R], record_id: str) -> R | None:
-    return next((each for each in ledger.read(record_class, record_id) if each.id == record_id), None)
+from redrive.flows.ports import Ledger, record_with_id
 
 
 def jobs(ledger: Ledger, prefix: str = "") -> dict[str, Job]:

@@ -11,7 +11,7 @@ from redrive.core.jobs.controls import EVERYTHING, Control, ControlVerb, Limit, 
 from redrive.core.jobs.records import LaneJob
 from redrive.core.letters.enums import State
 from redrive.core.util.globs import matches_arn
-from redrive.flows.ports import R, Services
+from redrive.flows.ports import R, Services, record_with_id
 
 
 def targets_named(services: Services, pattern: str | None) -> list[str]:
@@ -33,7 +33,7 @@ def pause(services: Services, targets: Sequence[str], caller: str, reason: str) 
 
 
 def pauses_named(services: Services, pattern: str | None) -> list[Pause]:
-    """Those that resuming this target, or every target, would lift."""
+    """The pauses that resuming this target, or every target, would lift."""
     targets, pauses = targets_named(services, pattern), services.ledger.read(Pause)
     if EVERYTHING in targets:
         return pauses
@@ -97,9 +97,8 @@ def mute(services: Services, incident: Incident, seconds: float, caller: str, re
 
 def _put(services: Services, record: R) -> R:
     """Write a record over any that has its id."""
-    for stored in services.ledger.read(type(record), record.id):
-        if stored.id == record.id:
-            record.revision, record.unknown_fields = stored.revision, stored.unknown_fields
+    if stored := record_with_id(services.ledger, type(record), record.id):
+        record.revision, record.unknown_fields = stored.revision, stored.unknown_fields
     if not services.ledger.write(record):
         raise RedriveError("Someone changed this at the same moment. See `redrive status`, and try again.")
     return record

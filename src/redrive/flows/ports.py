@@ -95,6 +95,11 @@ class Ledger(Protocol):
         """Remove for good all that is stored beside each of these: a letter's location, or a job's folder."""
 
 
+def record_with_id(ledger: Ledger, record_class: type[R], record_id: str) -> R | None:
+    """`Ledger.read` also gives any record whose id only starts so."""
+    return next((each for each in ledger.read(record_class, record_id) if each.id == record_id), None)
+
+
 class TargetClient(Protocol):
     """Builds and sends requests to the targets of one DLQ."""
 

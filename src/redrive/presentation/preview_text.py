@@ -53,6 +53,8 @@ def summary(job: Job, preview: Preview, now: float) -> list[tuple[str, str]]:
 
 
 def warnings(job: Job, preview: Preview) -> Iterator[str]:
+    if preview.incomplete:
+        yield preview.incomplete
     if job.verb is Verb.ERASE:
         yield "Their payloads and error text go for good. This cannot be undone."
         if unfinished := sum(n for state, n in preview.states.items() if not state.finished):

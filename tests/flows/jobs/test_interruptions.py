@@ -6,14 +6,16 @@ import json
 import pytest
 from greenlet import getcurrent
 
+from redrive.api import planning
 from redrive.core.files import json_stream
 from redrive.core.jobs.records import Job, JobProgress, LaneJob
 from redrive.core.jobs.verbs import Verb
+from redrive.core.letters.selectors import Selectors
 from redrive.flows.jobs.importing import Import
 from redrive.flows.jobs.proposal import Proposal
 from redrive.flows.jobs.start import cancel_job
 from tests.flows.jobs.test_jobs import outcomes
-from tests.flows.jobs.test_previews import CURRENCY, carry_out, events, parked, propose
+from tests.flows.jobs.test_previews import CURRENCY, carry_out, events, parked, propose, shown
 from tests.simulation.scheduler import Outage
 from tests.simulation.world import Simulation
 from tests.support.messages import DLQ, FIFO, FUNCTION, QUEUE, SIBLING, event
@@ -142,6 +144,28 @@ def test_a_policy_does_not_discard_a_letter_for_what_a_redirect_or_a_repair_did(
     proposal = propose(simulation)
     proposal = proposal.redirected(to, simulation.services.config) if to else proposal.repaired(CURRENCY)
     assert (carry_out(simulation, proposal).failed, simulation.totals()) == (1, {"parked": 1})
+
+
+def test_the_preview_of_a_rewrite_skips_an_erased_letter_as_its_job_does():
+    simulation = Simulation()
+    parked(simulation, events([{"currency": "EURO"}] * 2))
+    simulation.order(Verb.RETRY)
+    simulation.order(Verb.ERASE, Selectors(limit=1))
+    proposal = propose(simulation, Verb.RESEND)
+    repair_of = planning.rewriting(lambda letter, parsed: parsed.payload.replace("EURO", "EUR"))
+    proposal = proposal.repaired(simulation.ask(lambda: repair_of(proposal)))
+    assert shown(simulation, proposal)[0].outcomes == carry_out(simulation, proposal).outcomes
+
+
+def test_letters_that_expire_while_a_resend_has_them_loaded_are_counted_and_do_not_stop_the_lane():
+    simulation = Simulation()
+    parked(simulation, events(["{}"] * 10))
+    simulation.order(Verb.RETRY)
+    job = simulation.order(Verb.RESEND, rate=1, wait=3)
+    simulation.ledger.letters.clear()
+    simulation.run(15)
+    report = simulation.report(job)
+    assert (report.ended, report.delivered) == (True, len(simulation.targets[QUEUE].accepted) - 10)
 
 
 def test_a_letter_that_its_own_target_got_can_be_resent_to_it_after_a_resend_elsewhere():

@@ -249,6 +249,16 @@ def test_expiry_takes_both_copies_of_a_move_that_was_cancelled_half_way(account)
     assert (marked(account, "us-east-1"), marked(account, ABROAD)) == (0, 0)
 
 
+def test_a_move_keeps_the_old_copy_if_the_new_one_is_gone(account):
+    account.triage(secrets()[1])
+    deploy(account, ONLY_ABROAD)
+    account.ledger.commit(move.step(runtime.ledger(), account.letters()))
+    runtime.ledger().purge([each.location for each in account.letters()])
+    job = start(account, "residency", "move")
+    account.sweep()
+    assert (account.records("show", job)[0]["failed"], marked(account, "us-east-1")) == (1, 1)
+
+
 IN_TRANSIT = 'residency = {allowed_regions = ["us-east-1"], enforce_in_transit = true}\n'
 FOREIGN = arn("sqs", "fulfilment", region=ABROAD)
 

@@ -368,3 +368,12 @@ def test_a_copy_that_meets_the_limit_of_messages_in_flight_says_what_it_missed()
     world.put(150)
     run = world.drain(copy_id="c-1")
     assert (run.counts.delivered, run.counts.unseen, run.counts.is_complete) == (100, 50, False)
+
+
+def test_a_redirect_gives_a_failing_head_all_its_attempts_before_the_next_letter_may_overtake_it():
+    world = World()
+    bodies = world.put(poison="InternalError", target=FIFO) + world.put(5, target=FIFO)
+    world.machine.at(12, world.targets[FIFO].poison.clear)
+    world.drain(to=FIFO, everything=True, group="orders")
+    assert delivered_once(world, bodies)
+    assert world.targets[FIFO].accepted[0] == bodies[0]

@@ -11,10 +11,11 @@ from typing import IO
 
 import click
 
+from redrive.aws.operator.deployment import Deployment
 from redrive.cli import options, output
 from redrive.cli.many_deployments import Deployments, many_deployments
 from redrive.cli.signals import exit_on_termination
-from redrive.core.errors import InputError, RedriveError
+from redrive.core.errors import InputError, PayloadsMissing, RedriveError
 from redrive.core.letters.letter import Letter
 from redrive.core.letters.selectors import Selectors
 from redrive.core.util import units
@@ -59,22 +60,43 @@ def export(
         options.end_dry_run(f"Export {units.count(count)} to {place}?", preview)
     if not piped and file.exists():
         options.confirm(f"{file} exists. Replace it?", yes)
-    found = deployments.each(lambda deployment: search.letters(deployment.ledger, selectors), selectors.limit)
-    letters = (
-        (deployment.label if deployments.is_several else "", letter) for deployment, (_, letter) in found
-    )
+    missing: list[str] = []
+    letters = _letters(deployments, selectors, missing)
     if piped:
         written = _write(letters, sys.stdout, as_csv, labelled=deployments.is_several)
         output.say(f"Exported {units.count(written)}.", stderr=True)
+        if missing:
+            raise PayloadsMissing(missing)
         return
     # Excel takes a CSV with no byte-order mark for the local code page.
     with _replacing(file, "utf-8-sig" if as_csv else "utf-8") as out:
         written = _write(letters, out, as_csv, labelled=deployments.is_several)
         if deployments.failures and file.exists():
             raise RedriveError(f"{file} was not replaced, since the export would lack some deployments.")
+        if missing and file.exists():
+            raise RedriveError(f"{PayloadsMissing(missing)} {file} may have them, so it was not replaced.")
     output.result(
         {"file": str(file), "letters": written}, f"Exported {units.count(written)} to {file}.", as_json
     )
+    if missing:
+        raise PayloadsMissing(missing)
+
+
+def _letters(
+    deployments: Deployments, selectors: Selectors, missing: list[str]
+) -> Iterator[tuple[str, Letter]]:
+    """It adds to `missing` the id of each letter whose payload could not be exported or searched."""
+
+    def letters_of(deployment: Deployment) -> Iterator[Letter]:
+        try:
+            yield from (letter for _, letter in search.letters(deployment.ledger, selectors))
+        except PayloadsMissing as error:
+            missing.extend(error.letter_ids)
+
+    for deployment, letter in deployments.each(letters_of, selectors.limit):
+        if letter.payload_is_missing:
+            missing.append(letter.id)
+        yield deployment.label if deployments.is_several else "", letter
 
 
 def _write(letters: Iterable[tuple[str, Letter]], out: IO[str], as_csv: bool, *, labelled: bool) -> int:

@@ -95,6 +95,8 @@ def replay(
                 selection = Selection.of(
                     search.complete_results(found.ledger, replace(selectors, states=states))
                 )
+            if selection.incomplete:
+                output.say((selection.incomplete, "yellow"), stderr=True)
             letters = loading.letters_of(found.ledger, sorted(selection))
             groups, passed = _replay(letters, len(selection), found.clients, handler, parallel, stop)
     _report(groups, passed, as_json)

@@ -98,7 +98,7 @@ def rows() -> str:
         if page_start
         else None,
         after=forms.dump_bookmark(Bookmark(scan.key, first + len(found))) if has_more else None,
-        doubt=views.LIST_IN_DOUBT if scan.is_in_doubt else "",
+        doubt=views.LIST_IN_DOUBT if scan.is_in_doubt else scan.incomplete,
     )
 
 

@@ -142,7 +142,7 @@ class Config:
         return sorted({allowed[0] for allowed in self.region_lists if home not in allowed})
 
     def about_residency(self) -> dict[str, Any]:
-        """Those settings alone, in the shape of the file."""
+        """The residency settings alone, in the shape of the file."""
         sections = [section for section in self.target if section.allowed_regions]
         return {
             "residency": {key: value for key, value in vars(self.residency).items() if value},

@@ -25,7 +25,7 @@ def overlaps(config: Config) -> Iterator[tuple[str, str, str]]:
 
 
 def _known_sources(config: Config) -> Iterator[tuple[str, str, str, str]]:
-    """Those that the settings themselves name, each as its name, sender, target and DLQ."""
+    """The sources that the settings name, each as its name, sender, target and DLQ."""
     for section in config.queue:
         for rule, target in product(section.rules or [""], section.targets or [""]):
             yield rule or target or section.arn, rule, target, section.arn

@@ -27,7 +27,7 @@ class DrillNames:
 
     @property
     def bus(self) -> str:
-        """Its own, since a rule of the user's may match every event on a shared one."""
+        """The drill has its own bus, since a rule of the user's may match every event on a shared one."""
         return f"{self.names.prefix}-{LABEL}"
 
     @property

@@ -33,6 +33,7 @@ _OPTIONAL = {
     "twin": "",
     "delivered_to": "",
     "erased": False,
+    "missing": False,
     "owner": "",
     "patched": None,
     "error": "",
@@ -61,13 +62,16 @@ def dump(letter: Letter) -> dict[str, Any]:
         ],
         "twin": letter.duplicate_of,
         "delivered_to": letter.delivered_to,
-        "erased": letter.content is None,
+        "erased": letter.erased,
         "owner": content.owner,
         "patched": content.patched,
         "error": content.error,
     }
     if content.is_wrapped_record:
         ledger_fields["wrapped"] = True
+    if letter.payload_is_missing:
+        # With no Body, no release takes it for an empty message.
+        return content.message.to_wire() | {"Body": None, KEY: ledger_fields | {"missing": True}}
     return content.message.to_wire() | {KEY: ledger_fields}
 
 
@@ -79,9 +83,10 @@ def load(record: dict[str, Any]) -> Letter:
             raise ValueError(
                 f"it is in format {ledger_fields['format']}, and this Redrive reads {FORMAT}. Upgrade it"
             )
-        if not any(key.lower() == "body" and isinstance(body, str) for key, body in record.items()):
-            raise ValueError("its Body is not a string, so its exact bytes are gone. Export it again")
         ledger_fields = _OPTIONAL | ledger_fields
+        has_body = any(key.lower() == "body" and isinstance(body, str) for key, body in record.items())
+        if not (has_body or ledger_fields["missing"]):
+            raise ValueError("its Body is not a string, so its exact bytes are gone. Export it again")
         patched = None if ledger_fields["patched"] is None else str(ledger_fields["patched"])
         history = tuple(
             HistoryStep(float(step["at"]), State(step["state"]), str(step["note"]), int(step.get("times", 1)))
@@ -101,7 +106,7 @@ def load(record: dict[str, Any]) -> Letter:
             int(ledger_fields["size"]),
             history,
             None
-            if ledger_fields["erased"]
+            if ledger_fields["erased"] or ledger_fields["missing"]
             else LetterContent(
                 message,
                 str(ledger_fields["owner"]),
@@ -130,6 +135,8 @@ def row(letter: Letter) -> list[str]:
     if letter.content:
         parsed = letter.content.parse()
         error, payload = letter.content.error or parsed.failure.text, parsed.payload
+    elif letter.payload_is_missing:
+        error = "its payload is missing from S3"
     cells = {
         "id": letter.id,
         "state": letter.state,

@@ -33,7 +33,7 @@ class AlertCondition(IntEnum):
 
     @property
     def state(self) -> State:
-        """That of the letters that it is about."""
+        """The state of the letters that have this condition."""
         return {AlertCondition.HELD: State.HELD, AlertCondition.PARKED: State.PARKED}.get(self, State.WAITING)
 
 
@@ -91,7 +91,7 @@ class DueAlert(NamedTuple):
 
     @property
     def senders(self) -> set[str]:
-        """Those whose subscribers get it."""
+        """The rules or other senders whose subscribers get this alert."""
         return {self.incident.sender, *(self.earlier_senders if self.type is AlertType.RESOLVED else ())}
 
     @property
@@ -200,7 +200,7 @@ class AlertState(Record):
 
     @property
     def has_left_early(self) -> bool:
-        """Its own letters were finished while those of another team were not."""
+        """The channel was told of a resolution while another team still had unfinished letters."""
         return self.phase is AlertType.RESOLVED and self.unfinished > 0
 
     def claim(self, alert: DueAlert, until: float) -> None:

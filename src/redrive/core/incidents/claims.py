@@ -9,7 +9,7 @@ from redrive.core.letters.letter import Letter
 
 @dataclass(frozen=True)
 class Claims:
-    """Those of one DLQ."""
+    """The teams that own the sources of one DLQ."""
 
     of_queue: str = ""  # The team of every source that has no other.
     sources: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Each team's ARNs.

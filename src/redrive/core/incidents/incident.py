@@ -61,7 +61,7 @@ class Incident:
 
     @property
     def is_closed_totals(self) -> bool:
-        """It is no real incident, but the sum of a DLQ's old ones."""
+        """Whether this is the sum of a DLQ's closed incidents, and not an incident itself."""
         return self.signature == CLOSED
 
     @property
@@ -100,7 +100,7 @@ class Incident:
 
     @property
     def states(self) -> list[State]:
-        """Those that any of its letters is in, the most urgent first."""
+        """The states that its letters are in, the most urgent first."""
         return [state for state in URGENCY if self.counts[state] > 0]
 
     @property

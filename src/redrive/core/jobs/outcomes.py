@@ -61,6 +61,7 @@ class Outcome(NamedTuple):
 
 
 CAME_BACK = Outcome(OutcomeType.FAILED, "it was handed over, and came back as a new letter")
+GONE = Outcome(OutcomeType.SKIPPED, SkipReason.GONE)
 
 
 class JobStatus(StrEnum):

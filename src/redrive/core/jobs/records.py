@@ -47,7 +47,7 @@ class Job(Record):
         return sum(self.lanes.values())
 
     def share_of_rate(self, lane: str) -> float:
-        """Its lanes that send to one target divide the rate by their sizes, and so end together."""
+        """Lanes that send to the same target divide its rate by their sizes, and so end together."""
         sizes = (size for other, size in self.lanes.items() if self.to or have_one_target(lane, other))
         return self.lanes[lane] / sum(sizes)
 

@@ -143,6 +143,11 @@ class Letter(NamedTuple):
         return None if self.erased else region_of(self.old_location or self.location)
 
     @property
+    def payload_is_missing(self) -> bool:
+        """Nobody erased it, and S3 did not give it. Only for a letter that was read with its payload."""
+        return self.content is None and not self.erased
+
+    @property
     def is_refused(self) -> bool:
         return self.cause.is_refusal and self.state in (State.HELD, State.PARKED)
 

@@ -101,6 +101,7 @@ class Undeliverable(StrEnum):
     NO_FUNCTION = "a function's DLQ message does not name the function"
     NO_SUBSCRIPTION = "the envelope names no subscription"
     NO_PAYLOAD = "the record holds no payload"
+    UNREADABLE_PAYLOAD = "its payload cannot be read from S3"
     BROKEN_RENDERING = "the input transformer's output is broken, and the event itself is gone"
     ENCRYPTED = "the event is sealed inside an Encrypted Events wrapper"
     STREAM_POINTER = "it points at records in a stream, and holds none of them"

@@ -61,6 +61,15 @@ class Selectors:
         return self.since <= since <= self.until
 
     def admits(self, letter: Letter) -> bool:
+        return self._admits_all_but_payload(letter) and (
+            not self.reads_payloads or self._admits_payload(letter)
+        )
+
+    def cannot_judge(self, letter: Letter) -> bool:
+        """Whether it matches depends on a payload that is missing."""
+        return self.reads_payloads and letter.payload_is_missing and self._admits_all_but_payload(letter)
+
+    def _admits_all_but_payload(self, letter: Letter) -> bool:
         return (
             self.admits_incident(letter.incident, letter.cause, letter.target)
             and self.admits_state(letter.state)
@@ -68,7 +77,6 @@ class Selectors:
             and (not self.teams or (letter.team or NO_TEAM) in self.teams)
             and (not self.rules or matches_arn(self.rules, letter.sender))
             and (not self.job or letter.job.startswith(self.job))
-            and (not self.reads_payloads or self._admits_payload(letter))
         )
 
     def excerpt(self, letter: Letter) -> spellings.Excerpt | None:

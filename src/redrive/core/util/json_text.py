@@ -140,7 +140,7 @@ def indented(text: str) -> str:
 
 def spaced_like(old: Value, new: Value) -> Value:
     """The tokens of `new`, with the white space of `old` wherever they have a counterpart there."""
-    if (tokens := _compact(new)) == _compact(old):
+    if (tokens := compact(str(new))) == compact(str(old)):
         return old
     result = Value(tokens)
     if (old.is_object, old.is_array) != (new.is_object, new.is_array) or not old.members:
@@ -166,16 +166,12 @@ def _counterparts(old: Value, new: Value) -> list[Member | None]:
         return list(old.members)
 
     def identity(member: Member) -> str:
-        return member.key if old.is_object else _compact(member.value)
+        return member.key if old.is_object else compact(str(member.value))
 
     unmatched: dict[str, deque[Member]] = defaultdict(deque)
     for member in old.members:
         unmatched[identity(member)].append(member)
     return [alike.popleft() if (alike := unmatched[identity(each)]) else None for each in new.members]
-
-
-def _compact(value: Value) -> str:
-    return "".join(_TOKEN.findall(str(value)))
 
 
 def _after_space(text: str, position: int) -> int:

@@ -10,7 +10,7 @@ from redrive.core.delivery.request import Refused, Request, Unsendable
 from redrive.core.letters.change import Change, DedupeRecord
 from redrive.core.letters.enums import State
 from redrive.core.letters.letter import Letter
-from redrive.core.letters.reasons import Reason
+from redrive.core.letters.reasons import Reason, Undeliverable
 from redrive.core.origins import ParsedLetter
 from redrive.core.policy import duplicates
 from redrive.core.policy.redelivery import CRASHES_BEFORE_ALONE, RedeliveryPolicy
@@ -65,7 +65,7 @@ class Planner:
     dedupe_lookup: DedupeLookup | None  # None where nothing records what has been delivered.
     now: float
     _prepared: dict[str, PlannedLetter | None] = field(default_factory=dict)  # By letter id.
-    _group_of: dict[str, str] = field(default_factory=dict)  # Likewise.
+    _group_of: dict[str, str] = field(default_factory=dict)  # By letter id.
 
     def choose(self, room: int) -> None:
         """Plan up to `room` letters; at 0, only hold or park. Raises Refused if a route cannot be checked."""
@@ -92,10 +92,14 @@ class Planner:
             repeats = self._repeats(found)
             due = [each for each in repeats if each.letter.due <= self.now]
             # If one of these fails again, the fault is known to be its own.
-            telling = [each for each in due if each.letter.tried_at < plan.pacer.pace.succeeded_at]
-            self._take(due if plan.pacer.breaker_open else telling, self._room_for_repeats(room))
+            failed_before_a_success = [
+                each for each in due if each.letter.tried_at < plan.pacer.pace.succeeded_at
+            ]
+            self._take(
+                due if plan.pacer.breaker_open else failed_before_a_success, self._room_for_repeats(room)
+            )
             self._take(found.untried, room)
-            self._take(telling, room)
+            self._take(failed_before_a_success, room)
             if not plan.is_empty or (due and not self._is_worth_searching()):
                 break
             if not self.source.load_more(MAX_ROUND):
@@ -117,7 +121,7 @@ class Planner:
         return candidates.without_groups(source, pacer, room, random)
 
     def _repeats(self, found: candidates.Candidates) -> Sequence[LoadedLetter]:
-        """Those that may be tried again, the best first.
+        """The letters that have failed and may be tried again, the best first.
 
         If failing FIFO heads took turns as the canary, none would reach its probe for hours. So one head gets
         every turn at first, and every other turn once the failures have lasted as long as an outage.
@@ -127,12 +131,12 @@ class Planner:
         if not (step and heads):
             return found.repeats
         nearest = min(heads, key=lambda head: self._failures_before_probe(head.letter))
-        if self._was_well or step <= self.policy.target_config.retry.max_attempts or step % 2:
+        if self._has_recent_success or step <= self.policy.target_config.retry.max_attempts or step % 2:
             return [nearest]
         return found.repeats
 
     @property
-    def _was_well(self) -> bool:
+    def _has_recent_success(self) -> bool:
         return self.now - self.plan.pacer.pace.succeeded_at < _RECENT_SUCCESS
 
     def _failures_before_probe(self, head: Letter) -> int:
@@ -189,13 +193,13 @@ class Planner:
         if self._failures_before_probe(head):
             # It may have passed its turn in a round with other letters, and has backed off since.
             is_overdue = head.failed_sends >= self.policy.target_config.retry.max_attempts
-            if is_overdue and head.attempts > 1 and self._was_well:
+            if is_overdue and head.attempts > 1 and self._has_recent_success:
                 self._take(group, 2)
                 plan.failing_head = head.id
             return
         # The next may be poison too. But in an outage each probe is a call to a sick target.
         so_far = max(1, (head.failed_sends + 1) // _PROBE_EVERY)
-        probes = MOST_PROBES if self._was_well else min(MOST_PROBES, so_far)
+        probes = MOST_PROBES if self._has_recent_success else min(MOST_PROBES, so_far)
         self._take(group, 1 + probes)
         plan.failing_head = head.id
 
@@ -212,7 +216,7 @@ class Planner:
         letter, parsed, source, policy, now = loaded.letter, loaded.parsed, self.source, self.policy, self.now
         try:
             if parsed is None or loaded.problem:
-                raise Unsendable(loaded.problem or "its payload cannot be read from S3")
+                raise Unsendable(loaded.problem or Undeliverable.UNREADABLE_PAYLOAD)
             request = self._build_request(letter, parsed)
         except Unsendable as reason:
             self._decide(letter, letter.moved(State.PARKED, str(reason), now))

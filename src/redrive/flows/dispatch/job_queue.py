@@ -7,7 +7,7 @@ from redrive.core.jobs.records import Job, LaneJob
 from redrive.flows import audit_trail
 from redrive.flows.jobs import orders
 from redrive.flows.jobs.handlers import HANDLERS
-from redrive.flows.ports import Ledger
+from redrive.flows.ports import Ledger, record_with_id
 
 _ABANDONED_AFTER = 86400.0
 _MOST_RETRIES_AT_ONCE = 4  # Each keeps letters in memory.
@@ -24,7 +24,7 @@ class JobQueue:
         self._ledger, self._lane_id, self._target = ledger, lane_id, target
 
     def runnable(self, now: float) -> list[tuple[Job, LaneJob]]:
-        """Those that are not paused. `first_to_run` says which of them go now."""
+        """The lane's jobs that are not paused. `first_to_run` says which of them go now."""
         self.seen, runnable = [], []
         for lane_job in self._ledger.read(LaneJob, self._lane_id):
             job = audit_trail.accept_job(self._ledger, lane_job.job)
@@ -40,7 +40,7 @@ class JobQueue:
                 continue
             if not orders.is_unchanged(job, lane_job):
                 # Its command writes it again after the uploads, which may have ended since it was read.
-                lane_job = audit_trail.record_with_id(self._ledger, LaneJob, lane_job.id) or lane_job
+                lane_job = record_with_id(self._ledger, LaneJob, lane_job.id) or lane_job
             self.seen.append(lane_job)
             if job.verb not in HANDLERS:
                 continue  # A later CLI started it. It waits for the deployment to be upgraded.
@@ -57,7 +57,7 @@ class JobQueue:
         """As of now, and not of the last look."""
         if job.id in self._cancelled:
             return True
-        ordered = audit_trail.record_with_id(self._ledger, Job, job.id)
+        ordered = record_with_id(self._ledger, Job, job.id)
         if is_cancelled := bool(ordered and ordered.cancelled_by):
             audit_trail.accept_job(self._ledger, job.id)
         return is_cancelled

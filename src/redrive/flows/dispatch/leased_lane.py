@@ -9,7 +9,7 @@ from redrive.core.delivery.pacing import MAX_ROUND, Pacer, PacerState
 from redrive.core.deployment.limits import RECORDING_TIME, START_WINDOW, THROTTLED_CALL_TIME
 from redrive.core.incidents.incident import Incident, IncidentLimit
 from redrive.core.jobs.controls import Pause, pause_of
-from redrive.core.letters.change import Change
+from redrive.core.letters.change import Change, left_out
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.ids import lanes_of_target
 from redrive.core.letters.letter import Letter
@@ -132,10 +132,16 @@ class LeasedLane:
                 self.lease.renew_while_waiting()
 
     def commit(self, changes: Sequence[Change]) -> list[Change]:
-        """Write the changes, and return them as written. Raises LeaseLost if someone else got in first."""
+        """Write the changes, and return them as written, less any to letters that have just expired.
+
+        Raises LeaseLost if someone else has changed one of the letters first.
+        """
         made = self._write(changes) if changes else []
-        if len(made) < len(changes):
-            raise LeaseLost
+        if unmade := left_out(changes, made):
+            may_have_expired = all(each.before and each.before.state.finished for each in unmade)
+            ids = [each.after.id for each in unmade]
+            if not may_have_expired or self.services.ledger.get(ids, payloads=False):
+                raise LeaseLost
         self.record.in_flight, self.has_unrecorded_round = [], False
         return made
 

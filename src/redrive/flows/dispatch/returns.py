@@ -14,6 +14,7 @@ from redrive.core.letters.letter import Letter
 from redrive.core.letters.reasons import Reason
 from redrive.flows.dispatch.lease import LeaseLost
 from redrive.flows.dispatch.leased_lane import LeasedLane
+from redrive.flows.ports import record_with_id
 
 
 def watch_for(lane: LeasedLane, job: str, handed_over: Iterable[Letter]) -> None:
@@ -87,4 +88,4 @@ def _correct_report(lane: LeasedLane, job: str, came_back: int) -> None:
 
 def _returns_of(lane: LeasedLane, job: str) -> JobProgress:
     record_id = JobProgress.id_of_returns(job, lane.record.id)
-    return next(iter(lane.services.ledger.read(JobProgress, record_id)), None) or JobProgress(record_id)
+    return record_with_id(lane.services.ledger, JobProgress, record_id) or JobProgress(record_id)

@@ -19,7 +19,7 @@ from redrive.flows.dispatch.lease import LONGEST_SLEEP, LeaseLost
 from redrive.flows.dispatch.leased_lane import AT_ONCE, NEVER, LeasedLane
 from redrive.flows.dispatch.turns import Work
 from redrive.flows.jobs.handlers import HANDLERS
-from redrive.flows.ports import LedgerBusy, Services, TargetClient
+from redrive.flows.ports import LedgerBusy, Services, TargetClient, record_with_id
 
 TargetClientFactory = Callable[[str, str], TargetClient]  # For a DLQ and one of its targets.
 
@@ -45,7 +45,7 @@ def _work_lane(
     ledger = services.ledger
     # Again and again, since work that came just before the lease was released had its nudge turned away.
     while True:
-        record = next(iter(ledger.read(Lane, lane_id)), None) or Lane(lane_id)
+        record = record_with_id(ledger, Lane, lane_id) or Lane(lane_id)
         if record.lease_until > services.clock.now():
             return
         incidents = ledger.incidents(lane_id)

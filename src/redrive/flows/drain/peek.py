@@ -19,6 +19,7 @@ from redrive.flows.ports import TargetClient
 _MOST_CALLS_AT_ONCE = 20
 _MAX_BYTES = 128 << 20
 _MOST_EMPTY_ROUNDS = 5  # In a row, a second each. The counts lag, so they may be wrong for a minute.
+_PAST_LIMIT = "it is past the limit"
 
 
 class SampleGroup(NamedTuple):
@@ -69,8 +70,11 @@ def groups(
     """What a drain would do with these messages, going by their live routes. The largest group is first."""
     found: dict[str, SampleGroup] = {}  # By letter id.
     taken: dict[str, list[LoadedLetter]] = defaultdict(list)  # By destination.
+    room = plan.selectors.limit or math.inf
     for message in messages:
         letter, parsed, selected, reason = plan.decide(message, now)
+        if selected and not room:
+            reason = _PAST_LIMIT
         found[letter.id] = SampleGroup(
             letter.incident,
             letter.target,
@@ -83,6 +87,7 @@ def groups(
             reason,
         )
         if not reason:
+            room -= 1
             taken[plan.to or letter.target].append(LoadedLetter(letter, parsed))
     for destination, letters in taken.items():
         source = GivenLetters(letters, to=plan.to, by_operator=plan.overrides_route)

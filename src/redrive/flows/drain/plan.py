@@ -107,8 +107,10 @@ class DrainPlan:
     def _takes(self, letter: Letter, parsed: ParsedLetter) -> bool:
         if letter.state is State.WAITING:
             return True
+        if parsed.succeeded:
+            return False  # A `[[policy]]` may have parked the record, but its event has been handled.
         if self.names_letters:
-            return not parsed.succeeded
+            return True
         return self.everything and letter.state is not State.DISCARDED and self.can_send(parsed)
 
     def _reason_not_to_send(self, letter: Letter, parsed: ParsedLetter, now: float) -> str | None:

@@ -26,7 +26,7 @@ _BEHIND_A_PROBE = 1_000_000
 
 
 class _Rank(NamedTuple):
-    """The letters with the lowest are kept in memory."""
+    """Orders stuck letters. When memory is short, those with the lowest ranks are kept in it."""
 
     failures: int  # Its own, or those of its group's head.
     place: int  # In its group.
@@ -61,7 +61,7 @@ class Deferrals(Protocol):
     """What the drain does with the messages of deferred letters."""
 
     def defer(self, letter: Letter) -> None:
-        """It is no longer pending."""
+        """Stop counting a letter as pending, since its payload has been dropped from memory."""
 
     def recall(self, letters: Sequence[Deferred]) -> None:
         """Make them visible. Each is passed to its sender again when it is received."""
@@ -92,7 +92,7 @@ class ReceivedLetters(LetterSource):
         self._deferrals = deferrals
         self._lines: dict[str, deque[Deferred]] = {}  # A FIFO group in order, or one letter that has none.
         self._recalled: dict[str, Deferred] = {}  # By letter id.
-        self._searched_in_vain_at: tuple[int, ...] = ()
+        self._state_at_empty_search: tuple[int, ...] = ()
 
     @property
     def has_deferred(self) -> bool:
@@ -144,13 +144,13 @@ class ReceivedLetters(LetterSource):
         # The search reads every deferred letter, and a long backoff changes nothing.
         failures = sum(rank.failures for rank, _ in loaded)
         state = len(self._lines), len(self._recalled), len(self.arrivals), len(loaded), failures
-        if not room_for(0) or state == self._searched_in_vain_at:
+        if not room_for(0) or state == self._state_at_empty_search:
             return
         last_loaded = {each.group: rank for rank, each in loaded if each.group}
         best = heapq.nsmallest(share, self._ranked_deferred(last_loaded, share), key=itemgetter(0))
         fewest = best[0][0].failures if best else 0
         chosen = [each for rank, each in best[: room_for(fewest)] if rank.failures == fewest]
-        self._searched_in_vain_at = () if chosen else state
+        self._state_at_empty_search = () if chosen else state
         for each in chosen:
             each.recalled_at = now
             self._recalled[each.letter.id] = each

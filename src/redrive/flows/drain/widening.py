@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
+from redrive.core.letters.enums import Exhausted
 from redrive.core.letters.message import Message
 from redrive.core.letters.selectors import Selectors
+from redrive.core.policy.age_limit import LONGEST_EVENT_AGE
 from redrive.flows.drain import peek
-from redrive.flows.drain.plan import DrainPlan
+from redrive.flows.drain.plan import DrainDecision, DrainPlan
 from redrive.flows.ports import TargetClient
 
 _DAY = 86400
@@ -48,9 +50,15 @@ def _with_and_without(selectors: Selectors) -> Iterator[Selectors]:
         yield without
 
 
+def _age_to_allow(decision: DrainDecision, now: float) -> float:
+    """A letter that outlived its target's maximum event age needs a longer limit, however new it looks."""
+    age = now - decision.letter.since
+    return max(age, LONGEST_EVENT_AGE) if decision.parsed.failure.exhausted is Exhausted.AGE else age
+
+
 def _candidates(plan: DrainPlan, messages: Sequence[Message], now: float) -> Iterator[DrainPlan]:
     """The least changed is first."""
-    oldest = min(plan.decide(message, now).letter.since for message in messages)
-    any_age = math.ceil((now - oldest + _TIME_TO_ACT) / _DAY) * _DAY
+    oldest = max(_age_to_allow(plan.decide(message, now), now) for message in messages)
+    any_age = math.ceil((oldest + _TIME_TO_ACT) / _DAY) * _DAY
     for max_age, everything in product((plan.max_age, any_age), (plan.everything, True)):
         yield replace(plan, everything=everything, max_age=max_age)

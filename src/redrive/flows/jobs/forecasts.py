@@ -6,7 +6,7 @@ from contextlib import suppress
 from redrive.core.delivery.reach import Reach
 from redrive.core.delivery.request import Refused
 from redrive.core.jobs.forecast import Caution, Forecast, ForecastRequest
-from redrive.core.jobs.outcomes import Outcome, OutcomeType, SkipReason
+from redrive.core.jobs.outcomes import GONE, Outcome, OutcomeType, SkipReason
 from redrive.core.jobs.records import Job
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.letter import Letter
@@ -69,7 +69,7 @@ def of_retry(
 
 def _not_skipped(ledger: Ledger, job: Job, ids: Sequence[str], forecast: Forecast) -> Iterator[Letter]:
     letters = ledger.get(ids, payloads=job.verb.sends)
-    forecast.outcomes[Outcome(OutcomeType.SKIPPED, SkipReason.GONE)] += len(ids) - len(letters)
+    forecast.outcomes[GONE] += len(ids) - len(letters)
     for letter in letters:
         if reason := reason_to_skip(job, letter):
             forecast.outcomes[Outcome(OutcomeType.SKIPPED, reason)] += 1

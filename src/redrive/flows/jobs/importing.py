@@ -78,6 +78,9 @@ class Import:
 
     def _letter(self, found: FileRecord) -> Letter:
         letter = self._reader.letter(found)
+        if letter.payload_is_missing:
+            # Stored, it would make a whole copy from another export count as already imported.
+            raise _BadRecord("its payload was missing from S3 when it was exported. Use an earlier export")
         queue = self._queue or letter.queue or self._queue_for(letter.target)
         if not arns.parse(queue):
             raise _BadRecord("its EventSourceARN is not an ARN. Name its DLQ with ", Option("queue"))

@@ -5,8 +5,7 @@ from functools import cached_property, lru_cache
 from redrive.core.jobs.records import Job, LaneJob, SelectionPage, attachment_digest
 from redrive.core.jobs.repairs import Repair
 from redrive.core.letters.location import beside
-from redrive.flows.audit_trail import record_with_id
-from redrive.flows.ports import Ledger
+from redrive.flows.ports import Ledger, record_with_id
 
 
 class OrdersChanged(Exception):

@@ -55,6 +55,7 @@ class Preview:
     jobs_beside: list[Job] = field(default_factory=list)  # Those that it takes turns with.
     diffs: dict[str, list[str]] = field(default_factory=dict)  # Of the first letters that a repair changes.
     failed_repairs: dict[str, FailureExample] = field(default_factory=dict)  # By reason.
+    incomplete: str = ""  # As `Selection.incomplete`.
 
     @classmethod
     def of_nothing(cls) -> "Preview":
@@ -78,6 +79,7 @@ def preview(
     result = Preview(
         len(selection), selection.states, list(selection.incidents.values()), min(times), max(times)
     )
+    result.incomplete = selection.incomplete
     for lane, entries in selection.entries.items():
         result.targets[selection.lanes[lane][1]] += len(entries)
     if isinstance(repair, Rewrites):

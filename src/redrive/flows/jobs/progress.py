@@ -2,7 +2,7 @@
 
 from redrive.core.jobs.outcomes import Ending, Outcome
 from redrive.core.jobs.records import JobProgress, LaneJob
-from redrive.flows.ports import Ledger
+from redrive.flows.ports import Ledger, record_with_id
 
 _MAX_OUTCOMES = 30
 
@@ -13,8 +13,7 @@ class ProgressStore:
     def __init__(self, ledger: Ledger, lane_job: LaneJob) -> None:
         self._ledger, self._lane_job = ledger, lane_job
         record_id = JobProgress.id_of(lane_job.job, lane_job.lane)
-        stored = ledger.read(JobProgress, record_id)
-        self.record = next((each for each in stored if each.id == record_id), JobProgress(record_id))
+        self.record = record_with_id(ledger, JobProgress, record_id) or JobProgress(record_id)
         self._saved_cursor = self._cursor
 
     @property

@@ -102,10 +102,9 @@ class Proposal:
     def nothing_matches(self) -> str:
         """What to say if the selection is empty."""
         verb = self.job.verb
-        if self.duplicates_left_out:
-            return f"Nothing to {verb}: only duplicates match."
         among = "" if set(verb.acts_on) == set(State) else f" that is {' or '.join(verb.acts_on)}"
-        return f"Nothing to {verb}: no letter{among} matches."
+        why = "only duplicates match" if self.duplicates_left_out else f"no letter{among} matches"
+        return f"Nothing to {verb}: {why}. {self.selection.incomplete}".rstrip()
 
     def preview(self, forecaster: Forecaster) -> Preview:
         return previews.preview(self.services, forecaster, self.job, self.selection, self.repair)

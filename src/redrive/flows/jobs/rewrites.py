@@ -46,8 +46,10 @@ class FailureExample(NamedTuple):
 
 
 def rewrite(rewriter: Rewriter, letter: Letter) -> Rewritten:
+    if letter.erased:
+        return Rewritten(letter.id, "", "")  # The job skips it.
     if letter.content is None:
-        return Rewritten(letter.id, "", RewriteFailed("its payload is gone, or cannot be read from S3"))
+        return Rewritten(letter.id, "", RewriteFailed(Undeliverable.UNREADABLE_PAYLOAD))
     parsed = letter.content.parse()
     try:
         return Rewritten(letter.id, parsed.payload, _checked(rewriter(letter, parsed), parsed))

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from redrive.core.errors import InputError, Option
+from redrive.core.errors import InputError, Option, PayloadsMissing
 from redrive.core.incidents.incident import Incident
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.enums import State
@@ -24,13 +24,21 @@ class Selection:
     incidents: dict[str, Incident] = field(default_factory=dict)
     incident_of: dict[str, str] = field(default_factory=dict)  # By letter id. An import has none.
     states: Counter[State] = field(default_factory=Counter)
+    incomplete: str = ""  # Names the letters that could not be searched, if there are any.
 
     @classmethod
     def of(cls, results: Iterable[SearchResult]) -> "Selection":
         selection = cls()
-        for result in results:
+        for result in selection.noting_missing_payloads(results):
             selection.add(result)
         return selection
+
+    def noting_missing_payloads(self, results: Iterable[SearchResult]) -> Iterator[SearchResult]:
+        """A payload that cannot be searched must not keep a job from the letters that do match."""
+        try:
+            yield from results
+        except PayloadsMissing as error:
+            self.incomplete = str(error)
 
     def __len__(self) -> int:
         return sum(map(len, self.entries.values()))

@@ -9,9 +9,8 @@ from redrive.core.jobs.records import PAGE_SIZE, Job, LaneJob, SelectionPage, at
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.letter import IndexEntry
 from redrive.core.letters.location import beside
-from redrive.flows.audit_trail import record_with_id
 from redrive.flows.jobs.selections import Selection
-from redrive.flows.ports import Ledger, Services
+from redrive.flows.ports import Ledger, Services, record_with_id
 
 Attachments = Mapping[str, Iterable[bytes]]  # For each lane, a repair or the pages of an import.
 

@@ -85,7 +85,7 @@ class Overview:
 
     @property
     def channel_problems(self) -> dict[str, ChannelFailure]:
-        """Those of the channels that are failing now."""
+        """The failures that are not over, by channel id."""
         return {id: each for id, each in self.channel_failures.items() if not each.is_over}
 
     def alert_state(self, incident: Incident, channel: Channel) -> AlertState:
@@ -93,7 +93,7 @@ class Overview:
         return self.alert_states.get(key) or AlertState(key)
 
     def last_alerted(self, incident: Incident) -> AlertState:
-        """That of the channel which had the latest news of it."""
+        """The alert state of the channel that was last told of this incident."""
         return self._last_alerted.get(incident.id) or AlertState("")
 
     def muted_until(self, incident: Incident, now: float) -> float | None:
@@ -119,7 +119,7 @@ class Overview:
         ]
 
     def holds_in_effect(self, incident: Incident) -> list[Hold]:
-        """Those that some letter is stuck behind now."""
+        """The holds that keep back at least one of this incident's letters now."""
         return [hold for hold in self.holds_on(incident) if hold.stuck]
 
     def stuck_behind(self, holder: Incident) -> int:
@@ -133,7 +133,7 @@ class Overview:
         return bool(self.pause(incident.target) or self.holds_in_effect(incident))
 
     def lane_health(self, incident: Incident, now: float) -> LaneHealth:
-        """That of an incident's lane, as it bears on that incident's letters."""
+        """The health of an incident's lane, as it bears on that incident's letters."""
         lane = self.lane(incident.lane)
         if pause := self.pause(incident.target):
             return LaneHealth(LaneStatus.PAUSED, f"by {pause.caller}", detail_follows_status=True)

@@ -15,8 +15,8 @@ from redrive.core.letters.enums import State
 from redrive.core.letters.letter import IndexEntry, Letter
 from redrive.core.letters.selectors import Selectors
 from redrive.flows.ports import Clock, Ledger
+from redrive.flows.queries import loading
 
-_PAGE, _PAGE_BYTES = 400, 16 << 20
 _INDEX_LAG_WAITS = (0.0, 1.0, 3.0)  # Before each further pass over a lane that does not add up.
 _CAUGHT_UP_AFTER = 60.0  # By then the index is taken to show a change, where nothing can prove it.
 
@@ -143,7 +143,7 @@ class Scan:
         return admits_incident and self._selectors.admits_state(state) and not incident.is_closed_totals
 
     def _scope(self) -> list[_Partition]:
-        """Its partitions that hold letters, the most urgent first."""
+        """The partitions in scope that hold letters, the most urgent first."""
         every = (_Partition(each, state) for each in by_urgency(self._latest.values()) for state in URGENCY)
         return [each for each in every if each.size and self._is_in_scope(each)]
 
@@ -200,17 +200,8 @@ class Scan:
         return result_of(letter, self._latest), letter
 
     def _pages(self, entries: Iterable[IndexEntry]) -> Iterator[list[IndexEntry]]:
-        most = _PAGE if self._selectors.reads_letters else min(_PAGE, self._selectors.limit or _PAGE)
-        page: list[IndexEntry] = []
-        size = 0
-        for entry in entries:
-            page.append(entry)
-            size += entry.size
-            if len(page) >= most or size >= _PAGE_BYTES:
-                yield page
-                page, size = [], 0
-        if page:
-            yield page
+        limit = None if self._selectors.reads_letters else self._selectors.limit
+        return loading.pages(entries, min(loading.LETTERS_AT_ONCE, limit or loading.LETTERS_AT_ONCE))
 
 
 def result_of(letter: Letter, incidents: dict[str, Incident]) -> SearchResult:

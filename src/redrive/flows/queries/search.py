@@ -1,11 +1,14 @@
-"""Find letters and incidents, by selectors or by the start of an id."""
+"""Find letters and incidents, by selectors or by the start of an id.
+
+A search of payloads that could not read some of them gives its matches, and then raises PayloadsMissing.
+"""
 
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
-from redrive.core.errors import InputError, UnknownId
+from redrive.core.errors import InputError, PayloadsMissing, UnknownId
 from redrive.core.incidents.incident import Incident
 from redrive.core.letters.enums import State
 from redrive.core.letters.letter import Letter
@@ -51,7 +54,7 @@ def candidates(
     scan = _scan(ledger, selectors, clock)
     if selectors.reads_letters:
         found = scan.letters(payloads=selectors.reads_payloads)
-        yield from ((result, selectors.admits(letter)) for result, letter in found)
+        yield from ((result, matches) for result, _, matches in _judged(found, selectors))
     else:
         yield from ((result, True) for result in scan.results())
     if scan.is_in_doubt:
@@ -63,7 +66,7 @@ def letters(
 ) -> Iterator[tuple[SearchResult, Letter]]:
     """Each letter that matches from the start of the search to its end, exactly once."""
     found = _scan(ledger, selectors, clock).letters(payloads=payloads or selectors.reads_payloads)
-    return islice(((result, letter) for result, letter in found if selectors.admits(letter)), selectors.limit)
+    return _matching(found, selectors)
 
 
 def count_by_counters(ledger: Ledger, selectors: Selectors) -> int | None:
@@ -83,10 +86,12 @@ def count_by_counters(ledger: Ledger, selectors: Selectors) -> int | None:
 
 
 def named(ledger: Ledger, prefixes: Sequence[str], selectors: Selectors) -> Iterator[SearchResult]:
-    """Those of the letters with these ids that the selectors admit."""
+    """The letters whose ids start so, less any that the selectors leave out."""
     incidents = {each.id: each for each in ledger.incidents()}
-    found = filter(selectors.admits, [letter(ledger, prefix) for prefix in prefixes])
-    return islice((result_of(each, incidents) for each in found), selectors.limit)
+    found = [letter(ledger, prefix) for prefix in prefixes]
+    return (
+        result for result, _ in _matching(((result_of(each, incidents), each) for each in found), selectors)
+    )
 
 
 def incident(incidents: Iterable[Incident], prefix: str) -> Incident:
@@ -112,6 +117,26 @@ def only(noun: str, prefix: str, ids: Sequence[str]) -> str:
     if len(ids) > 1:
         raise InputError(f"{prefix!r} could be the {noun} {' or '.join(ids[:3])}. Give more of the id.")
     return ids[0]
+
+
+def _matching(
+    found: Iterable[tuple[SearchResult, Letter]], selectors: Selectors
+) -> Iterator[tuple[SearchResult, Letter]]:
+    matching = ((result, letter) for result, letter, matches in _judged(found, selectors) if matches)
+    return islice(matching, selectors.limit)
+
+
+def _judged(
+    found: Iterable[tuple[SearchResult, Letter]], selectors: Selectors
+) -> Iterator[tuple[SearchResult, Letter, bool]]:
+    """Each letter, and whether it matches."""
+    unsearched = []
+    for result, letter in found:
+        if selectors.cannot_judge(letter):
+            unsearched.append(letter.id)
+        yield result, letter, selectors.admits(letter)
+    if unsearched:
+        raise PayloadsMissing(unsearched)
 
 
 def _scan(ledger: Ledger, selectors: Selectors, clock: Clock | None) -> Scan:

@@ -12,7 +12,7 @@ _FORGOTTEN_AFTER = 86400.0
 
 
 def reachable_teams(overview: Overview, channels: Iterable[Channel]) -> set[str]:
-    """Those with a channel that does not keep failing. The incidents of any other go to `[alerts]` too."""
+    """The teams that have a working channel. The incidents of any other team go to `[alerts]` too."""
     failing = {each.id for each in overview.channel_failures.values() if each.keeps_failing}
     return {"", *(channel.team for channel in channels if channel.id not in failing)}
 

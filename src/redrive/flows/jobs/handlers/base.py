@@ -6,10 +6,10 @@ from typing import ClassVar, NamedTuple
 
 from redrive.core.delivery.pacing import Pacer
 from redrive.core.delivery.request import Unsendable
-from redrive.core.jobs.outcomes import Ending, Outcome, OutcomeType, SkipReason
+from redrive.core.jobs.outcomes import GONE, Ending, Outcome, OutcomeType, SkipReason
 from redrive.core.jobs.records import Job, LaneJob
 from redrive.core.jobs.verbs import Verb
-from redrive.core.letters.change import Change
+from redrive.core.letters.change import Change, left_out
 from redrive.core.letters.enums import HoldScope
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.letter import IndexEntry, Letter
@@ -77,6 +77,11 @@ class JobHandler(ABC):
         for change in made:
             if not change.stays_loaded:
                 self.progress.count(self.outcome_of(change.after))
+        for expired in left_out(changes, made):
+            del self.source.loaded[expired.after.id]
+            # A send stands though nothing is left to record it on.
+            has_outcome = self.job.verb.sends and not expired.stays_loaded
+            self.progress.count(self.outcome_of(expired.after) if has_outcome else GONE)
 
     def keep_hold(self, change: Change) -> None:
         """Call this before committing a change that may finish a letter with no delivery to its target.
@@ -121,12 +126,14 @@ class JobHandler(ABC):
 
     def _keeps_killing_dispatch(self, letter: Letter) -> bool:
         """Parking does not take a letter out of a job, which would send it for ever."""
-        is_news = self.job.verb.sends and letter.crashes and letter.changed_at > self.job.created_at
-        return bool(is_news) and Reason.read(letter.reason) is Reason.DISPATCH_DIED_REPEATEDLY
+        if not (self.job.verb.sends and letter.crashes):
+            return False
+        has_changed_in_job = letter.changed_at > self.job.created_at
+        return has_changed_in_job and Reason.read(letter.reason) is Reason.DISPATCH_DIED_REPEATEDLY
 
     def _load(self, entries: Sequence[IndexEntry]) -> list[LoadedLetter]:
         letters = self.ledger.get([entry.id for entry in entries], payloads=self.needs_payloads)
-        self.progress.count(Outcome(OutcomeType.SKIPPED, SkipReason.GONE), len(entries) - len(letters))
+        self.progress.count(GONE, len(entries) - len(letters))
         loaded = []
         for letter in letters:
             if letter.job == self.job.id:

@@ -8,7 +8,7 @@ from redrive.core.jobs.outcomes import OutcomeType
 from redrive.core.letters.change import Change
 from redrive.core.letters.enums import State
 from redrive.core.letters.letter import Letter
-from redrive.core.letters.reasons import Reason
+from redrive.core.letters.reasons import Reason, Undeliverable
 from redrive.flows.delivery.source import LoadedLetter
 from redrive.flows.jobs.handlers.base import JobHandler, StepResult
 from redrive.flows.residency import move
@@ -74,8 +74,8 @@ class MoveHandler(BookkeepingHandler):
     needs_payloads = True
 
     def prepare(self, letter: Letter) -> LoadedLetter:
-        if not (letter.content or letter.old_location):
-            raise Unsendable("its payload cannot be read from S3")
+        if letter.content is None:  # Then the copy that an earlier move left behind may be the only one.
+            raise Unsendable(Undeliverable.UNREADABLE_PAYLOAD)
         return super().prepare(letter)
 
     def changes(self, letters: list[Letter], now: float) -> list[Change]:

@@ -1,7 +1,6 @@
 """The handler of `import`. Its letters come from the job's attachments, and not from a selection."""
 
 import json
-from contextlib import suppress
 
 from redrive.core.files import exports
 from redrive.core.jobs.outcomes import Ending, JobStatus, Outcome, OutcomeType, SkipReason
@@ -38,13 +37,17 @@ class ImportHandler(JobHandler):
 
     def end(self, ending: Ending) -> None:
         if ending.status is JobStatus.CANCELLED and not self.progress.record.ending:
-            # A run that died may have stored some of the next page, and not saved their count.
-            with suppress(orders.OrdersChanged):
-                stored = self.ledger.get(list(self._page_at_cursor()), payloads=False)
-                self.progress.count(
-                    Outcome(self.success_outcome), sum(each.job == self.job.id for each in stored)
-                )
+            self._count_stored_of_next_page()
         super().end(ending)
+
+    def _count_stored_of_next_page(self) -> None:
+        """A run that died may have stored some of its letters, and not saved their count."""
+        try:
+            ids = list(self._page_at_cursor())
+        except Exception:
+            return  # A cancel must end a job whose attachments cannot be read.
+        stored = self.ledger.get(ids, payloads=False)
+        self.progress.count(Outcome(self.success_outcome), sum(each.job == self.job.id for each in stored))
 
     def _page_at_cursor(self) -> dict[str, Letter]:
         """By letter id. It is empty past the last page."""
