@@ -68,7 +68,7 @@ def test_a_search_that_leaves_it_out_anyway_is_complete(account, missing):
 def test_an_erasure_by_text_goes_ahead_and_does_not_pass_for_complete(account, missing, text, totals):
     result = account.redrive("erase", "--contains", text, "--yes", "--no-wait")
     account.sweep()
-    assert (missing[:12] in result.stderr, account.totals()) == (True, totals)
+    assert (result.exit_code, missing[:12] in result.stderr, account.totals()) == (1, True, totals)
 
 
 def test_the_console_shows_its_matches_and_names_what_it_could_not_read(account, missing):

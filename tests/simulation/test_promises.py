@@ -18,7 +18,7 @@ from redrive.flows.delivery import candidates
 from redrive.flows.delivery.dry_run import dry_run
 from redrive.flows.dispatch import backlog_work, leased_lane, returns
 from redrive.flows.dispatch.lease import Lease
-from redrive.flows.dispatch.run import LaneRun
+from redrive.flows.dispatch.run import LaneRun, RoundNotRecorded
 from redrive.flows.jobs import forecasts
 from redrive.flows.ports import Persistence
 from redrive.flows.queries.overview import Overview
@@ -52,7 +52,7 @@ def caught(promise, ledger=MemoryLedger, seeds=SEEDS):
     for seed in seeds:
         try:
             play(seed, ledger)
-        except AssertionError as failure:
+        except (AssertionError, RoundNotRecorded) as failure:
             if re.search(promise, str(failure)):
                 return int(failure.__notes__[0].split()[-1])
     pytest.fail(f"no seed failed with {promise!r}")
@@ -121,7 +121,7 @@ def test_it_catches_an_asynchronous_invocation_that_is_called_delivered(monkeypa
 
 
 def test_it_catches_a_letter_that_comes_back_unnoticed(monkeypatch):
-    monkeypatch.setattr(returns, "check", lambda lane: None)
+    monkeypatch.setattr(returns, "check", lambda lane: [])
     assert caught("a letter came back, and still counts") in SEEDS
 
 

@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from functools import partial
-from random import Random
+from random import Random, getrandbits
 from typing import Any, NamedTuple, TypeVar
 
 from botocore.exceptions import ClientError
@@ -36,7 +36,8 @@ def retry_delay(failures: int, random: Random) -> float:
 def retry_delays() -> Iterator[float]:
     """The waits before each try of a call that AWS may refuse in part: some ten seconds in all."""
     yield 0
-    yield from (retry_delay(failures, Random()) for failures in range(15))
+    random = Random(getrandbits(32))  # So that it follows `random.seed`, and a simulation can be replayed.
+    yield from (retry_delay(failures, random) for failures in range(15))
 
 
 def tries(clock: Clock, random: Random) -> Iterator[None]:

@@ -150,7 +150,8 @@ def _command_for(verb: Verb, summary: str) -> click.Command:
         status = job_runner.run(deployment, plan, **job_options)
         for holder in holders:
             output.say((_not_erased(holder), "yellow"), stderr=True)
-        raise click.exceptions.Exit(1 if holders else status)
+        may_have_missed_some = verb is Verb.ERASE and (holders or plan.proposal.selection.incomplete)
+        raise click.exceptions.Exit(1 if may_have_missed_some else status)
 
     return command
 
