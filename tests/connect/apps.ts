@@ -105,6 +105,14 @@ const apps: Record<string, (stack: cdk.Stack) => unknown> = {
     config.addPropertyOverride('DestinationConfig.OnFailure.Destination', given.targets[0]);
     connect(stack).protect(ruleFor(stack, charge.functionArn));
   },
+  overriddenKey(stack) {
+    const queue = connect(stack).protect(ruleFor(stack, given.targets[0]));
+    (queue.node.defaultChild as sqs.CfnQueue).addPropertyOverride('KmsMasterKeyId', 'alias/aws/sqs');
+  },
+  secondPolicy(stack) {
+    const queue = connect(stack).protect(ruleFor(stack, given.targets[0]));
+    new sqs.CfnQueuePolicy(stack, 'Second', { queues: [queue.queueUrl], policyDocument: {} });
+  },
   aliasByText(stack) {
     connect(stack).protect(ruleFor(stack, `${fn(stack, 'charge').functionArn}:live`));
   },

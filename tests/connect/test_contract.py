@@ -324,6 +324,8 @@ def test_the_construct_lets_any_other_override_be(twins):
         ("badDeployment", 'The deployment is "Prod". Use at most 16 lower-case'),
         ("lateTarget", "An aspect gave this rule a target"),
         ("lateName", "An override or an aspect changes"),
+        ("overriddenKey", "changes the queue's key"),
+        ("secondPolicy", "Shop/Second is a second policy"),
         ("badArn", "orders is not an ARN"),
         ("anyAccount", "with its service, region and account written out"),
         ("importedRule", "takes a rule that Shop defines"),

@@ -268,3 +268,11 @@ def test_no_job_is_recorded_under_the_name_of_someone_whose_credentials_have_bee
     assert 'name="rate" value="7"' in form.text
     me.order("/retry", rate="7")
     assert [job.caller for job in account.ledger.read(Job)] == [colleague]
+
+
+def test_a_form_that_is_opened_again_has_what_was_typed_but_not_an_old_refusal(account, me):
+    assert "Nothing to retry" in words(me.refusal("/retry", rate="7"))
+    account.triage(denied())
+    form = me.get("/retry")
+    assert "Nothing to retry" not in words(form)
+    assert 'name="rate" value="7"' in form.text

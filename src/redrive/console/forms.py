@@ -54,7 +54,10 @@ def keeping(url: str) -> Iterator[Draft]:
 
 
 def page(template: str, draft: Draft, **values: Any) -> tuple[str, int]:
-    return render_template(template, draft=draft, **values), 400 if draft.problem else 200
+    """A refusal is shown once. When the form is next opened, it may no longer be true."""
+    shown = render_template(template, draft=draft, **values), 400 if draft.problem else 200
+    draft.problem = ""
+    return shown
 
 
 def _texts(name: str, given: list[str]) -> list[str]:

@@ -250,3 +250,22 @@ def test_a_key_that_the_dlqs_construct_does_not_know_of_gets_a_warning(app, stac
 
     assert "<Shop/Unknown/Resource>" in warning
     assert "failed events are lost" in warning
+
+
+@pytest.mark.parametrize("has_settings", [False, True], ids=["a second set", "another destination"])
+def test_an_aspect_that_takes_a_functions_failures_from_its_dlq_is_refused(app, stack, triage, has_settings):
+    @jsii.implements(cdk.IAspect)
+    class Change:
+        def visit(self, node):
+            if has_settings:
+                config = charge.node.find_child("EventInvokeConfig").node.default_child
+                config.add_property_override("DestinationConfig.OnFailure.Destination", ELSEWHERE)
+            else:
+                charge.configure_async_invoke(retry_attempts=0)
+
+    charge = function(stack, "charge", retry_attempts=1 if has_settings else None)
+    triage.protect(charge)
+    cdk.Aspects.of(sqs.CfnQueue(stack, "Marker")).add(Change())
+
+    with pytest.raises(RuntimeError, match="asynchronous settings of Shop/charge after"):
+        app.synth()

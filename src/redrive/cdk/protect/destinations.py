@@ -29,7 +29,8 @@ class Destinations:
 
     def __init__(self, stage: Stage, protected: Container[str]) -> None:
         """`protected` has the paths of the resources that were given to protect()."""
-        self._protected = protected
+        self._stage, self._protected = stage, protected
+        self._connected: dict[str, Dlq] = {}  # By the path of the function, alias or version.
         self._settled: set[str] = set()
         self._durable: dict[str, list[Invocable]] = defaultdict(list)
         self._invocables = Invocables(stage)
@@ -81,6 +82,17 @@ class Destinations:
             _watch(invocable, alarms)
             claim(dlq)
 
+    def changed_too_late(self) -> list[str]:
+        """Lambda keeps one set of settings for a function, so a second set could replace the first."""
+        configs = Invocables(self._stage).all_configs if self._connected else []
+        return [
+            f"An aspect changed the asynchronous settings of {path} after Redrive had given it a "
+            "destination, so its failures could be lost. Make the change before synthesis."
+            for path, config in configs
+            if (dlq := self._connected.get(path))
+            and not tokens.is_same(Properties(config).text(*_DESTINATION), dlq.queue.queue_arn)
+        ]
+
     def _warn_of_unknown(self, arn: str, source: Construct, dlq: Dlq) -> None:
         resource = tokens.referent(arn)
         if resource and resource.cfn_resource_type == "AWS::Serverless::Function":
@@ -129,6 +141,7 @@ class Destinations:
         config.apply_removal_policy(RemovalPolicy.RETAIN)
         settings = Properties(config)
         settings.set(_DESTINATION, dlq.queue.queue_arn)
+        self._connected[invocable.path] = dlq
         # Lambda checks the permission as it accepts the destination.
         config.node.add_dependency(_let_send(scope, invocable, dlq, settings.when))
 

@@ -65,11 +65,12 @@ class Invocables:
         for each in stage.node.find_all():
             if isinstance(each, _CLASSES) or type(each) is CfnResource:
                 self._resources.get(each.cfn_resource_type, []).append(each)
-        self.configs = {
-            invocable.path: config
+        self.all_configs = [
+            (invocable.path, config)
             for config in self._resources[_CONFIG]
             if (invocable := self._configured_by(config))
-        }
+        ]
+        self.configs = dict(self.all_configs)  # By the path of what each configures.
 
     def find(self, arn: str, stack: Stack) -> Invocable | None:
         """What an ARN or a name that is used in this stack refers to, if that is defined here."""

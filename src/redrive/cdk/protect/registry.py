@@ -103,6 +103,7 @@ class Registry(Construct):
         return [
             *self._protected_too_late(),
             *self._changed_too_late(),
+            *(self._destinations.changed_too_late() if self._destinations else ()),
             *self._too_large(),
             *dlq_checks.second_policies(self._stage, dlqs),
             *(problem for dlq in dlqs for problem in dlq_checks.key_problems(dlq)),
