@@ -78,10 +78,14 @@ def test_a_pipe_gets_utf_8_whatever_the_locale(sqs):
     assert (result.returncode, "東京" in result.stdout) == (0, True)
 
 
-def test_a_payload_that_is_missing_from_s3_is_not_shown_as_erased(account):
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_a_payload_that_is_missing_from_s3_is_not_shown_as_erased(account, is_damaged):
     account.triage(dead_letter("NO_PERMISSIONS", denial(), body=event({"a": os.urandom(8000).hex()})))
     (letter,) = account.letters()
-    account.s3.delete_object(Bucket=BUCKET, Key=letter.location.split("/", 3)[3])
+    key = letter.location.split("/", 3)[3]
+    account.s3.delete_object(Bucket=BUCKET, Key=key)
+    if is_damaged:
+        account.s3.put_object(Bucket=BUCKET, Key=key, Body=b"overwritten")
     shown = account.redrive("show", letter.id).stdout
     assert ("missing from S3" in shown, "erased" in shown) == (True, False)
 

@@ -63,7 +63,7 @@ def test_show_takes_the_start_of_an_id(shop):
 
 def test_a_payload_cannot_drive_the_terminal(shop):
     shown = shop.redrive("show", shop.records("list", "--state", "parked")[0]["id"]).stdout
-    assert r'{"a":[bold]\x1b]0;owned\x07\u202e}' in shown
+    assert r'{"a":[bold]\u001b]0;owned\u0007\u202e}' in shown
     assert "\x1b" not in shown
 
 

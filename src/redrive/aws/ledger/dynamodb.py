@@ -51,7 +51,7 @@ class DynamoLedger:
     def __init__(
         self, clients: Clients, names: Names, payloads: Payloads, retain: float, *, lenient: bool = False
     ) -> None:
-        """`lenient` gives a letter with no content, where the content is damaged or forbidden to us."""
+        """`lenient` gives a letter with no content, where S3 refuses the content to us."""
         self._lenient = lenient
         client, self._clock, self._random = clients("dynamodb"), Clock(), Random()
         self._db = cast("DynamoDBClient", RetryingClient(client, self._clock, self._random))
@@ -264,8 +264,10 @@ class DynamoLedger:
         try:
             blob = self._payloads.get(letter.location)
             return letter._replace(content=items.load_content(blob)) if blob else letter
-        except (ClientError, zlib.error, ValueError) as error:
-            if not self._lenient or (isinstance(error, ClientError) and failure_of(error).cause.is_temporary):
+        except (zlib.error, ValueError):
+            return letter  # A damaged payload counts as missing, which every reader reports.
+        except ClientError as error:
+            if not self._lenient or failure_of(error).cause.is_temporary:
                 raise
             return letter  # One such letter must not stop its whole lane.
 
