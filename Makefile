@@ -22,14 +22,15 @@ export JSII_SILENCE_WARNING_DEPRECATED_NODE_VERSION := 1
 export JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION := 20
 export JSII_SILENCE_WARNING_UNTESTED_NODE_VERSION := 1
 
-.PHONY: help install demo test test-fast lint bench
+.PHONY: help install demo test test-fast lint docs bench
 
 help:
 	@echo "make demo      Play an outage on a local emulator, and watch Redrive handle it"
 	@echo "make test      Run the tests; pass options with ARGS='-k held'"
 	@echo "make test-fast Run those that need no emulator, browser or long simulation"
 	@echo "make lint      Check style, types and imports"
-	@echo "make bench     Print the tables of docs/benchmarks.md; choose parts with ARGS='race soak'"
+	@echo "make docs      Write the reference pages that come from the code"
+	@echo "make bench     Print the tables of docs/reference/benchmarks.md; choose parts with ARGS='race soak'"
 	@echo "make install   Only set up .venv and the CDK CLI"
 
 install: $(PYTHON_PACKAGES) $(CDK_CLI)
@@ -42,6 +43,9 @@ test: install $(TEST_PACKAGES)
 
 test-fast: install
 	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/e2e -m "not emulator and not slow" $(ARGS)
+
+docs: $(PYTHON_PACKAGES)
+	@$(BIN)/python -m tests.docs.generate
 
 bench: install
 	@$(BIN)/python -m benchmarks $(ARGS)

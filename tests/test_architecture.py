@@ -1,4 +1,4 @@
-"""The rules of docs/architecture.md that the import linter cannot check."""
+"""The rules of docs/explanation/architecture.md that the import linter cannot check."""
 
 import ast
 import dataclasses
@@ -100,6 +100,6 @@ def test_every_origin_has_a_parser_named_for_it():
     ],
 )
 def test_every_setting_is_documented(section):
-    manual = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "docs").glob("*.md"))
+    manual = "".join((ROOT / "docs/reference" / name).read_text() for name in ("settings.md", "residency.md"))
     documented = set(re.findall(r"\w+", manual))
     assert {field.name for field in dataclasses.fields(section)} <= documented

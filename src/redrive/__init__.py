@@ -1,4 +1,4 @@
-"""Triage and redrive for Amazon EventBridge dead-letter queues. docs/python.md describes these names."""
+"""Triage and redrive for EventBridge dead-letter queues. docs/reference/python.md describes these names."""
 
 from importlib import import_module
 

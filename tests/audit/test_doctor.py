@@ -231,7 +231,7 @@ def test_a_functions_own_dlq_does_for_a_destination(estate, terminal):
 
 
 def test_the_manual_lists_every_check():
-    manual = (Path(__file__).parents[2] / "docs/doctor.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/doctor.md").read_text()
     rows = re.findall(r"^\| `([a-z][a-z-]+)` \| (error|warning|cannot tell) \|", manual, re.MULTILINE)
     assert rows == [(name, check.severity) for name, check in CHECKS.items()]
 

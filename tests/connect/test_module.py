@@ -11,7 +11,7 @@ from tests.connect.typescript import PACKAGES
 from tests.docs.pages import ROOT, blocks
 
 TEXT = formats.render("terraform")
-[EXAMPLE] = blocks(ROOT / "docs/connecting.md", "hcl")
+[EXAMPLE] = blocks(ROOT / "docs/how-to/protect-terraform-rules.md", "hcl")
 META_ARGUMENTS = {"count", "depends_on", "lifecycle"}
 
 

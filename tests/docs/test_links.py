@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.docs.pages import PAGES, ROOT, prose
+from tests.docs.pages import DOCS, PAGES, ROOT, prose
 
 
 def links(page):
@@ -13,7 +13,8 @@ def links(page):
 def anchors(page):
     """As GitHub makes them from headings."""
     headings = re.findall(r"^#+ (.+)$", prose(page), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    named = set(re.findall(r'<a id="([^"]+)">', prose(page)))
+    return named | {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def resolves(page, link):
@@ -27,7 +28,9 @@ def test_links_and_anchors_resolve(page):
     assert [link for link in links(page) if not resolves(page, link)] == []
 
 
-def test_the_readme_leads_to_every_page():
-    linked = {ROOT / link.partition("#")[0] for link in links(ROOT / "README.md")}
+def test_the_readme_or_the_manuals_index_leads_to_every_page():
+    linked = {
+        folder / link.partition("#")[0] for folder in (ROOT, DOCS) for link in links(folder / "README.md")
+    }
 
     assert set(PAGES) - linked == {ROOT / "README.md"}

@@ -1,10 +1,13 @@
 """One emulator for the whole run, with IAM enforced and the real stacks deployed by `cdk deploy`."""
 
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from hatchling.builders.wheel import WheelBuilder
 
 from redrive.aws.ledger import schema
 from redrive.aws.ledger.dynamodb import DynamoLedger
@@ -82,3 +85,17 @@ def account(tmp_path: Path) -> Iterator[Decoy]:
     """A user whose every setting leads to their own account, which a decoy plays."""
     with decoy(tmp_path) as played:
         yield played
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    folder = tmp_path_factory.mktemp("wheel")
+    return Path(next(WheelBuilder(str(HERE.parents[1])).build(directory=str(folder), versions=["standard"])))
+
+
+@pytest.fixture(scope="session")
+def installed(wheel: Path) -> Path:
+    """Redrive alone. Its dependencies are those of the tests."""
+    options = ["--quiet", "--no-index", "--no-deps", f"--target={wheel.parent / 'site'}"]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, wheel], check=True)
+    return wheel.parent / "site"

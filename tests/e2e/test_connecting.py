@@ -1,4 +1,4 @@
-"""The examples of docs/connecting.md, each deployed beside a Redrive whose own stack does not change."""
+"""The examples of the how-to pages, each deployed beside a Redrive whose own stack does not change."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -17,10 +17,11 @@ from redrive.local.waiting import until
 from tests.cdk.deployed import listed
 from tests.connect import typescript
 from tests.connect.cloudformation import load
-from tests.docs.pages import ROOT, blocks
+from tests.docs.pages import DOCS, blocks
 from tests.e2e.adaptations import adapt
 
-PAGE = ROOT / "docs/connecting.md"
+SAM, CLOUDFORMATION = blocks(DOCS / "how-to/protect-sam-rules.md", "yaml")
+[TYPESCRIPT] = blocks(DOCS / "how-to/protect-typescript-cdk-rules.md", "typescript")
 APP = """
 import * as cdk from 'aws-cdk-lib';
 import { Shipping } from './shipping';
@@ -102,17 +103,17 @@ def teams(shop: Shop, tmp_path: Path) -> Iterator[Teams]:
 
 
 def nested(teams: Teams) -> str:
-    text = blocks(PAGE, "yaml")[0].replace("redrive/redrive.yaml", teams.uploaded())
+    text = CLOUDFORMATION.replace("redrive/redrive.yaml", teams.uploaded())
     return teams.adapted(load(text))
 
 
 def sam(teams: Teams) -> str:
-    text = blocks(PAGE, "yaml")[1].replace("redrive/redrive.yaml", teams.uploaded())
+    text = SAM.replace("redrive/redrive.yaml", teams.uploaded())
     return teams.adapted(Translator({}, Parser()).translate(load(text), {}))
 
 
 def cdk_app(teams: Teams) -> str:
-    typescript.run(teams.folder, APP, shipping=blocks(PAGE, "typescript")[0])
+    typescript.run(teams.folder, APP, shipping=TYPESCRIPT)
     return teams.adapted(json.loads((teams.folder / "Shipping.template.json").read_bytes()))
 
 

@@ -1,13 +1,11 @@
 """`deploy`, `deploy --out` and `destroy`, from a wheel, in a folder that has never seen a checkout."""
 
 import json
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from hatchling.builders.wheel import WheelBuilder
 
 from redrive.local.emulator import running
 from redrive.local.isolation import ACCOUNT, REGION
@@ -19,16 +17,6 @@ from tests.e2e.test_adopting import NEW_RULE, REJECTED, RULES_DLQ, SQS, Account
 ROOT = Path(__file__).parents[2]
 # Redrive's own DLQ demands TLS, so on a template that is not adapted, letters go into this one.
 SETTINGS = f'{NEW_RULE}[[queue]]\narn = "{SQS}:orders-dlq"\ntargets = ["{SQS}:refunds"]\n'
-
-
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    """Redrive alone. Its dependencies are those of the tests."""
-    folder = tmp_path_factory.mktemp("wheel")
-    wheel = next(WheelBuilder(str(ROOT)).build(directory=str(folder), versions=["standard"]))
-    options = ["--quiet", "--no-index", "--no-deps", "--no-compile", f"--target={folder / 'site'}"]
-    subprocess.run([sys.executable, "-m", "pip", "install", *options, wheel], check=True)
-    return folder / "site"
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ class Person:
         assert "Traceback" not in said
         assert SECRET not in said
         last = said.splitlines()[-1]
-        return last.startswith(f"redrive: {call} failed with AccessDenied") and "docs/permissions.md" in last
+        return last.startswith(f"redrive: {call} failed with AccessDenied") and "permissions.md" in last
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""Watches a simulation, and fails at the moment a promise of docs/guarantees.md is broken."""
+"""Watches a simulation, and fails at the moment a promise of docs/explanation/guarantees.md is broken."""
 
 import json
 from collections import Counter, defaultdict

@@ -53,7 +53,7 @@ class Job:
         return self
 
     def wait(self, timeout: float | None = None, on_progress: Callable[[Self], object] | None = None) -> Self:
-        """Return once it has ended, however it did. Raises RedriveError after `timeout` seconds."""
+        """Return once it has ended, well or not, so check `status`. Raises after `timeout` seconds."""
         began, pause, functions = time.time(), _FIRST_LOOK, FunctionsCheck(self._deployment)
         while not self.refresh().report.ended:
             if functions.are_gone():

@@ -14,7 +14,7 @@ from redrive.core.target_types import target_type_of
 
 _HEAD = """\
 # Redrive's settings, for the DLQs of account {account} in {region}.
-# `redrive doctor` checks those queues; docs/configuration.md describes every key.
+# `redrive doctor` checks those queues; docs/reference/settings.md describes every key.
 
 # The name by which other apps and the command line find this deployment.
 name = "default"

@@ -191,6 +191,4 @@ def lines(queue: NewQueue, format: SnippetFormat) -> Iterator[str]:
         if not format.place:
             yield format.setting
     if format.place and queue.functions:
-        yield from say(
-            "Make the queue each function's on-failure destination too, as docs/connecting.md shows."
-        )
+        yield from say("Make the queue each function's on-failure destination too, as docs/how-to/ shows.")

@@ -18,7 +18,7 @@ class Option(NamedTuple):
 
 
 class RedriveError(Exception):
-    """Something failed, and the message is fit to show. It is given in parts: text, and any `Option`."""
+    """The base of every error that Redrive raises. Its message names the cause and the remedy."""
 
     def __str__(self) -> str:
         return "".join(map(str, self.args))

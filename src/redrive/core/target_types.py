@@ -1,4 +1,4 @@
-"""The one table of target types. docs/targets.md says how to add one."""
+"""The one table of target types. CONTRIBUTING.md says how to add one."""
 
 import math
 from dataclasses import dataclass

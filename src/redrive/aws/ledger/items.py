@@ -1,4 +1,4 @@
-"""The stored form of letters and counters. docs/ledger.md describes it.
+"""The stored form of letters and counters. docs/reference/ledger.md describes it.
 
 Whatever a release has stored must open in every later one: add fields with defaults, and raise
 FORMAT, with a migration here, for any other change.

@@ -1,4 +1,4 @@
-"""The stored form of each type of record. docs/ledger.md describes it."""
+"""The stored form of each type of record. docs/reference/ledger.md describes it."""
 
 import json
 import math

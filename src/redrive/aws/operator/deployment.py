@@ -118,7 +118,7 @@ class Deployment:
         return (
             f"The functions of Redrive {self.names.deployment!r} are gone from {self.region}, so no letter "
             "is stored or sent, and no job runs. Its ledger is kept: deploy again with [reattach] "
-            "(docs/deploying.md)."
+            "(docs/how-to/uninstall.md)."
         )
 
     def require_functions(self, consequence: str = "No job was started.") -> None:

@@ -72,6 +72,6 @@ def _of_reply(error: exceptions.ClientError, deployment: Deployment | None) -> s
         why = f": {denied}" if denied else ""
         return (
             f"{error.operation_name} failed with {code}{why}. "
-            f"Ask for {what} (docs/permissions.md), or use another --profile."
+            f"Ask for {what} (docs/reference/permissions.md), or use another --profile."
         )
     return f"{said} Try again shortly." if failure.cause.is_temporary else said

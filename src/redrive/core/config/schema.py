@@ -1,4 +1,4 @@
-"""redrive.toml. docs/configuration.md describes every key."""
+"""redrive.toml. docs/reference/settings.md describes every key."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping

@@ -1,4 +1,4 @@
-"""The words that Redrive uses for a letter's past and future. docs/policy.md defines them."""
+"""The words that Redrive uses for a letter's past and future. docs/reference/glossary.md defines them."""
 
 from enum import StrEnum
 

@@ -15,7 +15,7 @@ def check_address(to: str, queues: Collection[str]) -> None:
     if target_type_of(to) is TargetType.OTHER:
         raise InputError(
             f"Redrive cannot deliver to this type of target ({arns.of(to).service}). "
-            "Name one of a type that docs/targets.md lists."
+            "Name one of a type that docs/reference/targets.md lists."
         )
 
 
