@@ -32,9 +32,9 @@ STARTS_AN_EMULATOR = ("redrive demo", "redrive local")
 CHANGES_THE_STACK = ("redrive deploy", "redrive destroy")
 SQS = f"arn:aws:sqs:{REGION}:{ACCOUNT}"
 KEYS = "aws_access_key_id = testing\naws_secret_access_key = testing\n"
+UNDER_AN_ORGANISATION = '[residency]\norganisation_parameter = "/org/residency"\n'
 FILES = {
     "profiles": f"[profile prod]\n{KEYS}[profile staging]\n{KEYS}",
-    "redrive.toml": '[residency]\norganisation_parameter = "/org/residency"\n',
     "handler.py": "import json, sys\nassert json.load(sys.stdin)['detail']['currency']\n",
     "old-template.txt": '{"orderId":<id>,"status":"shipped"}',
     "new.toml": blocks(DOCS / "how-to/change-the-policy.md", "toml")[0],
@@ -91,14 +91,18 @@ class OnCall:
         if "messages.json" in line and line.startswith("redrive"):
             self._fill_dlqs()
             self.reader.run(lines_of(DOCS / "how-to/change-the-policy.md")[-2])
+        if line == "redrive resume sqs:orders":
+            self.reader.run("redrive resume")
+            self.reader.run("redrive pause sqs:orders")
         if "j-52c8" in line:
             self.reader.run("redrive pause")
             self.reader.real["j-52c8"] = json.loads(self.reader.run("redrive retry i-3f9a --no-wait --json"))[
                 "id"
             ]
-        if line.startswith("redrive init"):
-            settings = self.reader.terminal.folder / "redrive.toml"
-            settings.write_text("") if "--update" in line else settings.unlink(missing_ok=True)
+        settings = self.reader.terminal.folder / "redrive.toml"
+        settings.write_text(UNDER_AN_ORGANISATION if "residency sync" in line else "")
+        if line == "redrive init":
+            settings.unlink()
         
 
     def _parked(self, target):
