@@ -3,6 +3,7 @@ import gc
 import json
 import marshal
 import os
+import signal
 
 import pytest
 from botocore.loaders import JSONFileLoader
@@ -19,6 +20,9 @@ def _marshalled(path):
 # a test on moto. Each session gets a copy, since botocore changes what it loads.
 JSONFileLoader.load_file = lambda self, path: marshal.loads(_marshalled(path))
 gc.set_threshold(50_000)
+
+# A shell starts a background job with Ctrl-C ignored, which the commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):

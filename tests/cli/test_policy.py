@@ -21,7 +21,7 @@ def test_the_budget_is_attempts_times_timeout_plus_the_waits(account):
 def test_check_passes_a_good_file_finds_a_dead_line_and_refuses_a_mistake(account):
     narrower = PARK_TIMEOUTS + 'target = "charge"\n'
     for toml, status, says in [
-        (narrower + PARK_TIMEOUTS, 0, "is valid: 2 policy lines"),
+        (narrower + PARK_TIMEOUTS, 0, "is valid: 2 policy sections"),
         (PARK_TIMEOUTS + narrower, 1, "[[policy]] 2 never applies"),
         ("retry.jiter = 0.1", 2, 'did you mean "jitter"?'),
     ]:

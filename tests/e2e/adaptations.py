@@ -50,6 +50,8 @@ def _adapt(node: dict[str, Any]) -> dict[str, Any]:
         node["Statement"] = [adapted for each in node["Statement"] for adapted in _equivalents(each)]
     if "aws:PrincipalArn" in node:
         node["aws:PrincipalArn"] = [node["aws:PrincipalArn"], _sessions_of(node["aws:PrincipalArn"])]
+    # For BatchGetItem, ministack overlooks the projection, and takes the call to ask for every attribute.
+    node.pop("dynamodb:Select", None)
     if str(node.get("Resource")).endswith(":states:::http:invoke"):
         # ministack has no HTTP Task, so the relay's output is the call that the task would have made.
         return {"Type": "Pass", "Parameters": node["Parameters"], "End": True}

@@ -13,7 +13,7 @@ from tests.docs.pages import DOCS, ROOT, blocks
 from tests.e2e.terminal import Terminal
 
 _SERVERS = ("redrive ui", "redrive local", "redrive demo --ui")
-_IN_EVERY_ROW = {"region", "profile", "deployment"}
+_IN_MANY_LINES = {"region", "profile", "deployment", "dry_run"}
 
 
 def lines_of(page: Path) -> list[str]:
@@ -63,9 +63,8 @@ class Reader:
         command = max((path for path in commands() if f"{line} ".startswith(f"redrive {path} ")), key=len)
         printed = self.run(line if line.startswith(_SERVERS) else f"{line} --json")
         keys = {key for each in printed.splitlines() for key in json.loads(each)}
-        open("/tmp/keys.log", "a").write(
-            f"{command}: {[list(json.loads(e)) for e in printed.splitlines()[:8]]}\n"
-        )
+        if command in documented_keys():
+            assert keys - _IN_MANY_LINES == documented_keys()[command], command
 
     def _resolve(self, line: str) -> str:
         """With no network, pip can only find that the wheel has the extra, and that its needs are met."""

@@ -55,6 +55,8 @@ def test_a_payload_too_large_for_dynamodb_travels_through_s3(shop: Shop) -> None
     shop.status_when(delivered=1)
     assert shop.deployment.queue(shop.queue.target_arn).drain() == [body]
     assert s3.list_objects_v2(Bucket=bucket)["KeyCount"] == before + 1
+    shop.deployment.sweep()  # It looks for orphans, and this is none.
+    assert s3.list_objects_v2(Bucket=bucket)["KeyCount"] == before + 1
 
 
 def test_denied_letters_are_held_and_alert_once_without_their_payload(shop: Shop) -> None:

@@ -103,7 +103,6 @@ class OnCall:
         settings.write_text(UNDER_AN_ORGANISATION if "residency sync" in line else "")
         if line == "redrive init":
             settings.unlink()
-        
 
     def _parked(self, target):
         selectors = Selectors(states=(State.PARKED,), targets=(target.target_arn,))
@@ -129,7 +128,7 @@ class OnCall:
         for url in urls.values():
             LocalQueue(self.sqs, url).drain()
         target = type(self.shop.queue)(**vars(self.shop.queue) | {"dlq_url": urls["orders-dlq"]})
-        for failure in (THROTTLED, DENIED):
+        for failure in (THROTTLED | {"ERROR_CODE": "TIMEOUT"}, DENIED):
             self.shop.dead_letter(target, failure, [order(1)])
         self.sqs.send_message(QueueUrl=urls["billing_error"], MessageBody="{}")
         policy = json.dumps({"deadLetterTargetArn": f"{SQS}:jobs-dlq", "maxReceiveCount": 1})

@@ -141,10 +141,18 @@ def test_letters_for_a_replaced_queue_are_redirected_to_its_successor(local: Loc
     successor = LocalQueue(local.sqs, local.sqs.create_queue(QueueName=arns.of(new).name)["QueueUrl"])
     bus, rule = arns.bus_and_rule(local.route["rule_arn"])
     local.client("events").put_targets(EventBusName=bus, Rule=rule, Targets=[{"Id": "returns", "Arn": new}])
+    grant = {"Effect": "Allow", "Action": ["sqs:SendMessage", "sqs:GetQueueAttributes"], "Resource": new}
+    iam, policy = local.client("iam"), json.dumps({"Version": "2012-10-17", "Statement": [grant]})
     local.dead_letter(GONE, bodies := orders(5), old)
 
     incident = incident_of(me, 5)
     assert "shop-returns-A1 is gone" in incident["diagnosis"]["reason"]
+    assert "may not send to" in me.run(f"{incident['next']} --yes", status=2).stderr
+    assert "5 sent" in me.run(f"redrive retry {incident['id']} --to {ANALYTICS} --dry-run").stderr
+    # The deployment that replaced the queue would have granted this.
+    for role in iam.list_roles()["Roles"]:
+        if ":role/redrive/" in role["Arn"]:
+            iam.put_role_policy(RoleName=role["RoleName"], PolicyName="successor", PolicyDocument=policy)
     report = me.record(f"{incident['next']} --yes")
 
     assert (report["to"], report["delivered"]) == (new, 5)
@@ -243,8 +251,8 @@ def test_a_closed_pipe_does_not_hide_that_a_job_failed(local: Local, me: Termina
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
-        ("re", "residency retry restore resume"),
-        ("retry --pa", "--patch"),
+        ("re", "replay residency retry restore resume"),
+        ("retry --pat", "--patch"),
         ("list --state d", "delivered discarded"),
     ],
 )

@@ -93,8 +93,22 @@ def deployed(config: Path | None, port: int, progress: Announce) -> Iterator[Loc
         emulator.client("lambda").put_function_concurrency(
             FunctionName=names.function("dispatch"), ReservedConcurrentExecutions=DISPATCH_WORKERS
         )
+        _show_delivery_roles_to_the_simulator(emulator, names)
         with standing_in(emulator, names):
             yield deployment
+
+
+def _show_delivery_roles_to_the_simulator(emulator: Emulator, names: Names) -> None:
+    """ministack's policy simulator takes a role's path for part of its name, and so finds no policy."""
+    iam = emulator.client("iam")
+    for role in iam.list_roles(PathPrefix=names.role_path)["Roles"]:
+        name, copy = role["RoleName"], role["Path"].removeprefix("/") + role["RoleName"]
+        iam.create_role(RoleName=copy, AssumeRolePolicyDocument=json.dumps(role["AssumeRolePolicyDocument"]))
+        for policy in iam.list_role_policies(RoleName=name)["PolicyNames"]:
+            document = iam.get_role_policy(RoleName=name, PolicyName=policy)["PolicyDocument"]
+            iam.put_role_policy(RoleName=copy, PolicyName=policy, PolicyDocument=json.dumps(document))
+        for attached in iam.list_attached_role_policies(RoleName=name)["AttachedPolicies"]:
+            iam.attach_role_policy(RoleName=copy, PolicyArn=attached["PolicyArn"])
 
 
 def _provide_queues_and_buses(emulator: Emulator, config: configs.Config) -> None:

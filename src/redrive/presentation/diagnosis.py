@@ -88,7 +88,7 @@ _GENERAL = {
     ),
     Cause.UNKNOWN: Diagnosis(
         "The letters name no error that Redrive knows.",
-        "Read a letter. If this error should be handled in future, give it a [[policy]] line.",
+        "Read a letter. If this error should be handled in future, give it a [[policy]].",
     ),
 }
 

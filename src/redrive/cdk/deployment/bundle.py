@@ -5,15 +5,16 @@ leave the modes out of the hash by which it reuses an upload.
 """
 
 import json
-import marshal
 import stat
+import subprocess
 import sys
 from collections.abc import Iterator
 from datetime import UTC, date, datetime
 from functools import cache
-from importlib.util import MAGIC_NUMBER, find_spec, source_hash
+from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from botocore.loaders import Loader
@@ -62,7 +63,6 @@ _LIBRARIES = (
     "urllib3",
 )
 _UNIX = 3  # As a zip's entry names the system whose modes it holds.
-_UNCHECKED_HASH = (1).to_bytes(4, "little")  # PEP 552. A zip's times are too coarse to check bytecode by.
 
 
 def python() -> tuple[int, int]:
@@ -90,13 +90,12 @@ def build(config: bytes) -> bytes:
 @cache
 def _code(with_bytecode: bool) -> bytes:
     """All but the config, which an app with several deployments need build only once."""
+    modules = list(_modules())
+    compiled = _bytecode(modules) if with_bytecode else []
     zipped = BytesIO()
     with ZipFile(zipped, "w") as archive:
-        for name, content in sorted([*_modules(), *_botocore_data()]):
+        for name, content in sorted([*modules, *compiled, *_botocore_data()]):
             _add(archive, name, content)
-            if name.suffix == ".py" and with_bytecode:
-                compiled = f"{name.stem}.{sys.implementation.cache_tag}.pyc"
-                _add(archive, name.parent / "__pycache__" / compiled, _bytecode(name, content))
     return zipped.getvalue()
 
 
@@ -107,9 +106,17 @@ def _add(archive: ZipFile, name: PurePosixPath, content: bytes) -> None:
     archive.writestr(entry, content, ZIP_DEFLATED, compresslevel=1)
 
 
-def _bytecode(name: PurePosixPath, source: bytes) -> bytes:
-    code = compile(source, f"/var/task/{name}", "exec", dont_inherit=True, optimize=0)
-    return MAGIC_NUMBER + _UNCHECKED_HASH + source_hash(source) + marshal.dumps(code)
+def _bytecode(modules: list[tuple[PurePosixPath, bytes]]) -> list[tuple[PurePosixPath, bytes]]:
+    """Compiled by a new process, since the bytes depend on which strings the compiling one has interned."""
+    with TemporaryDirectory() as folder:
+        for name, source in modules:
+            (file := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(source)
+        # A zip's times are too coarse to check bytecode by.
+        options = ["-q", "-d", "/var/task", "--invalidation-mode", "unchecked-hash"]
+        subprocess.run([sys.executable, "-I", "-S", "-m", "compileall", *options, folder], check=True)
+        compiled = Path(folder).rglob("*.pyc")
+        return [(PurePosixPath(*file.relative_to(folder).parts), file.read_bytes()) for file in compiled]
 
 
 def _modules() -> Iterator[tuple[PurePosixPath, bytes]]:

@@ -42,8 +42,8 @@ def check(file: Path | None, path: Path | None, as_json: bool) -> None:
         output.emit({"file": str(path), "valid": True, "findings": findings})
     else:
         sections = (
-            units.count(len(config.policy), "policy line"),
-            units.count(len(config.target), "target line"),
+            units.count(len(config.policy), "policy section"),
+            units.count(len(config.target), "target section"),
         )
         output.say("\n".join(findings) or f"{path} is valid: {' and '.join(sections)}.")
     raise click.exceptions.Exit(1 if findings else 0)
@@ -70,7 +70,7 @@ def _unreachable_sections(config: Config) -> Iterator[str]:
 @options.config
 @options.as_json
 def budget(targets: tuple[str, ...], config: Config, as_json: bool) -> None:
-    """Show the retry schedule and worst-case time of each [[target]] line, or of these TARGETS."""
+    """Show the retry schedule and worst-case time of each [[target]], or of these TARGETS."""
     if targets:
         retries = [(target, config.for_target(target).retry) for target in targets]
     else:
