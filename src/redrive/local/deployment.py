@@ -101,7 +101,7 @@ def deployed(config: Path | None, port: int, progress: Announce) -> Iterator[Loc
 def _show_delivery_roles_to_the_simulator(emulator: Emulator, names: Names) -> None:
     """ministack's policy simulator takes a role's path for part of its name, and so finds no policy."""
     iam = emulator.client("iam")
-    for role in iam.list_roles(PathPrefix=names.role_path)["Roles"]:
+    for role in iam.list_roles(PathPrefix=names.path)["Roles"]:
         name, copy = role["RoleName"], role["Path"].removeprefix("/") + role["RoleName"]
         iam.create_role(RoleName=copy, AssumeRolePolicyDocument=json.dumps(role["AssumeRolePolicyDocument"]))
         for policy in iam.list_role_policies(RoleName=name)["PolicyNames"]:

@@ -45,3 +45,7 @@ def test_an_error_is_classed_and_is_temporary_if_aws_says_to_try_again(error):
     assert (cause is None) == is_for_a_person, "class it in classify.py, or list it in FOR_A_PERSON"
     if SAYS_TO_TRY_AGAIN.search(error.documentation) and error.name not in ONLY_AFTER_A_CHANGE:
         assert cause in (Cause.TRANSIENT, Cause.THROTTLED)
+
+
+def test_a_signature_that_expired_is_not_put_down_to_the_letter():
+    assert classify.cause_of_name("InvalidSignatureException") is Cause.TRANSIENT

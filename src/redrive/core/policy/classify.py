@@ -67,7 +67,7 @@ _ERROR_NAMES = tuple(
             Cause.TRANSIENT,
             "internal unavailable serviceexception serverexception timeout timedout expiredtoken",
         ),
-        (Cause.TRANSIENT, "notready resourceconflict concurrentmodification"),
+        (Cause.TRANSIENT, "notready resourceconflict concurrentmodification invalidsignature"),
         (
             Cause.REJECTED,
             "invalid validation malformed missingparameter alreadyexists unsupported serialization",
