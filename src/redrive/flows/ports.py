@@ -14,6 +14,7 @@ from redrive.core.incidents.claims import Claims
 from redrive.core.incidents.incident import Incident
 from redrive.core.letters.change import Change, DedupeRecord
 from redrive.core.letters.enums import State
+from redrive.core.letters.failure import Failure
 from redrive.core.letters.letter import IndexEntry, Letter
 from redrive.core.letters.selectors import Selectors
 from redrive.core.origins import ParsedLetter
@@ -29,6 +30,14 @@ class LedgerBusy(RedriveError):
         """`made` has the changes of a commit that did get through."""
         super().__init__("DynamoDB is throttling the ledger, or not answering. Try again shortly.")
         self.made = list(made)
+
+
+class BucketFailed(RedriveError):
+    """S3 has refused or failed a call that a job needs: `attachment`, `copy` or `purge`."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(f"A call to the ledger's bucket failed ({failure.signature}).")
+        self.failure = failure
 
 
 @dataclass(frozen=True)

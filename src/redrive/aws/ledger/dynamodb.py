@@ -5,13 +5,14 @@ import uuid
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from random import Random
 from typing import TYPE_CHECKING, Any, cast
 
 from botocore.exceptions import ClientError
 
 from redrive.aws.clients import Clients, in_parallel
-from redrive.aws.errors import code_of, failure_of
+from redrive.aws.errors import AWS_ERRORS, code_of, failure_of
 from redrive.aws.ledger import items, schema
 from redrive.aws.ledger.items import Item
 from redrive.aws.ledger.orphans import READABLE, Orphans
@@ -29,7 +30,7 @@ from redrive.core.letters.change import Change, DedupeRecord
 from redrive.core.letters.enums import State
 from redrive.core.letters.letter import IndexEntry, Letter
 from redrive.core.record import Record
-from redrive.flows.ports import Clock, Persistence, R
+from redrive.flows.ports import BucketFailed, Clock, Persistence, R
 
 if TYPE_CHECKING:
     from types_boto3_dynamodb import DynamoDBClient
@@ -39,6 +40,14 @@ _KEYS_PER_GET = 100
 _FEWEST_PER_TRANSACTION, _RECORDS_PER_TRANSACTION = 20, 100
 _SCAN_SEGMENTS = 8
 _FIRST_PAGE, _LATER_PAGES = 32, 1000  # Many readers want one letter, and the rest want them all.
+
+
+@contextmanager
+def _using_bucket() -> Iterator[None]:
+    try:
+        yield
+    except AWS_ERRORS as error:
+        raise BucketFailed(failure_of(error)) from error
 
 
 def _key_of(record: Record) -> Item:
@@ -239,7 +248,8 @@ class DynamoLedger:
         self._payloads.write(location, data)
 
     def attachment(self, location: str) -> bytes | None:
-        return self._payloads.get(location)
+        with _using_bucket():
+            return self._payloads.get(location)
 
     def copy(self, letters: Sequence[Letter]) -> list[str]:
         def verified(letter: Letter) -> str:
@@ -252,10 +262,12 @@ class DynamoLedger:
                 )
             return location
 
-        return in_parallel(verified, letters)
+        with _using_bucket():
+            return in_parallel(verified, letters)
 
     def purge(self, locations: Sequence[str]) -> None:
-        in_parallel(self._payloads.purge, locations)
+        with _using_bucket():
+            in_parallel(self._payloads.purge, locations)
 
     def _table(self, record_class: type[Record]) -> str:
         return self._names.table(RECORD_TYPES[record_class].table)

@@ -7,7 +7,7 @@ from redrive.core.jobs.records import Job, LaneJob
 from redrive.flows import audit_trail
 from redrive.flows.jobs import orders
 from redrive.flows.jobs.handlers import HANDLERS
-from redrive.flows.ports import Ledger, record_with_id
+from redrive.flows.ports import BucketFailed, Ledger, record_with_id
 
 _ABANDONED_AFTER = 86400.0
 _MOST_RETRIES_AT_ONCE = 4  # Each keeps letters in memory.
@@ -20,6 +20,9 @@ class JobQueue:
         self.seen: list[LaneJob] = []  # At the last look.
         self.paused: set[str] = set()  # The ids of jobs that wait for a pause to be lifted.
         self.changed: set[str] = set()  # The ids of jobs whose LaneJob has been rewritten.
+        self.postponed_until: dict[str, float] = {}  # By job id. It keeps its letters, and takes no turn.
+        # The ids of jobs that are over, and whose attachments could not be deleted. The next run tries again.
+        self.not_cleaned_up: set[str] = set()
         self._cancelled: set[str] = set()
         self._ledger, self._lane_id, self._target = ledger, lane_id, target
 
@@ -27,13 +30,14 @@ class JobQueue:
         """The lane's jobs that are not paused. `first_to_run` says which of them go now."""
         self.seen, runnable = [], []
         for lane_job in self._ledger.read(LaneJob, self._lane_id):
+            if lane_job.job in self.not_cleaned_up:
+                self.seen.append(lane_job)
+                continue
             job = audit_trail.accept_job(self._ledger, lane_job.job)
             if job is None:
                 # The command that is starting it writes the job last, and may have died first.
                 if now > lane_job.created_at + _ABANDONED_AFTER:
-                    if lane_job.attachments:
-                        self._ledger.purge([self._with_its_own_folder(lane_job).attachments])
-                    self._ledger.delete(lane_job)
+                    self._remove_abandoned(lane_job)
                 continue
             if self._lane_id not in job.lanes:
                 self._ledger.delete(lane_job)  # It was added after the job was accepted.
@@ -53,6 +57,9 @@ class JobQueue:
                 runnable.append((job, lane_job))
         return runnable
 
+    def is_postponed(self, job: Job, now: float) -> bool:
+        return now < self.postponed_until.get(job.id, 0)
+
     def is_cancelled(self, job: Job) -> bool:
         """As of now, and not of the last look."""
         if job.id in self._cancelled:
@@ -61,6 +68,15 @@ class JobQueue:
         if is_cancelled := bool(ordered and ordered.cancelled_by):
             audit_trail.accept_job(self._ledger, job.id)
         return is_cancelled
+
+    def _remove_abandoned(self, lane_job: LaneJob) -> None:
+        try:
+            if lane_job.attachments:
+                self._ledger.purge([self._with_its_own_folder(lane_job).attachments])
+        except BucketFailed:
+            self.not_cleaned_up.add(lane_job.job)
+        else:
+            self._ledger.delete(lane_job)
 
     def _with_its_own_folder(self, lane_job: LaneJob) -> LaneJob:
         """Ending a job deletes the folder that its LaneJob names, and a rewritten one could name any."""

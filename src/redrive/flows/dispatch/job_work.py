@@ -6,14 +6,16 @@ from functools import cached_property
 from redrive.core.jobs.outcomes import Ending, JobStatus
 from redrive.core.jobs.records import Job, LaneJob, SelectionPage
 from redrive.core.letters.enums import State
+from redrive.core.letters.failure import Failure
 from redrive.flows.dispatch.job_queue import JobQueue
 from redrive.flows.dispatch.leased_lane import AT_ONCE, LeasedLane
 from redrive.flows.dispatch.turns import Work
 from redrive.flows.jobs.handlers import HANDLERS
 from redrive.flows.jobs.orders import OrdersChanged
-from redrive.flows.ports import Ledger
+from redrive.flows.ports import BucketFailed, Ledger
 
 _ORDERS_CHANGED = Ending(JobStatus.STOPPED, "what was stored for it has been changed, or has expired")
+_POSTPONED_FOR = 30.0
 
 
 class JobWork(Work):
@@ -21,7 +23,8 @@ class JobWork(Work):
 
     def __init__(self, lane: LeasedLane, queue: JobQueue, job: Job, lane_job: LaneJob) -> None:
         self.handler = HANDLERS[job.verb](job, lane_job, lane)
-        self.has_left = False  # It has ended, or waits for a pause to be lifted.
+        self.has_left = False  # It has ended, or waits for a pause to be lifted or for S3.
+        self.stale_ids: set[str] = set()  # Of letters that something else has changed since its last step.
         self._lane, self._queue = lane, queue
 
     def ready_at(self) -> float:
@@ -33,10 +36,18 @@ class JobWork(Work):
             return self._end(Ending(JobStatus.CANCELLED))
         if handler.job.id in self._queue.changed:
             return self._end(_ORDERS_CHANGED)
+        handler.progress.record.note = ""
         try:
+            handler.source.reload(self.stale_ids)
+            self.stale_ids.clear()
             step = handler.step()
         except OrdersChanged:
             return self._end(_ORDERS_CHANGED)
+        except BucketFailed as error:
+            if error.failure.cause.is_temporary:
+                return self._postpone(error.failure)
+            reason = f"dispatch cannot use the ledger's S3 bucket ({error.failure.signature})"
+            return self._end(Ending(JobStatus.STOPPED, reason))
         if step.paused:
             self._queue.paused.add(handler.job.id)
             self.has_left = True
@@ -47,12 +58,29 @@ class JobWork(Work):
         self._lane.keep_trying(handler.save_progress)
         return step.again_at
 
+    def _postpone(self, failure: Failure) -> float:
+        """The step broke off part way, so the job goes on from its saved progress, as after a crash."""
+        job, lane = self.handler.job, self._lane
+        as_saved = HANDLERS[job.verb](job, self.handler.lane_job, lane)
+        as_saved.count_unsaved_outcomes()
+        as_saved.progress.record.note = f"S3 is failing ({failure.signature}); it goes on when S3 does"
+        lane.keep_trying(as_saved.save_progress)
+        self._queue.postponed_until[job.id] = lane.services.clock.now() + _POSTPONED_FOR
+        self.has_left = True
+        return AT_ONCE
+
     def _end(self, ending: Ending) -> float:
         handler, services = self.handler, self._lane.services
-        handler.end(ending)
-        how = str(handler.progress.record.ending)
-        services.log("job ended", job=handler.job.id, lane=self._lane.record.id, how=how)
-        services.nudges.alerts()
+        job_id, lane_id = handler.job.id, self._lane.record.id
+        try:
+            handler.end(ending)
+        except BucketFailed as error:
+            # The ending is stored. The LaneJob stays, so that `erase` knows of the attachments.
+            self._queue.not_cleaned_up.add(job_id)
+            services.log("attachments not deleted", job=job_id, lane=lane_id, error=error.failure.signature)
+        else:
+            services.log("job ended", job=job_id, lane=lane_id, how=str(handler.progress.record.ending))
+            services.nudges.alerts()
         self.has_left = True
         return AT_ONCE
 

@@ -190,7 +190,7 @@ class LaneRun:
         """A job that sent an earlier revision of one of these letters could not record it."""
         for job in self._jobs.values():
             if job is not changed_by:
-                job.handler.source.reload(letter_ids)
+                job.stale_ids |= job.handler.source.loaded.keys() & letter_ids
 
     def _read_pauses_and_jobs(self) -> None:
         lane, ledger = self._lane, self._services.ledger
@@ -204,9 +204,10 @@ class LaneRun:
         if lane_jobs.keys() != self._runnable_job_ids:
             self._runnable_job_ids = set(lane_jobs)
             self._backlog = BacklogWork(lane, SelectedLetters(ledger, lane.record.id, jobs))
+        ready = [job for job in jobs if not self._job_queue.is_postponed(job, self._controls_read_at)]
         self._jobs = {
             job.id: self._jobs.get(job.id) or JobWork(lane, self._job_queue, job, lane_jobs[job.id])
-            for job in first_to_run(jobs, lane.record.id)
+            for job in first_to_run(ready, lane.record.id)
         }
         self._apply_limits({each.id: each for each in ledger.read(Limit)})
         self._divide_rate_among_lanes()

@@ -45,7 +45,10 @@ class AttachedRepair:
         def read(number: int) -> Repair:
             if (data := read_attachment(ledger, job, lane_job, number)) is None:
                 raise OrdersChanged
-            return Repair.loads(data)
+            try:
+                return Repair.loads(data)
+            except ValueError:  # A job of release 0.1.0 has no digest to show the damage.
+                raise OrdersChanged from None
 
         self._read = lru_cache(maxsize=3)(read)
 

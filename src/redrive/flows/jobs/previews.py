@@ -13,7 +13,7 @@ from redrive.core.jobs import repairs
 from redrive.core.jobs.controls import limit_of
 from redrive.core.jobs.forecast import Caution, Forecast, ForecastRequest
 from redrive.core.jobs.outcomes import Outcome, OutcomeType
-from redrive.core.jobs.records import Job, LaneJob
+from redrive.core.jobs.records import Job, JobProgress, LaneJob
 from redrive.core.jobs.repairs import Repair
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.enums import State
@@ -24,7 +24,7 @@ from redrive.flows.jobs import forecasts, samples
 from redrive.flows.jobs.rewrites import FailureExample, Rewrites
 from redrive.flows.jobs.samples import Sample
 from redrive.flows.jobs.selections import Selection
-from redrive.flows.ports import Ledger, Services
+from redrive.flows.ports import Ledger, Services, record_with_id
 from redrive.flows.queries.overview import Overview
 
 T = TypeVar("T")
@@ -171,6 +171,9 @@ def _other_jobs(
     )
     by_lane: dict[str, list[Job]] = defaultdict(list)
     for lane_job in (each for each in ledger.read(LaneJob) if each.lane in selection.lanes):
+        progress = record_with_id(ledger, JobProgress, JobProgress.id_of(lane_job.job, lane_job.lane))
+        if progress and progress.ending:
+            continue  # Only its attachments are left to delete.
         for other in audit_trail.jobs(ledger, lane_job.job).values():
             is_paused = other.verb.sends and overview.pause(other.to or lane_job.target)
             if lane_job.lane in other.lanes and not (other.cancelled_by or is_paused):

@@ -10,6 +10,7 @@ from redrive.core.letters.letter import Letter
 from redrive.core.letters.reasons import Reason
 from redrive.flows.jobs import orders
 from redrive.flows.jobs.handlers.base import JobHandler, StepResult
+from redrive.flows.ports import BucketFailed
 
 
 class ImportHandler(JobHandler):
@@ -44,7 +45,7 @@ class ImportHandler(JobHandler):
         """A run that died may have stored some of its letters, and not saved their count."""
         try:
             ids = list(self._page_at_cursor())
-        except Exception:
+        except (orders.OrdersChanged, BucketFailed):
             return  # A cancel must end a job whose attachments cannot be read.
         stored = self.ledger.get(ids, payloads=False)
         self.progress.count(Outcome(self.success_outcome), sum(each.job == self.job.id for each in stored))
@@ -52,7 +53,10 @@ class ImportHandler(JobHandler):
     def _page_at_cursor(self) -> dict[str, Letter]:
         """By letter id. It is empty past the last page."""
         page = orders.read_attachment(self.ledger, self.job, self.lane_job, self.progress.record.cursor)
-        letters = (exports.load(json.loads(line)) for line in (page or b"").splitlines())
+        try:
+            letters = [exports.load(json.loads(line)) for line in (page or b"").splitlines()]
+        except ValueError:  # A job of release 0.1.0 has no digest to show the damage.
+            raise orders.OrdersChanged from None
         return {letter.id: letter for letter in letters}
 
     def _imported(self, letter: Letter, now: float) -> Letter:
