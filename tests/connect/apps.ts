@@ -51,6 +51,11 @@ const apps: Record<string, (stack: cdk.Stack) => unknown> = {
     ];
   },
   oneQueue: (stack) => connect(stack).protect(new events.CfnRule(stack, 'Work', { name: 'work', eventPattern, targets: [{ id: 'only', arn: given.targets[0] }] })),
+  ...Object.fromEntries(given.wildcards.map((arn: string) => [arn, (stack: cdk.Stack) => {
+    const redrive = connect(stack);
+    redrive.protect(ruleFor(stack, given.targets[0]));
+    redrive.allowTarget(arn);
+  }])),
   defined(stack) {
     const shared = new cdk.Stack(stack.node.scope, 'Shared', { env: given.env });
     const redrive = new Redrive(stack, 'Redrive', { deployment: 'prod', encryptionKey: new kms.Key(stack, 'Key') });

@@ -25,6 +25,18 @@ from tests.connect.cloudformation import STACK, Stack
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("typescript")]
 
 PATTERN = {"source": ["shop"]}
+WILDCARDS = [arn("lambda", "function:*"), arn("lambda", "function:redrive-prod-triag?"), arn("sqs", "*--*")]
+OWN_FUNCTIONS = [
+    f"redrive-prod-{name}{end}" for name in ("triage", "dispatch", "sweep") for end in ("", ":*")
+]
+DENIED = {
+    ("Deny", "null", action, resource, "", "", "")
+    for action in ("lambda:InvokeFunction", "sqs:SendMessage")
+    for resource in (
+        *(arn("lambda", f"function:{each}") for each in OWN_FUNCTIONS),
+        arn("sqs", "redrive-prod--*"),
+    )
+}
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +49,7 @@ def twins(tmp_path_factory):
         "cluster": estate.TASK["arn"],
         "roles": estate.ROLES,
         "job": estate.JOB,
+        "wildcards": WILDCARDS,
     }
     source = Path(__file__).with_name("apps.ts").read_text()
     return json.loads(typescript.run(tmp_path_factory.mktemp("typescript"), source, json.dumps(given)))
@@ -233,7 +246,9 @@ def test_every_form_makes_the_same_resources_and_rights(twins, tmp_path):
         connection: connection.replace("0a1b", "*"),
         arn("ecs", "task/work/*", account="*"): arn("ecs", "task/work/*"),
     }
-    made = in_effect(Made(of_template(**estate.PARAMETERS)).parts)
+    made = Made(of_template(**estate.PARAMETERS)).parts
+    made["delivery rights"] -= DENIED  # Nor can it tell the * in an API's path from one among functions.
+    made = in_effect(made)
     for part in ("delivery rights", "relay rights"):
         assert made.pop(part) == {tuple(spelled.get(x, x) for x in each) for each in expected.pop(part)}
     assert made == expected
@@ -252,6 +267,18 @@ def test_no_form_grants_for_a_type_of_target_that_is_absent(twins, tmp_path):
         for service in ("sns", "kinesis", "firehose", "logs")
     }
     assert made | {"delivery rights": made["delivery rights"] - idle} == expected
+
+
+@pytest.mark.parametrize("wildcard", WILDCARDS)
+def test_no_form_lets_a_wildcard_take_in_redrives_own_functions_and_queues(twins, wildcard):
+    for stack in (
+        of_typescript(twins[wildcard]),
+        of_module(**estate.LEAST_VARIABLES | {"target_arns": [estate.IMPORTED[0], wildcard]}),
+        of_template(**estate.LEAST_PARAMETERS | {"TargetArns": f"{estate.IMPORTED[0]}, {wildcard}"}),
+    ):
+        made = Made(stack).parts["delivery rights"]
+        assert {each for each in made if each[0] == "Deny"} == DENIED
+        assert wildcard in {each[3] for each in made - DENIED}
 
 
 def test_the_construct_treats_what_an_app_defines_as_protect_does(twins, tmp_path):

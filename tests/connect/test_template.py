@@ -63,7 +63,7 @@ def test_so_does_a_rule_on_a_partner_bus():
 def test_the_longest_inputs_fit_aws_limits():
     rules = several(MOST_RULES, "events", "rule/orders/{:027}")
     assert LONGEST_RULES - 40 < len(rules) <= LONGEST_RULES
-    targets = several(200, "sqs", "{:04}")[:LONGEST_TARGETS].rpartition(",")[0]
+    targets = several(200, "sqs", "{:03}*")[:LONGEST_TARGETS].rpartition(",")[0]
     template = load(formats.render("cloudformation", TemplateOptions(MOST_RULES)))
     stack = connected(template, Deployment="d" * 16, Name="n" * 27, RuleArns=rules, TargetArns=targets)
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import get_args
 
 from aws_cdk import Annotations, CfnResource, Stack, Token
 from aws_cdk import aws_iam as iam
@@ -23,7 +22,7 @@ from redrive.core.config.schema import Config
 from redrive.core.config.target_details import ApiDestination
 from redrive.core.deployment import contract
 from redrive.core.deployment.contract import Permission
-from redrive.core.deployment.names import FunctionName, Names
+from redrive.core.deployment.names import Names
 from redrive.core.target_types import LATEST, TargetType, is_unqualified, target_type_of
 
 _ONLY_KEPT = "Its letters will be kept, but not delivered: use `redrive retry --to` or `redrive export`."
@@ -130,12 +129,7 @@ class AdoptedQueues(Construct):
         return relay
 
     def _deny_own_resources(self, role: DeliveryRole, section: QueueSection) -> None:
-        """A forged letter that reached triage or another DLQ could go on under another queue's role."""
-        functions = [f"function:{self._names.function(name)}" for name in get_args(FunctionName)]
-        own = {
-            "lambda": [name + qualifier for name in functions for qualifier in ("", ":*")],
-            "sqs": [f"{self._names.queue_prefix}*"],
-        }
+        stack, own = self._stack, contract.own_resources(self._names)
         wildcards = [arns.of(target) for target in section.targets if target.endswith("*")]
         if not any(
             name.startswith(arn.resource[:-1]) or covers([name], arn.resource)
@@ -143,12 +137,9 @@ class AdoptedQueues(Construct):
             for name in own.get(arn.service, ())
         ):
             return
-        resources = [
-            self._stack.format_arn(service=service, resource=name) for service in own for name in own[service]
-        ]
-        deny = iam.PolicyStatement(
-            effect=iam.Effect.DENY, actions=["lambda:InvokeFunction", "sqs:SendMessage"], resources=resources
-        )
+        resources = contract.own_arns(self._names, stack.partition, stack.region, stack.account)
+        actions = list(contract.DENIED_ON_OWN.values())
+        deny = iam.PolicyStatement(effect=iam.Effect.DENY, actions=actions, resources=resources)
         # Managed, since the inline policy may be full.
         iam.ManagedPolicy(role, "OwnResources", roles=[role.role], statements=[deny])
 

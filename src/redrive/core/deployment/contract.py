@@ -3,7 +3,9 @@
 The rest is beside it, in `names`, `limits`, `alarm_types` and `relay`, and in `target_types`.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, get_args
+
+from redrive.core.deployment.names import FunctionName, Names
 
 Actions = tuple[str, ...]
 
@@ -42,6 +44,26 @@ READ_SUBSCRIPTION = ("sns:GetSubscriptionAttributes",)
 READ_DESTINATION = ("events:DescribeApiDestination", "events:DescribeConnection")
 RUN_RELAY = ("states:StartSyncExecution",)
 DECRYPT = ("kms:Decrypt",)
+
+# What a delivery role with a wildcard target is denied on its deployment's own resources, by service.
+# A forged letter that reached triage or another DLQ could go on under another queue's role.
+DENIED_ON_OWN = {"lambda": "lambda:InvokeFunction", "sqs": WRITE}
+
+
+def own_resources(names: Names) -> dict[str, list[str]]:
+    """By service: a deployment's functions, with any qualifier, and the DLQs that Redrive made."""
+    functions = [f"function:{names.function(name)}" for name in get_args(FunctionName)]
+    return {
+        "lambda": [name + qualifier for name in functions for qualifier in ("", ":*")],
+        "sqs": [f"{names.queue_prefix}*"],
+    }
+
+
+def own_arns(names: Names, partition: str, region: str, account: str) -> list[str]:
+    own = own_resources(names)
+    return [
+        f"arn:{partition}:{service}:{region}:{account}:{name}" for service in own for name in own[service]
+    ]
 
 
 def to_use_keys(actions: Actions, service: str, partition: str, region: str) -> Permission:
