@@ -88,7 +88,7 @@ def retry(
     if patch:
         repair_of = _patch(patch)
     elif through is not None:
-        repair_of = repair_through(ShellCommand(through, timeout), parallel)
+        repair_of = repair_through(deployment, ShellCommand(through, timeout), parallel)
     elif rerender or template:
         rerenderer = planning.rerenderer(deployment, _templates(template) if template else ())
         repair_of = planning.rewriting(

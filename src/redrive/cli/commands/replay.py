@@ -13,7 +13,7 @@ import click
 
 from redrive.api import planning
 from redrive.aws.clients import Clients
-from redrive.aws.delivery.as_delivered import payload_reader
+from redrive.aws.delivery.as_delivered import AsDelivered
 from redrive.aws.operator.explain_errors import explained
 from redrive.aws.operator.locate import locate
 from redrive.cli import options, output
@@ -128,13 +128,13 @@ def _replay(
     stop: threading.Event,
 ) -> tuple[list[_Group], int]:
     """Returns the groups, largest first, and how many letters passed."""
-    payload_of = payload_reader(clients)
+    as_delivered = AsDelivered(clients)
 
     def replay_one(letter: Letter) -> tuple[str, bool, Failed | None]:
         try:
             if letter.content is None:
                 raise Unsendable("its payload is gone, or cannot be read from S3")
-            payload = payload_of(letter.content.parse())
+            payload = as_delivered.payload_of(letter.content.parse())
         except Unsendable as reason:
             return letter.id, False, Failed(str(reason))
         return letter.id, True, handler(payload, letter.id)

@@ -20,12 +20,13 @@ class Unwrapped(NamedTuple):
     """What a Scheduler request gives its target."""
 
     payload: str
+    pointer: str | None  # Where the request has the payload, as a JSON Pointer.
     parameters: Mapping[str, Any] = {}  # As a schedule's target names them.
     group: str = ""
 
 
 # Of a request that starts work by name, and overrides nothing.
-NO_OVERRIDES = Unwrapped("{}", {"Input": "{}"})
+NO_OVERRIDES = Unwrapped("{}", None, {"Input": "{}"})
 
 
 @dataclass(frozen=True)

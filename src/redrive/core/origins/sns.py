@@ -70,3 +70,11 @@ def lambda_event(envelope: dict[str, Any], subscription: str) -> str:
         "Sns": {"Subject": None, "MessageAttributes": {}, **renamed},
     }
     return json.dumps({"Records": [record]}, ensure_ascii=False, separators=(",", ":"))
+
+
+def message_in_lambda_event(event: Any) -> str:
+    """Empty if it is not what `lambda_event` makes."""
+    match event:
+        case {"Records": [{"Sns": {"Message": str(message)}}]}:
+            return message
+    return ""

@@ -18,6 +18,8 @@ from redrive.core.util import json_text
 # Gives a letter's new payload, or raises RewriteFailed.
 Rewriter = Callable[[Letter, ParsedLetter], str]
 
+LEFT_EMPTY = "the repair left it empty"
+
 _PAGE_BYTES, _PAGE_LETTERS = 2 << 20, 1000  # A page also fits in an invocation of dispatch.
 _DIFFS_SHOWN = 3
 
@@ -59,7 +61,7 @@ def rewrite(rewriter: Rewriter, letter: Letter) -> Rewritten:
 
 def _checked(text: str, parsed: ParsedLetter) -> str:
     if not text.strip():
-        raise RewriteFailed("the repair left it empty")
+        raise RewriteFailed(LEFT_EMPTY)
     if size_of(text) > MAX_BYTES:
         raise RewriteFailed("the repair made it longer than any target takes")
     is_broken = parsed.undeliverable is Undeliverable.BROKEN_RENDERING

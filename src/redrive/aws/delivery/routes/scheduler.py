@@ -15,7 +15,7 @@ from redrive.core.delivery.request import Refused
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.signatures import KnownFailure, RouteCheck
 from redrive.core.origins import ParsedLetter
-from redrive.core.origins.scheduler_request import SchedulerRequest
+from redrive.core.origins.scheduler_request import SchedulerRequest, Unwrapped
 from redrive.core.target_types import target_type_of
 
 _DISABLED = Failure.of(KnownFailure.SCHEDULE_DISABLED)
@@ -51,10 +51,14 @@ def _look_up(clients: Clients, schedule_arn: str) -> dict[str, Any]:
         raise
 
 
-def unwrap(live_input: str | None, request_input: RequestInput) -> RequestInput:
+def read_request(parsed: ParsedLetter, live_input: str | None = None) -> Unwrapped:
     # The request was built for the target that failed, even if the letter now goes to another.
-    parsed = request_input.parsed
     target_class = TARGET_CLASSES.get(target_type_of(parsed.target), Target)
-    unwrapped = target_class.unwrap(SchedulerRequest(parsed.document, live_input))
+    return target_class.unwrap(SchedulerRequest(parsed.document, live_input))
+
+
+def unwrap(live_input: str | None, request_input: RequestInput) -> RequestInput:
+    parsed = request_input.parsed
+    unwrapped = read_request(parsed, live_input)
     request_input = with_payload(request_input, unwrapped.payload, group=parsed.group or unwrapped.group)
     return request_input._replace(parameters=unwrapped.parameters)

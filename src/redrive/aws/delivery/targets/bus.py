@@ -63,7 +63,7 @@ class EventBusTarget(Target):
             "DetailType": entry.text("DetailType"),
             "Resources": entry.value("Resources", []),
         }
-        return Unwrapped(entry.text("Detail"), {"EventBridgeParameters": envelope})
+        return Unwrapped(entry.text("Detail"), "/Entries/0/Detail", {"EventBridgeParameters": envelope})
 
 
 def _entry(request_input: RequestInput) -> dict[str, Any]:

@@ -47,7 +47,7 @@ class FirehoseTarget(Target):
         request.allow_only("DeliveryStreamName", "Record")
         record = request.nested("Record")
         record.allow_only("Data")
-        return Unwrapped(record.blob("Data"))
+        return Unwrapped(record.blob("Data"), "/Record/Data")
 
 
 def _reclassified(result: Result) -> Result:

@@ -45,7 +45,7 @@ class KinesisTarget(Target):
     def unwrap(request: SchedulerRequest) -> Unwrapped:
         request.allow_only("StreamName", "StreamARN", "PartitionKey", "Data")
         parameters = {"KinesisParameters": {"PartitionKey": request.text("PartitionKey")}}
-        return Unwrapped(request.blob("Data"), parameters)
+        return Unwrapped(request.blob("Data"), "/Data", parameters)
 
 
 def _partition_key(request_input: RequestInput) -> str:

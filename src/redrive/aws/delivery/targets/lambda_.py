@@ -62,4 +62,4 @@ class LambdaTarget(Target):
     @staticmethod
     def unwrap(request: SchedulerRequest) -> Unwrapped:
         request.allow_only("FunctionName", "InvocationType", "Payload")
-        return Unwrapped(request.blob("Payload"))
+        return Unwrapped(request.blob("Payload"), "/Payload")

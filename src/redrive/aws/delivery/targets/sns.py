@@ -62,4 +62,4 @@ class SnsTarget(Target):
     @staticmethod
     def unwrap(request: SchedulerRequest) -> Unwrapped:
         request.allow_only("TopicArn", "TargetArn", "Message")
-        return Unwrapped(request.text("Message"))
+        return Unwrapped(request.text("Message"), "/Message")

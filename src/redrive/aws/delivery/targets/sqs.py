@@ -61,7 +61,9 @@ class SqsTarget(Target):
     @staticmethod
     def unwrap(request: SchedulerRequest) -> Unwrapped:
         request.allow_only("QueueUrl", "MessageBody", "MessageGroupId")
-        return Unwrapped(request.text("MessageBody"), group=request.text("MessageGroupId", ""))
+        return Unwrapped(
+            request.text("MessageBody"), "/MessageBody", group=request.text("MessageGroupId", "")
+        )
 
     def depth(self) -> int:
         """How many messages are waiting in the queue."""

@@ -57,4 +57,4 @@ class StepFunctionsTarget(Target):
     @staticmethod
     def unwrap(request: SchedulerRequest) -> Unwrapped:
         request.allow_only("StateMachineArn", "Name", "Input")
-        return Unwrapped(request.text("Input", "{}"))
+        return Unwrapped(request.text("Input", "{}"), "/Input")
