@@ -6,7 +6,7 @@ from redrive.core.errors import InputError
 from redrive.core.jobs.repairs import Repair
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.selectors import Selectors
-from redrive.flows.jobs import samples
+from redrive.flows.jobs import rewrites, samples
 from redrive.flows.jobs.proposal import Proposal
 from redrive.presentation import preview_text
 from tests.simulation.previews import forecaster
@@ -69,6 +69,24 @@ def test_a_preview_counts_what_will_be_sent_not_sent_and_discarded_and_touches_n
     assert "1 not sent: the input transformer's output is broken" in text
     assert "1 not sent: the rule no longer has this target" in text
     assert "sample" not in text
+    assert carry_out(simulation, proposal).outcomes == preview.outcomes
+
+
+def test_the_preview_of_a_rewrite_finds_duplicates_on_different_pages(monkeypatch):
+    monkeypatch.setattr(rewrites, "_PAGE_LETTERS", 2)
+    simulation = Simulation()
+    once, thrice, twice = events(['"old"'] * 3)
+    parked(simulation, [once, thrice, thrice, thrice, twice, twice])
+    proposal = propose(simulation)
+    letters = simulation.ask(lambda: list(proposal.letters()))
+    results = (
+        rewrites.rewrite(lambda _, parsed: parsed.payload.replace("old", "new"), each) for each in letters
+    )
+    proposal = proposal.repaired(rewrites.Rewrites(results))
+
+    preview, text = shown(simulation, proposal)
+
+    assert ("3 sent" in text, "3 discarded" in text, preview.is_sampled) == (True, True, False)
     assert carry_out(simulation, proposal).outcomes == preview.outcomes
 
 

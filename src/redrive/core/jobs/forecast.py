@@ -9,6 +9,7 @@ from redrive.core.jobs.outcomes import Outcome
 from redrive.core.jobs.records import Job
 from redrive.core.jobs.repairs import Repair
 from redrive.core.jobs.verbs import Verb
+from redrive.core.letters.change import DedupeRecord
 from redrive.core.util.open_enum import OpenEnum
 
 
@@ -33,6 +34,8 @@ class ForecastRequest:
     repair: Repair | None = None
     verb: Verb = Verb.RETRY
     group: str = ""
+    # By key, what the job's earlier letters in this lane would have delivered.
+    dedupe_records: dict[str, DedupeRecord] = field(default_factory=dict)
 
     def dump(self) -> dict[str, Any]:
         return vars(self) | {"repair": self.repair and self.repair.dumps().decode()}
@@ -40,8 +43,10 @@ class ForecastRequest:
     @classmethod
     def load(cls, data: dict[str, Any]) -> "ForecastRequest":
         repair = Repair.loads(data["repair"].encode()) if data["repair"] else None
-        verb = Verb(data["verb"])
-        return cls(data["queue"], data["target"], data["ids"], data["to"], repair, verb, data["group"])
+        verb, records = Verb(data["verb"]), _load_records(data["dedupe_records"])
+        return cls(
+            data["queue"], data["target"], data["ids"], data["to"], repair, verb, data["group"], records
+        )
 
     @property
     def job(self) -> Job:
@@ -57,6 +62,7 @@ class Forecast:
     repaired_letter: str = ""  # The id of the first that the repair changes.
     reach: Reach = field(default_factory=Reach)  # Of the redirect's target.
     unchecked: str = ""  # Why it was not made by dispatch, from the live route.
+    dedupe_records: dict[str, DedupeRecord] = field(default_factory=dict)  # Those that its sends would write.
 
     def dump(self) -> dict[str, Any]:
         return vars(self) | {"outcomes": {str(outcome): count for outcome, count in self.outcomes.items()}}
@@ -69,4 +75,9 @@ class Forecast:
             data["repaired_letter"],
             Reach(*data["reach"]),
             data["unchecked"],
+            _load_records(data["dedupe_records"]),
         )
+
+
+def _load_records(data: dict[str, Any]) -> dict[str, DedupeRecord]:
+    return {key: DedupeRecord(*each) for key, each in data.items()}

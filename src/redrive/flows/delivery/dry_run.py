@@ -51,8 +51,6 @@ def dry_run(
         source.apply(plan.decided)
         yield from plan.decided
         for planned in plan.to_send:
-            letter = planned.letter
-            del source.loaded[letter.id]
-            if not planned.request.outcome_unknown:
-                sent |= dict.fromkeys(planned.dedupe_keys, DedupeRecord(letter.id, letter.since))
+            del source.loaded[planned.letter.id]
+            sent |= planned.dedupe_records
             yield planned

@@ -35,6 +35,12 @@ class PlannedLetter(NamedTuple):
     request: Request
     dedupe_keys: dict[str, float]  # Each with its window, in seconds.
 
+    @property
+    def dedupe_records(self) -> dict[str, DedupeRecord]:
+        """What its delivery would record. A handover is not known to be one."""
+        keys = {} if self.request.outcome_unknown else self.dedupe_keys
+        return dict.fromkeys(keys, DedupeRecord(self.letter.id, self.letter.since))
+
 
 @dataclass
 class RoundPlan:

@@ -9,6 +9,7 @@ from redrive.core.jobs.forecast import Caution, Forecast, ForecastRequest
 from redrive.core.jobs.outcomes import GONE, Outcome, OutcomeType, SkipReason
 from redrive.core.jobs.records import Job
 from redrive.core.jobs.verbs import Verb
+from redrive.core.letters.change import DedupeRecord
 from redrive.core.letters.letter import Letter
 from redrive.core.letters.signatures import Signature
 from redrive.core.policy.duplicates import is_known_duplicate
@@ -50,12 +51,17 @@ def of_retry(
     if request.to:
         with suppress(Refused):  # The dry run meets the same refusal, and says what comes of it.
             forecast.reach = check_reach(request.queue, request.to)
-    dedupe_lookup = None if request.verb.is_extra_send else services.ledger.dedupe_records
+
+    def delivered(keys: Sequence[str]) -> dict[str, DedupeRecord]:
+        return services.ledger.dedupe_records(keys) | request.dedupe_records
+
+    dedupe_lookup = None if request.verb.is_extra_send else delivered
     try:
         for each in dry_run(source, policy, target_client, now, dedupe_lookup):
             if isinstance(each, PlannedLetter):
                 sent = OutcomeType.HANDED_OVER if each.request.outcome_unknown else OutcomeType.DELIVERED
                 forecast.outcomes[Outcome(sent)] += 1
+                forecast.dedupe_records |= each.dedupe_records
                 forecast.cautions.update(_cautions(each, policy, now))
                 if request.repair:
                     _note_repair(each, forecast)

@@ -16,6 +16,7 @@ from redrive.core.jobs.outcomes import Outcome, OutcomeType
 from redrive.core.jobs.records import Job, JobProgress, LaneJob
 from redrive.core.jobs.repairs import Repair
 from redrive.core.jobs.verbs import Verb
+from redrive.core.letters.change import DedupeRecord
 from redrive.core.letters.enums import State
 from redrive.flows import audit_trail
 from redrive.flows.delivery import redirects
@@ -89,7 +90,7 @@ def preview(
         tried = samples.of(selection)
     requests = [_request(job, selection, each, repair) for each in tried]
     if job.verb.sends:
-        found = forecaster(requests) if requests else []
+        found = _forecast_in_order(forecaster, requests) if requests else []
     else:
         found = [forecasts.of_bookkeeping(ledger, job, request.ids) for request in requests]
 
@@ -125,6 +126,19 @@ def _request(
     if isinstance(repair, Rewrites):
         repair = repair.repair_of(sample.ids)
     return ForecastRequest(*selection.lanes[sample.lane], sample.ids, job.to, repair, job.verb, job.group)
+
+
+def _forecast_in_order(forecaster: Forecaster, requests: Sequence[ForecastRequest]) -> list[Forecast]:
+    """All are asked at once. One that repeats an event of an earlier one in its lane is asked again."""
+    found = []
+    by_lane: dict[tuple[str, str], dict[str, DedupeRecord]] = defaultdict(dict)
+    for request, forecast in zip(requests, forecaster(requests), strict=True):
+        earlier = by_lane[request.queue, request.target]
+        if earlier.keys() & forecast.dedupe_records.keys():
+            (forecast,) = forecaster([replace(request, dedupe_records=dict(earlier))])
+        earlier |= forecast.dedupe_records
+        found.append(forecast)
+    return found
 
 
 def _add_failed_rewrites(result: Preview, rewrites: Rewrites) -> None:
