@@ -77,6 +77,13 @@ def test_missing_and_replaced_names_the_successor(account):
     assert record["next"] == f"redrive retry --incident {record['id']} --to {QUEUE} --region us-east-1"
 
 
+def test_a_target_with_an_unlike_name_is_not_offered_as_the_successor(account):
+    record, page = shown(account, dead_letter("NO_RESOURCE", target=arn("sqs", "payroll")))
+    assert "sqs:payroll is gone." in page
+    assert "--to arn:" not in page
+    assert record["next"] == f"redrive retry --incident {record['id']} --region us-east-1"
+
+
 def test_a_sibling_is_not_offered_while_the_rule_still_lists_the_missing_target(account):
     account.add_target(gone := arn("sqs", "fulfilment-old"))
     record, page = shown(account, dead_letter("NO_RESOURCE", target=gone))
@@ -119,9 +126,9 @@ def test_another_accounts_rule_is_not_taken_for_its_namesake_here(account):
         if name != "ListTargetsByRule" or not request["EventBusName"].startswith("arn:"):
             return call()
         asked.append(request["EventBusName"].split(":")[4])
-        return {"Targets": [{"Id": "1", "Arn": arn("sqs", "their-successor")}]}
+        return {"Targets": [{"Id": "1", "Arn": arn("sqs", "fulfilment-theirs")}]}
 
     account.intercept = their_bus
     _, page = shown(account, dead_letter("NO_RESOURCE", rule=theirs, target=arn("sqs", "fulfilment-old")))
-    assert "successor on the same rule is sqs:their-successor." in page
+    assert "successor on the same rule is sqs:fulfilment-theirs." in page
     assert set(asked) == {"999999999999"}

@@ -273,6 +273,17 @@ def test_import_asks_which_dlq_when_a_target_has_letters_from_two(account):
     assert "Say with --queue which DLQ" in result.stderr
 
 
+def test_import_warns_of_a_dlq_that_has_no_delivery_role(account):
+    account.triage(replace(dead_letter("INVALID_PARAMETER"), queue=DLQ.replace("shop", "drained")))
+    account.records("export", "out.jsonl")
+    account.wipe()
+
+    assert "has no delivery role" in account.redrive("import", "out.jsonl", "--dry-run").stderr
+    act(account, "import", "out.jsonl", "--queue", DLQ)
+    assert "has no delivery role" not in account.said
+    assert act(account, "retry", "--all")["outcomes"] == {"delivered": 1}
+
+
 def test_a_redirected_letter_says_where_it_went(account):
     account.triage(dead_letter("INVALID_PARAMETER"))
     act(account, "retry", "--to", SIBLING)

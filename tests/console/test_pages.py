@@ -81,7 +81,7 @@ def test_an_incident_has_the_diagnosis_of_the_cli(account, me):
     account.sweep()
     (shown,) = account.records("show", account.letters()[0].incident)
     page = me.get(f"/incidents/{shown['id'][:6]}")
-    assert "Alert to main: open, 1 letter unfinished" in words(page)
+    assert "Alert to the topic of [alerts]: open, 1 letter unfinished" in words(page)
 
     diagnosis = html.unescape(me.get(links(page, r'data-part="([^"]+)"')[0]).text)
     for text in (shown["diagnosis"]["reason"], shown["diagnosis"]["exhibits"]["Statement"], shown["next"]):

@@ -112,7 +112,7 @@ def about(due: DueAlert, names: Names) -> Alert:
         "Team": due.named_teams,
         "Incident": incident.id,
     }
-    update = "" if alert_type is AlertType.OPEN else f"{_news(alert_type)}, "
+    update = "" if alert_type is AlertType.OPEN else f"{news_in_words(alert_type)}, "
     return Alert(
         f"Redrive: {update}{_headline(due)} ({incident.cause})",
         target,
@@ -132,9 +132,9 @@ def about(due: DueAlert, names: Names) -> Alert:
     )
 
 
-def _news(alert_type: AlertType) -> str:
+def news_in_words(news: str) -> str:
     """For people. Subscribers filter on the type's own value, which therefore stays as it is."""
-    return "working again" if alert_type is AlertType.MENDED else alert_type
+    return "working again" if news == AlertType.MENDED else news
 
 
 def digest(dues: Sequence[DueAlert], names: Names) -> Alert:
@@ -142,7 +142,7 @@ def digest(dues: Sequence[DueAlert], names: Names) -> Alert:
     dues = sorted(dues, key=_urgency)
     incidents = [due.incident for due in dues]
     rows = [
-        f"{due.incident.id}  {_news(due.type)}: {_headline(due)} ({due.incident.cause}) "
+        f"{due.incident.id}  {news_in_words(due.type)}: {_headline(due)} ({due.incident.cause}) "
         f"for {arns.short(due.incident.target)[:80]}"
         + (f", holding up {due.obstacles.stuck_behind_it:,} more" if due.obstacles.stuck_behind_it else "")
         for due in dues[:_DIGEST_ROWS]
@@ -256,7 +256,7 @@ def _situation(due: DueAlert) -> list[str]:
         if state is State.WAITING:
             paragraphs.append(" ".join([f"{letters}.", *_about_waiting(due)]))
         else:
-            outlook = f"They stay {state} until someone retries or discards them."
+            outlook = f"A letter stays {state} until someone retries or discards it."
             paragraphs.append(f"{letters}: {incident.reason_for(state)}. {outlook}")
     if stuck := due.obstacles.stuck_behind_it:
         paragraphs.append(f"Stuck behind them, and not being sent: {units.count(stuck, 'waiting letter')}.")

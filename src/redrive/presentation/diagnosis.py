@@ -84,7 +84,7 @@ _GENERAL = {
     ),
     Cause.CRASHED: Diagnosis(
         "The function ran and its handler threw, often after a deploy.",
-        "Fix or roll back the function. A retry tries one letter first, and stops if that throws.",
+        "Fix or roll back the function. A retry starts with single letters, and stops if three throw.",
     ),
     Cause.UNKNOWN: Diagnosis(
         "The letters name no error that Redrive knows.",
@@ -132,15 +132,15 @@ _SECOND_HOP = Diagnosis(
 )
 _DELIVERY_ROLE = Diagnosis(
     "Redrive cannot use this DLQ's delivery role. Its stack may have been removed or rolled back.",
-    "Deploy the stack that protects the sender again.",
+    "Deploy the stack that protects the sender again, or adopt the DLQ with a [[queue]].",
 )
 _AGED_OUT = Diagnosis(
     "The target was failing for longer than these events may wait.",
     "If late events are harmless, retry them and give the target a longer max_age. If not, discard them.",
 )
 _AWAITING_AN_OPERATOR = Diagnosis(
-    "These letters are sent only on an operator's order.",
-    "Check that the target is well and that sending them late is safe.",
+    "These letters are sent only when someone retries them.",
+    "Check that the target works, and that sending them late is safe.",
 )
 _DRILL = Diagnosis(
     "Someone ran `redrive drill`, which makes a delivery to a queue of Redrive's own fail.",
@@ -313,15 +313,26 @@ def _missing(incident: Incident, evidence: Evidence) -> Diagnosis | None:
         return None
     reason = f"{target} is gone." if evidence.exists is False else f"{target} has been removed from the rule."
     # While the rule still lists the old target, the others are its siblings, which have had the event.
-    if removed and (successor := next(iter(difflib.get_close_matches(incident.target, alike, 1, 0)), None)):
+    if removed and (successor := _named_like(incident.target, alike)):
         return Diagnosis(
             f"{reason} Its likely successor on the same rule is {arns.short(successor)}.",
-            "Make sure that this is its replacement, and not a sibling that has had these events already.",
+            "Make sure that this is its replacement, and not another target that has had these events.",
             f"retry --incident {{id}} --to {shlex.quote(successor)}",
         )
     return Diagnosis(
         reason, "Put it back, or put its replacement on the rule and retry with --to and that ARN."
     )
+
+
+def _named_like(target: str, others: Sequence[str]) -> str | None:
+    """Only names are compared, since any two ARNs of one type and account are much alike."""
+    by_name = {_name(other): other for other in others}
+    closest = difflib.get_close_matches(_name(target), by_name, 1)
+    return by_name[closest[0]] if closest else None
+
+
+def _name(arn: str) -> str:
+    return arns.short(arn).partition(":")[2]
 
 
 def _broken_rendering(incident: Incident, evidence: Evidence) -> Diagnosis | None:

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from redrive.core.incidents.channels import Channel
 from redrive.core.jobs.controls import Control
 from redrive.core.util import units
 from redrive.flows.jobs.reports import Report
 from redrive.flows.queries.timeline import Alerted, Counted, Entry
 from redrive.presentation import views
+from redrive.presentation.alert_text import news_in_words
 
 
 def of_entry(entry: Entry) -> dict[str, Any]:
@@ -17,7 +19,8 @@ def of_entry(entry: Entry) -> dict[str, Any]:
         until = f", until {units.iso(event.until)}" if event.until >= entry.at + 60 else ""
         return about | {"type": what, "text": f"{units.count(event.letters)} {what}{until}"}
     if isinstance(event, Alerted):
-        text = f"Alert to {', '.join(event.channels)}: {event.news}, {units.count(event.letters)} unfinished"
+        channels = ", ".join(str(Channel.with_id(each)) for each in event.channels)
+        text = f"Alert to {channels}: {news_in_words(event.news)}, {units.count(event.letters)} unfinished"
         return about | {"type": "alert", "text": text}
     act = event if isinstance(event, Control) else event.job
     what = f"{act.verb} {views.control_subject(event)}" if isinstance(event, Control) else _of_job(event)

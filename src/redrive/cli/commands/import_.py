@@ -10,6 +10,7 @@ import click
 from redrive.api.jobs import Plan
 from redrive.aws.operator.deployment import Deployment
 from redrive.cli import deployment_options, job_runner, options, output
+from redrive.core import arn as arns
 from redrive.core.jobs.records import Job
 from redrive.core.jobs.verbs import Verb
 from redrive.core.util import units
@@ -43,7 +44,18 @@ def import_(deployment: Deployment, file: IO[bytes], queue: str | None, **job_op
         output.say(
             f"{left_out} left out. Fix the file and import it again: nothing is added twice.", stderr=True
         )
+    _warn_of_unknown_queues(deployment, {queue for queue, _ in found.selection.lanes.values()})
     job = Job("", Verb.IMPORT, selection=Path(name).name)
     proposal = Proposal(deployment.services, job, found.selection, attachments=found.pages())
     status = job_runner.run(deployment, Plan(deployment, proposal), **job_options)
     raise click.exceptions.Exit(2 if found.bad_records else status)
+
+
+def _warn_of_unknown_queues(deployment: Deployment, queues: set[str]) -> None:
+    """A letter stays under the DLQ of its first import, so a later --queue could not move it."""
+    for queue in sorted(queue for queue in queues if queue not in deployment.queues):
+        warning = (
+            f"This deployment has no delivery role for {arns.short(queue)}, so no retry could send its "
+            "letters. Import them with --queue and one of the deployment's DLQs, or adopt that queue."
+        )
+        output.say((warning, "yellow"), stderr=True)

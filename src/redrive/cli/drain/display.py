@@ -139,10 +139,10 @@ def warnings(dlq: SqsDlq, plan: DrainPlan) -> list[str]:
 
 
 def question(plan: DrainPlan, park_to: str | None) -> str:
-    most = f"up to {plan.selectors.limit:,}" if plan.selectors.limit else "all"
+    most = f"up to {plan.selectors.limit:,} of the" if plan.selectors.limit else "all the"
     others = f", and move the others, and any that it cannot deliver, to {park_to}" if park_to else ""
     verb = "Copy" if plan.copy_id else "Send"
-    return f"{verb} {most} of the letters that it takes to {plan.to or 'their own targets'}{others}?"
+    return f"{verb} {most} selected letters to {plan.to or 'their own targets'}{others}?"
 
 
 @contextmanager

@@ -49,8 +49,8 @@ def command_for(
 def show(command: str | None) -> None:
     if command:
         needs_target = _PLACEHOLDER in shlex.split(command)
-        how = "These name no target. Say where they should go:" if needs_target else "This would:"
-        output.say((f"It takes no letter that it has seen. {how}", "yellow"), stderr=True)
+        how = "These name no target. Say where they should go:" if needs_target else "Try this instead:"
+        output.say((f"No letter that it has seen would be sent. {how}", "yellow"), stderr=True)
         output.verbatim((f"  {command}", "cyan"), stderr=True)
 
 
