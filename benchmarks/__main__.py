@@ -4,7 +4,7 @@ import importlib
 import sys
 import time
 
-USUAL = "race", "handlers", "targets", "sweep", "commands", "repairs", "console", "simulations"
+USUAL = "race", "handlers", "targets", "sweep", "commands", "repairs", "console", "cost", "simulations"
 PARTS = *USUAL, "soak"
 
 if __name__ == "__main__":

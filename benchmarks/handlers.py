@@ -86,15 +86,7 @@ def cold_starts():
         yield name, f"{min(each) * 1000:.0f} ms", f"{min(each) / min(times[BARE]):.2f}"
 
 
-def idle():
-    with bed.ledger() as environment:
-        sweep = bed.handle(environment, "sweep")
-    runs = sweep["invocations"]
-    yield f"{sweep['calls'] / runs:.0f}", f"${dollars(sweep, 0.5) / runs * 43_200:.2f}"
-
-
 def main():
     header = "Letters", "triage: CPU, calls, peak", "dispatch: CPU, calls, peak", "One sweep", "A million"
     bed.table("Functions, for each letter", header, rows())
     bed.table("Cold start, with two clients", ("Function", "CPU", "Ratio"), cold_starts())
-    bed.table("An idle sweep", ("Calls", "A month"), idle())

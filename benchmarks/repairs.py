@@ -6,7 +6,7 @@ from benchmarks.commands import cell
 from benchmarks.support import bed
 from benchmarks.support.letters import KB
 
-LEDGERS = [(100, KB), (5000, KB), (500, 250 * KB)]
+LEDGERS = [(100, KB), (10_000, KB), (500, 250 * KB)]
 COMMANDS = {
     "replay --exec": ("replay", "--exec", "cat"),
     "retry --through, to its start": ("retry", "--through", "sed s/order/number/", "--yes", "--no-wait"),
