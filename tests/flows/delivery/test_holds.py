@@ -118,3 +118,41 @@ def test_a_waiting_letter_that_the_release_stored_is_not_sent_past_a_new_denial(
     store_as_released(simulation, letters(simulation, 3, OTHER))
     simulation.run(600)
     assert [each.state for each in simulation.ledger.letters.values()].count(State.WAITING) == 3
+
+
+def test_a_denial_stops_letters_that_were_drawn_as_canaries_before_it():
+    simulation = Simulation()
+    target = simulation.targets[QUEUE]
+    backlog = letters(simulation, 1500, OTHER, age=100) + letters(simulation, 1500, RULE, age=100)
+    target.poison = {each.body: "InternalError" for each in backlog[::2]}
+    target.capacity = 20
+    simulation.dead_letter(backlog)
+    simulation.run(20)
+    simulation.dead_letter(letters(simulation, 1, OTHER, "NO_PERMISSIONS", denial()))
+    simulation.run(3)
+    calls_before = len(target.calls)
+
+    simulation.run(120)
+
+    sent_since = {call.body for call in target.calls[calls_before:]}
+    assert sent_since
+    assert sent_since.isdisjoint(each.body for each in backlog[:1500])
+
+
+def test_a_denial_stops_a_round_that_a_slow_ledger_is_still_loading(monkeypatch):
+    simulation = Simulation()
+    get = simulation.ledger.get
+
+    def slow_get(*arguments, **options):
+        simulation.scheduler.sleep(30)
+        return get(*arguments, **options)
+
+    monkeypatch.setattr(simulation.ledger, "get", slow_get)
+    simulation.dead_letter(letters(simulation, 5, OTHER))
+    simulation.run(10)
+    simulation.dead_letter(letters(simulation, 1, OTHER, "NO_PERMISSIONS", denial()))
+    simulation.dead_letter(letters(simulation, 5, RULE))
+    simulation.run(600)
+
+    assert states(simulation, OTHER) == {"held": 1, "waiting": 5}
+    assert states(simulation, RULE) == {"delivered": 5}

@@ -81,7 +81,7 @@ class Backlog(LetterSource):
             self._draw_sample(random)
         entries = [self._sample.pop() for _ in range(min(wanted, len(self._sample)))]
         newest = list(islice(self._entries(newest_first=True), 1)) if self._may_have_untried else []
-        self._load(self.take_what_fits(filter(self._is_unloaded, [*newest, *entries]), wanted + 1))
+        self._load(self.take_what_fits(filter(self._can_load, [*newest, *entries]), wanted + 1))
         sample = [self.loaded[each.id] for each in entries if each.id in self.loaded]
         return [each for each in sample if not each.letter.has_failed] or self._loaded_untried()
 
@@ -110,7 +110,7 @@ class Backlog(LetterSource):
         if self._unread is None:
             self._unread = self._entries()
         to_load = (
-            each for each in self._unread if self._is_unloaded(each) and not (untried_only and each.tried)
+            each for each in self._unread if self._can_load(each) and not (untried_only and each.tried)
         )
         while entries := self.take_what_fits(to_load, wanted):
             if self._load(entries):
@@ -135,7 +135,7 @@ class Backlog(LetterSource):
         self._may_have_untried = bool(self._sample)
         # A good letter that failed in an outage may be anywhere among them.
         repeats = random.sample(tried, min(len(tried), FEWEST_LOADED))
-        self._load(self.take_what_fits(filter(self._is_unloaded, repeats), FEWEST_LOADED))
+        self._load(self.take_what_fits(filter(self._can_load, repeats), FEWEST_LOADED))
 
     def _is_short_of_room(self) -> bool:
         return len(self.loaded) > _MOST_KEPT or self.loaded_bytes > self.max_loaded_bytes // 2
@@ -154,8 +154,10 @@ class Backlog(LetterSource):
     def _is_wanted(self, entry: IndexEntry) -> bool:
         return entry.sender_key in self._sender_keys and entry.id not in self._left_to_jobs
 
-    def _is_unloaded(self, entry: IndexEntry) -> bool:
-        return entry.id not in self.loaded and entry.id not in self._unloaded_groups.letter_ids
+    def _can_load(self, entry: IndexEntry) -> bool:
+        """A hold or a job may have claimed the letter since its entry was read."""
+        is_loaded = entry.id in self.loaded
+        return self._is_wanted(entry) and not is_loaded and entry.id not in self._unloaded_groups.letter_ids
 
     def _entries(self, after: IndexEntry | None = None, newest_first: bool = False) -> Iterator[IndexEntry]:
         by_incident = [

@@ -81,5 +81,5 @@ class BacklogWork(Work):
         lane, record = self._lane, self._lane.record
         plan = lane.runner.plan(backlog, stopped=stopped)
         record.note, record.own_max_age = plan.note, plan.own_max_age or record.own_max_age
-        backlog.apply(lane.commit(lane.send(lane.runner, plan, backlog)))
+        backlog.apply(lane.commit(lane.send(lane.runner, plan, backlog, obeys_holds=True)))
         return plan

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from redrive.core.delivery.holds import waiting_by_sender
+from redrive.core.delivery.holds import holds_back, waiting_by_sender
 from redrive.core.delivery.lane import Lane
 from redrive.core.delivery.pacing import MAX_ROUND, Pacer, PacerState
 from redrive.core.deployment.limits import RECORDING_TIME, START_WINDOW, THROTTLED_CALL_TIME
@@ -27,6 +27,7 @@ _MOST_SENDER_REFUSALS = 200  # They are kept in the lane's one item.
 _SLOW_ROUND, _BETWEEN_RUNS = 30.0, 150.0
 _RECORDING_AIM = RECORDING_TIME / 6  # A round is no larger than the ledger has lately recorded in this time.
 _SMALLEST_ROUND = 10  # That a slow ledger can force.
+_COUNTERS_GO_STALE = 3.0
 
 
 class LeasedLane:
@@ -51,6 +52,7 @@ class LeasedLane:
         self._most_recordable = MAX_ROUND
         self.has_unrecorded_round = False
         self.incidents: list[Incident] = []  # As they were at the start of the present step.
+        self.incidents_read_at = -math.inf
         self.pauses: dict[str, Pause] = {}
         self.runner = RoundRunner(
             target,
@@ -101,7 +103,13 @@ class LeasedLane:
         self.runner.pacer.note_success_of_job(self.services.clock.now())
 
     def send(
-        self, runner: RoundRunner, plan: RoundPlan, source: LetterSource, extra_send_by: str = ""
+        self,
+        runner: RoundRunner,
+        plan: RoundPlan,
+        source: LetterSource,
+        extra_send_by: str = "",
+        *,
+        obeys_holds: bool = False,
     ) -> list[Change]:
         """Send a round, and return every change that comes of its plan. The caller commits them."""
         del plan.to_send[self._most_recordable :]
@@ -117,8 +125,19 @@ class LeasedLane:
             self.record.handed_over_at = now
         self.record.extra_send_by = extra_send_by
         self.lease.renew_for_round([planned.letter.id for planned in plan.to_send])
+        if obeys_holds and self._was_held_meanwhile(plan):
+            plan.to_send, plan.again_at = [], AT_ONCE
+            return plan.decided
         self.has_unrecorded_round = True
         return plan.decided + runner.send(plan, source, self.lease.renew_while_waiting)
+
+    def _was_held_meanwhile(self, plan: RoundPlan) -> bool:
+        """With a slow ledger a round takes long to prepare, and triage may store a refusal in that time."""
+        if self.services.clock.now() < self.incidents_read_at + _COUNTERS_GO_STALE:
+            return False
+        holders = [each for each in self.services.ledger.incidents(self.record.id) if each.holds_others]
+        sender_keys = {planned.letter.entry.sender_key for planned in plan.to_send}
+        return any(holds_back(holder, key) for holder in holders for key in sender_keys)
 
     def keep_trying(self, write: Callable[[], object]) -> None:
         """For a write between a send and its commit, where giving up would have the round sent again."""

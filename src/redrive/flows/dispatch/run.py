@@ -85,6 +85,7 @@ class LaneRun:
 
     def work(self, incidents: list[Incident]) -> None:
         self._lane.incidents, self._fresh_until = incidents, self._now() + _FRESH_COUNTERS
+        self._lane.incidents_read_at = self._now()
         self._take_lease()
         try:
             due = self._work_until_idle()
@@ -167,6 +168,7 @@ class LaneRun:
         """Do a piece of work if there is one. Returns when there may be another."""
         if turns.next_in_turn(self._works, self._now()):
             if self._now() >= self._fresh_until:
+                self._lane.incidents_read_at = self._now()
                 self._lane.incidents = self._services.ledger.incidents(self._lane.record.id)
             self._fresh_until = -math.inf
             if self._now() >= self._controls_read_at + turns.LOOK_AGAIN_WITHIN:
