@@ -6,6 +6,7 @@ import pytest
 
 from redrive.core.letters.message import Attribute
 from redrive.core.letters.selectors import Selectors
+from redrive.core.util import spellings
 from tests.support.messages import dead_letter, event, letter_of
 
 
@@ -55,3 +56,9 @@ def test_an_erasure_also_looks_outside_the_payload(put):
     letter = letter._replace(content=put(letter.content))
     assert replace(selectors, searches_all_content=True).admits(letter)
     assert not selectors.admits(letter)
+
+
+@pytest.mark.parametrize("text", ['{"order":77,"a":1}', '{ "order" :\n 77 ,\n "a": 1 }'])
+def test_a_piece_of_json_is_found_however_either_is_laid_out(text):
+    assert spellings.contains(text, '"order": 77,')
+    assert not spellings.contains(text, '"order": 7,')

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 # A run of escapes is decoded together, since two of them may be the halves of one character.
@@ -50,7 +51,11 @@ def _find(text: str, wanted: str) -> tuple[str, str] | None:
     for _ in range(_MAX_NESTING):
         if wanted in text:
             return text, wanted
-        if compact and compact in (squeezed := _without_layout(text)):
+        if (
+            compact
+            and _with_any_layout(compact).search(text)
+            and compact in (squeezed := _without_layout(text))
+        ):
             return squeezed, compact
         if composed in (normal := unicodedata.normalize("NFC", text)):
             return normal, composed
@@ -58,6 +63,13 @@ def _find(text: str, wanted: str) -> tuple[str, str] | None:
         if not decoded:
             break
     return next(filter(None, (_find(inner, wanted) for inner in _texts_in_base64(text))), None)
+
+
+@lru_cache(maxsize=16)
+def _with_any_layout(compact: str) -> re.Pattern[str]:
+    """Searching for this is many times quicker than taking the layout out of a text that lacks it."""
+    pieces = filter(None, re.split(r"([:,{}\[\]])", compact))
+    return re.compile(r"\s*+".join(map(re.escape, pieces)))
 
 
 def _without_layout(text: str) -> str:
