@@ -72,7 +72,7 @@ def do_nothing(_):
 )
 def test_it_fails_with_a_mend_removed(monkeypatch, owner, name, change, failure):
     monkeypatch.setattr(owner, name, change(getattr(owner, name)))
-    for seed in SEEDS:
+    for seed in range(2000):  # Some are missed in only one seed of a hundred.
         try:
             play(seed)
         except AssertionError as found:
