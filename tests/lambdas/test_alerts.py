@@ -102,6 +102,7 @@ def test_looks_mended_reads_the_metrics_of_the_rule_on_its_own_bus(account, dime
     )
     account.wait(4)
     assert any("working again" in alert["Subject"] for alert in account.alerts()) == mended
+    assert ("working again" in account.redrive("status").stdout) == mended
 
 
 def test_a_marker_in_payloads_replies_and_exceptions_reaches_no_log_metric_or_alert(account, capsys):

@@ -14,6 +14,7 @@ if "aws_cdk" not in sys.modules:
     if not (os.environ.get("JSII_NODE") or shutil.which("node")):
         raise ImportError(extras.NO_NODE)
 
-from redrive.cdk.triage import Triage, TriageBase, read_settings
+from redrive.cdk.triage import Triage, read_settings
+from redrive.cdk.triage_base import TriageBase
 
 __all__ = ["Triage", "TriageBase", "read_settings"]

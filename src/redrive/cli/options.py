@@ -124,6 +124,13 @@ to = click.option(
     "--to", type=Parsed("ARN", validators.arn()), help="Send here instead of to their own target."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Write one JSON object to a line.")
+port = click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="N",
+    help="The port to listen on [default: any free one].",
+)
 config = click.option(
     "--config",
     type=click.Path(path_type=Path),

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import click
 
+from redrive.cli import options
+
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -21,13 +23,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Deploy with the settings in this file, not the defaults.",
 )
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=0,
-    metavar="N",
-    help="The port to listen on [default: any free one].",
-)
+@options.port
 @click.option("--json", "as_json", is_flag=True, help="Once ready, print one JSON object.")
 def local(config: Path | None, port: int, as_json: bool) -> None:
     """Run the real stacks on an emulator, until Ctrl-C.

@@ -16,6 +16,7 @@ from redrive.core.jobs.controls import EVERYTHING
 from redrive.core.letters.enums import State
 from redrive.core.util import units
 from redrive.flows.queries.overview import Overview, running_jobs
+from redrive.presentation.alert_text import news_in_words
 from redrive.presentation.views import of_incident
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -131,7 +132,7 @@ def _print_incident(overview: Overview, incident: Incident) -> None:
         f"team {', '.join(incident.owners)}" if incident.owners else "",
         incident.breakdown if incident.counts[state] < incident.unfinished else "",
         view["phase"] if view["phase"] in (AlertType.ESCALATING, AlertType.REGRESSED) else "",
-        AlertType.MENDED if view["looks_mended"] else "",
+        news_in_words(AlertType.MENDED) if view["looks_mended"] else "",
         f"muted until {view['muted_until']}" if view["muted_until"] else "",
         view["lane"] if incident.counts[State.WAITING] or incident.signature_parts.forbidden_region else "",
     ]

@@ -20,13 +20,7 @@ def require_extra() -> None:
 
 
 @click.command()
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=0,
-    metavar="N",
-    help="The port to listen on [default: any free one].",
-)
+@options.port
 @click.option("--read-only", is_flag=True, help="Offer no action, and refuse any.")
 @many_deployments
 @options.as_json

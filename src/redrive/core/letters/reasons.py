@@ -1,7 +1,8 @@
 """Why a letter is in its state. A reason never quotes the payload, so it may go anywhere.
 
 A letter's history stores reasons as text. Code that must decide on one asks `Reason.read`, and compares
-the member that it gets. The wording is part of the stored format, so it may not change.
+the member that it gets. So the wording of a reason that code decides on is part of the stored format, and
+may not change. Any other is only shown, and a letter keeps the wording that it was stored with.
 """
 
 import re
@@ -13,9 +14,9 @@ class Reason(Enum):
     """Each value is the wording of one reason. Braces name the values that go into it."""
 
     # The default policy, by cause.
-    THROTTLED = "the target was throttled, which time will mend"
-    TRANSIENT = "the target failed in a way that time will mend"
-    DENIED = "permission was refused, so the set-up needs mending"
+    THROTTLED = "the target was throttled, which is usually temporary"
+    TRANSIENT = "the target failed with an error that is usually temporary"
+    DENIED = "permission was refused, and will be until someone fixes it"
     MISSING = "the target is gone, or hidden from the sender"
     UNKNOWN_ERROR = "the error is not known, and AWS did not think it worth a retry"
     ASKED_TO_STOP = (
