@@ -8,7 +8,7 @@ from collections import Counter
 import click
 
 import redrive
-from redrive.cli import SECTIONS, examples, main
+from redrive.cli import SECTIONS, examples, main, options
 from tests.docs.pages import DOCS
 
 MARK = "<!-- `make docs` writes the rest of this page from the code. -->\n"
@@ -43,9 +43,14 @@ def options_of(command):
     return [(f"`{spelling}`", one_line(meaning)) for spelling, meaning in filter(None, records)]
 
 
+def flag_of(option):
+    return f"`{re.search(r'--[a-z-]+', option[0])[0]}`"
+
+
 def cli():
     uses = Counter(option for command in commands().values() for option in options_of(command))
-    shared = [option for option, count in uses.items() if count >= SHARED_BY]
+    selectors = options_of(click.command()(options.selectors(lambda: None)))
+    shared = [option for option, count in uses.items() if count >= SHARED_BY and option not in selectors]
     for path, command in commands().items():
         arguments = command.collect_usage_pieces(click.Context(command))[1:]
         yield f"## {' '.join(['redrive', path])}"
@@ -53,13 +58,19 @@ def cli():
             yield f"Usage: `{' '.join(['redrive', path, *arguments])}`"
         yield from map(one_line, inspect.cleandoc(command.help).split("\n\n"))
         yield f"```sh\n{examples.of(path)}\n```"
-        options = options_of(command)
-        if own := [option for option in options if option not in shared]:
+        taken = options_of(command)
+        common = [flag_of(option) for option in taken if option in shared]
+        if set(selectors) <= set(taken):
+            taken = [option for option in taken if option not in selectors]
+            common.append("and [the selectors](#selectors)")
+        if own := [option for option in taken if option not in shared]:
             yield table(["Option", "Meaning"], own)
-        if common := [f"`{re.search(r'--[a-z-]+', option[0])[0]}`" for option in options if option in shared]:
+        if common:
             yield f"[Shared options](#shared-options): {' '.join(common)}"
+    yield "## Selectors"
+    yield table(["Option", "Meaning"], selectors)
     yield "## Shared options"
-    yield table(["Option", "Meaning"], shared)
+    yield table(["Option", "Meaning"], sorted(shared, key=flag_of))
 
 
 def call_of(name, function):
