@@ -5,9 +5,10 @@ import pytest
 from botocore.exceptions import ClientError, EndpointConnectionError
 
 from redrive.core import origins
+from redrive.core.incidents import incident as incident_module
 from redrive.core.incidents.incident import MAX_PER_LANE, OVERFLOW
 from tests.support.account import BUCKET, NAMES
-from tests.support.messages import SIBLING, dead_letter, denial, message
+from tests.support.messages import RULE, SIBLING, dead_letter, denial, message
 
 BAD = {
     "not JSON": (dead_letter(body="{order: 1"), "the body is not JSON"),
@@ -81,6 +82,19 @@ def test_errors_of_endless_variety_share_one_overflow_incident(account):
     account.triage(*(dead_letter("NO_PERMISSIONS", denial(action=f"sqs:Do{n}")) for n in range(30)))
     counts = {incident.signature: incident.received for incident in account.ledger.incidents()}
     assert (len(counts), counts[OVERFLOW]) == (MAX_PER_LANE + 1, 30 - MAX_PER_LANE)
+
+
+def test_an_incident_counts_only_so_many_senders_by_their_whole_keys(account, monkeypatch):
+    monkeypatch.setattr(incident_module, "MAX_SENDERS", 3)
+    for batch in ("ab", "bcde", "af"):
+        account.triage(*(dead_letter("NO_PERMISSIONS", denial(), rule=f"{RULE}-{each}") for each in batch))
+    (incident,) = account.ledger.incidents()
+    assert sorted(map(len, incident.holding_by_sender)) == [3, 3, 3, 10, 10, 10]
+
+    account.records("discard", "--all", "--yes", "--no-wait")
+    account.sweep()
+    (incident,) = account.ledger.incidents()
+    assert list(incident.holding_by_sender.values()) == [0] * 6
 
 
 def test_messages_that_the_ledger_refuses_are_counted_for_the_alarm(account, capsys):

@@ -4,9 +4,11 @@ from collections import Counter
 
 import pytest
 
+from redrive.core.incidents import incident as incident_module
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.change import Change
 from redrive.core.letters.enums import HoldScope, State
+from redrive.core.letters.ids import digest
 from redrive.core.letters.selectors import Selectors
 from redrive.core.policy.arrival import arrive
 from redrive.flows.delivery import source
@@ -156,3 +158,46 @@ def test_a_denial_stops_a_round_that_a_slow_ledger_is_still_loading(monkeypatch)
 
     assert states(simulation, OTHER) == {"held": 1, "waiting": 5}
     assert states(simulation, RULE) == {"delivered": 5}
+
+
+def rule_whose_hash_starts_like(rule):
+    rules = (f"{OTHER}-{n}" for n in range(100_000))
+    return next(each for each in rules if digest(each)[:3] == digest(rule)[:3])
+
+
+def test_rules_whose_hashes_start_alike_do_not_share_holds():
+    simulation, alike = with_other_rule_denied(), rule_whose_hash_starts_like(OTHER)
+    simulation.dead_letter(letters(simulation, 5, alike) + letters(simulation, 5, OTHER))
+    simulation.run(10)
+    assert states(simulation, alike) == {"delivered": 5}
+
+    simulation.order(Verb.DISCARD, HELD, wait=60)
+    simulation.dead_letter(letters(simulation, 5, alike))
+    simulation.run(60)
+    assert states(simulation, alike) == {"delivered": 10}
+    assert states(simulation, OTHER) == {"discarded": 1, "held": 5}
+
+
+@pytest.mark.parametrize("discarded", [False, True])
+@pytest.mark.parametrize("crowded", [["denied"], ["waiting"], ["denied", "waiting"]], ids=" and ".join)
+def test_a_denial_holds_its_rule_when_an_incident_has_too_many_senders(monkeypatch, crowded, discarded):
+    monkeypatch.setattr(incident_module, "MAX_SENDERS", 2)
+    simulation = Simulation()
+    errors = {"denied": ("NO_PERMISSIONS", denial()), "waiting": ()}
+    for name in crowded:
+        simulation.dead_letter([letters(simulation, 1, f"{RULE}-{name}-{n}", *errors[name])[0] for n in "ab"])
+    simulation.run(5)
+    simulation.dead_letter(letters(simulation, 1, OTHER, *errors["denied"]))
+    simulation.run(2)
+    simulation.dead_letter(letters(simulation, 5, OTHER) + letters(simulation, 5, RULE))
+    simulation.run(60)
+    assert states(simulation, OTHER) == {"held": 1, "waiting": 5}
+    assert states(simulation, RULE) == {"delivered": 5}
+
+    if discarded:
+        simulation.order(Verb.DISCARD, HELD, wait=600)
+        assert states(simulation, OTHER) == {"discarded": 1, "held": 5}
+    simulation.order(Verb.RETRY, HELD, wait=60)
+    assert set(simulation.totals()) <= {"delivered", "discarded"}
+    for incident in simulation.ledger.books.values():
+        assert not any([*incident.waiting_by_sender.values(), *incident.holding_by_sender.values()])

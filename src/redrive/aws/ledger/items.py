@@ -66,6 +66,7 @@ STATUS = Format(
     Field("tokens_spent", "tokens_spent", dump=omit_if_empty),
     Field("team", "team", dump=omit_if_empty),
     Field("failed_sends", "failed_sends", dump=omit_if_empty),
+    Field("short_key", "has_short_key", dump=omit_if_empty),
     Field(
         "holds",
         "hold_scope",

@@ -4,13 +4,22 @@ from collections import Counter
 
 from redrive.core.incidents.incident import Incident
 from redrive.core.letters.enums import State
+from redrive.core.letters.ids import SENDER_KEY_LENGTH
 
 
 def holds_back(holder: Incident, sender_key: str) -> bool:
-    """The key is empty for a letter that 0.1.0 stored, which may then be any sender's."""
-    if holder.holds_whole_lane:
+    return holder.holds_whole_lane or may_include(holder.holding_by_sender, sender_key)
+
+
+def may_include(by_sender: Counter[str], sender_key: str) -> bool:
+    """Whether any of the letters counted may be of the sender that this key stands for.
+
+    A short key may be that of any sender whose key starts so. A letter that 0.1.0 stored has an empty one.
+    """
+    if any(by_sender.get(sender_key[:length], 0) > 0 for length in range(len(sender_key) + 1)):
         return True
-    return holder.holding_by_sender[sender_key] > 0 if sender_key else holder.holds_others
+    is_short = len(sender_key) < SENDER_KEY_LENGTH
+    return is_short and any(count > 0 and key.startswith(sender_key) for key, count in by_sender.items())
 
 
 def stuck_behind(holder: Incident, incident: Incident) -> int:

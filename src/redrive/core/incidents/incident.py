@@ -1,6 +1,6 @@
 """An incident's counters: how many of its letters are in each state, and how changes add to them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -12,6 +12,7 @@ from redrive.core.letters.letter import Letter
 from redrive.core.letters.signatures import Signature
 
 MAX_PER_LANE = 20
+MAX_SENDERS = 300  # By default a bus can have this many rules.
 CLOSED = "incidents of long ago"
 OVERFLOW = "other errors (too many kinds to list)"
 
@@ -217,8 +218,8 @@ def counter_additions(changes: Iterable[Change]) -> list[Incident]:
     return list(additions.values())
 
 
-def _counted_by(letter: Letter) -> tuple[State, str | None, HoldScope]:
-    return letter.state, letter.region, letter.hold_scope
+def _counted_by(letter: Letter) -> tuple[State, str | None, HoldScope, bool]:
+    return letter.state, letter.region, letter.hold_scope, letter.has_short_key
 
 
 def retained(changes: Iterable[Change]) -> Counter[tuple[str, int, str]]:
@@ -232,12 +233,25 @@ def retained(changes: Iterable[Change]) -> Counter[tuple[str, int, str]]:
 
 
 class IncidentLimit:
-    """Keeps a lane to MAX_PER_LANE open incidents, by filing any further errors under one signature."""
+    """Keeps a lane's counters small, however varied its letters are.
+
+    Past MAX_PER_LANE open incidents, further errors are filed under one signature. Past MAX_SENDERS in one
+    incident, further senders are counted by their short keys.
+    """
 
     def __init__(self, known: Iterable[Incident]) -> None:
-        self._open = {incident.id for incident in known if incident.unfinished}
+        self._open: set[str] = set()
+        self._sender_keys: dict[str, set[str]] = defaultdict(set)  # By incident.
+        for incident in known:
+            if incident.unfinished:
+                self._open.add(incident.id)
+            # A key whose count is back at zero still takes room in the item.
+            self._sender_keys[incident.id].update(incident.waiting_by_sender, incident.holding_by_sender)
 
     def admit(self, change: Change) -> Change:
+        return self._admit_sender(self._admit_signature(change))
+
+    def _admit_signature(self, change: Change) -> Change:
         before, letter = change.before, change.after
         if letter.incident in self._open or (before and before.incident == letter.incident):
             return change
@@ -245,4 +259,14 @@ class IncidentLimit:
             return change._replace(after=letter._replace(signature=OVERFLOW))
         if not letter.state.finished:
             self._open.add(letter.incident)
+        return change
+
+    def _admit_sender(self, change: Change) -> Change:
+        letter = change.after
+        if letter.state is not State.WAITING and letter.holds is not HoldScope.SENDER:
+            return change  # It is not counted by sender.
+        keys = self._sender_keys[letter.incident]
+        if letter.sender_key not in keys and len(keys) >= MAX_SENDERS:
+            return change._replace(after=letter._replace(has_short_key=True))
+        keys.add(letter.sender_key)
         return change

@@ -6,6 +6,7 @@ from functools import lru_cache
 from redrive.core.letters.enums import Cause, Origin
 
 _TARGET_PREFIX = 12
+SENDER_KEY_LENGTH = 10
 
 
 def digest(*parts: str) -> str:
@@ -32,10 +33,15 @@ def incident_id(queue: str, target: str, cause: Cause, signature: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def sender_key(origin: Origin, sender: str) -> str:
-    """Stands for a sender in counters and in the index. Two senders that share a key share their holds.
+def sender_key(sender: str) -> str:
+    """Stands for a sender in counters and in the index."""
+    return digest(sender)[:SENDER_KEY_LENGTH]
 
-    It is short so that a counter's item stays small, and shorter for all but rules, since a lane may get
-    letters from any number of one-time schedules.
+
+def short_sender_key(origin: Origin, sender: str) -> str:
+    """The start of a sender's key, which stands for every sender whose key starts so.
+
+    There are few enough of these for a counter's item to hold them all. It is shorter for all but rules,
+    since a lane may get letters from any number of one-time schedules.
     """
-    return digest(sender)[: 3 if origin is Origin.RULE else 2]
+    return sender_key(sender)[: 3 if origin is Origin.RULE else 2]

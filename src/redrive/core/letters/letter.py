@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from redrive.core import origins
 from redrive.core.letters.enums import Cause, HoldScope, Origin, State
 from redrive.core.letters.failure import Failure
-from redrive.core.letters.ids import incident_id, lane_id, sender_key
+from redrive.core.letters.ids import incident_id, lane_id, sender_key, short_sender_key
 from redrive.core.letters.location import region_of
 from redrive.core.letters.message import Message
 from redrive.core.letters.reasons import Undeliverable
@@ -106,6 +106,7 @@ class Letter(NamedTuple):
     tokens_spent: int = 0  # See `Failure.token_is_spent`.
     team: str = ""  # The one that owned its source when it arrived.
     hold_scope: HoldScope = HoldScope.NOTHING
+    has_short_key: bool = False  # It came into an incident that had too many senders.
     unknown_fields: Mapping[str, Any] = MappingProxyType({})  # Stored by a later release.
 
     @property
@@ -135,7 +136,7 @@ class Letter(NamedTuple):
 
     @property
     def sender_key(self) -> str:
-        return sender_key(self.origin, self.sender)
+        return short_sender_key(self.origin, self.sender) if self.has_short_key else sender_key(self.sender)
 
     @property
     def region(self) -> str | None:

@@ -11,6 +11,7 @@ from redrive.core.delivery.pacing import MAX_ROUND
 from redrive.core.incidents.incident import Incident
 from redrive.core.letters.enums import HoldScope, State
 from redrive.core.letters.failure import Failure
+from redrive.core.letters.ids import sender_key
 from redrive.core.letters.letter import IndexEntry, Letter
 from redrive.flows.delivery.source import (
     FEWEST_LOADED,
@@ -64,7 +65,7 @@ class Backlog(LetterSource):
         self._lane.refusal = refusal
 
     def refusal_for(self, letter: Letter) -> Refusal | None:
-        if of_sender := self._lane.sender_refusals.get(letter.sender_key):
+        if of_sender := self._lane.sender_refusals.get(sender_key(letter.sender)):
             return Refusal(of_sender, HoldScope.SENDER)
         return Refusal(self._lane.refusal) if self._lane.refusal else None
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from redrive.core.delivery.holds import holds_back, waiting_by_sender
+from redrive.core.delivery.holds import holds_back, may_include, waiting_by_sender
 from redrive.core.delivery.lane import Lane
 from redrive.core.delivery.pacing import MAX_ROUND, Pacer, PacerState
 from redrive.core.deployment.limits import RECORDING_TIME, START_WINDOW, THROTTLED_CALL_TIME
@@ -11,7 +11,7 @@ from redrive.core.incidents.incident import Incident, IncidentLimit
 from redrive.core.jobs.controls import Pause, pause_of
 from redrive.core.letters.change import Change, left_out
 from redrive.core.letters.failure import Failure
-from redrive.core.letters.ids import lanes_of_target
+from redrive.core.letters.ids import lanes_of_target, sender_key
 from redrive.core.letters.letter import Letter
 from redrive.core.policy.redelivery import RedeliveryPolicy
 from redrive.flows.delivery.plan import RoundPlan
@@ -81,25 +81,24 @@ class LeasedLane:
         leased = {each.id for each in lanes if each.lease_until > self.services.clock.now()}
         return len(leased | {self.record.id})
 
-    def remember_refusal(self, sender_key: str, refusal: Failure) -> None:
+    def remember_refusal(self, sender: str, refusal: Failure) -> None:
         """Stored at once, so that a crash cannot lose it."""
-        record = self.record
-        if sender_key in record.sender_refusals or record.refusal or not self.has_waiting(sender_key):
+        record, key = self.record, sender_key(sender)
+        if key in record.sender_refusals or record.refusal or not self.has_waiting(key):
             return
         if len(record.sender_refusals) < _MOST_SENDER_REFUSALS:
-            record.sender_refusals[sender_key] = refusal
+            record.sender_refusals[key] = refusal
         else:
             record.refusal = refusal
         self.keep_trying(lambda: self.lease.renew_for_round(record.in_flight))
 
-    def has_waiting(self, sender_key: str) -> bool:
-        waiting = map(waiting_by_sender, self.incidents)
-        return any(by_sender[sender_key] or by_sender[""] for by_sender in waiting)
+    def has_waiting(self, key: str) -> bool:
+        return any(may_include(waiting_by_sender(each), key) for each in self.incidents)
 
     def note_delivery_by_job(self, letter: Letter) -> None:
         """Only a delivery to the target, by an operator's order, shows that a refusal is over."""
         self.record.refusal = None
-        self.record.sender_refusals.pop(letter.sender_key, None)
+        self.record.sender_refusals.pop(sender_key(letter.sender), None)
         self.runner.pacer.note_success_of_job(self.services.clock.now())
 
     def send(

@@ -111,7 +111,7 @@ class Overview:
 
         An incident with no waiting letters gets the holds that they would meet, with counts of zero.
         """
-        senders = holds.waiting_by_sender(incident) or [sender_key(incident.origin, incident.sender)]
+        senders = holds.waiting_by_sender(incident) or [sender_key(incident.sender)]
         return [
             Hold(holder, holds.stuck_behind(holder, incident))
             for holder in self._by_lane[incident.lane]

@@ -96,7 +96,7 @@ class JobHandler(ABC):
             and after.state.finished
             and not after.duplicate_of
         ):
-            self.lane.remember_refusal(before.sender_key, Failure(before.cause, before.signature))
+            self.lane.remember_refusal(before.sender, Failure(before.cause, before.signature))
 
     def save_progress(self) -> None:
         if not self.progress.save(self.source.undecided_positions()):

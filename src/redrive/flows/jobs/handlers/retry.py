@@ -12,7 +12,7 @@ from redrive.core.jobs.records import Job, LaneJob
 from redrive.core.jobs.repairs import Repair, with_edit_in_history
 from redrive.core.jobs.verbs import Verb
 from redrive.core.letters.change import Change
-from redrive.core.letters.enums import Origin, State
+from redrive.core.letters.enums import State
 from redrive.core.letters.ids import sender_key
 from redrive.core.letters.letter import Letter
 from redrive.flows.delivery.plan import RoundPlan
@@ -101,7 +101,7 @@ class RetryHandler(JobHandler):
         return self._runner.pacer.pace.backoff_step
 
     def _refused_since_start(self) -> bool:
-        key = sender_key(Origin.RULE, self.job.auto_release_rule)
+        key = sender_key(self.job.auto_release_rule)
         return any(
             each.last_at > self.job.created_at and holds_back(each, key) for each in self.lane.incidents
         )
