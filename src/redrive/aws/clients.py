@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, overload
 
 from botocore.client import BaseClient
 from botocore.config import Config
@@ -69,6 +69,16 @@ def in_parallel(
     return [future.result() for future in futures]
 
 
+class Transport(NamedTuple):
+    """What sends the clients' requests, and what makes their busiest calls."""
+
+    connections: type[Connections]
+    direct_client: type[DirectClient]
+
+
+PURE_PYTHON = Transport(Connections, DirectClient)
+
+
 class Clients:
     """A cache of botocore clients that share one identity, one retry setting and one timeout."""
 
@@ -80,14 +90,15 @@ class Clients:
         timeout: float = 10,
         credentials: Mapping[str, str] | None = None,
         calls_targets: bool = False,
+        transport: Transport = PURE_PYTHON,
     ) -> None:
         self.session = session or Session()
         self.timeout = timeout
         self.relay = ""  # The state machine through which this identity reaches API destinations.
         self._attempts, self._credentials = attempts, credentials or {}
-        self._calls_targets = calls_targets
+        self._calls_targets, self._transport = calls_targets, transport
         connect_timeout = min(timeout, _LONGEST_CONNECT)
-        self._connections = Connections(self.session.ca_bundle, connect_timeout, timeout)
+        self._connections = transport.connections(self.session.ca_bundle, connect_timeout, timeout)
         self._by_timeout: dict[float, Clients] = {}
         self._clients: dict[tuple[str, str], BaseClient | DirectClient] = {}
         self._config = Config(
@@ -142,7 +153,7 @@ class Clients:
         # botocore uses what a handler of this event returns, which its stubs do not allow for.
         client.meta.events.register_last("before-send", self._connections.send)  # type: ignore[arg-type]
         if service in DIRECT_CALLS or service == EXECUTE_API:
-            return DirectClient(client, self._signing_credentials, self._attempts)
+            return self._transport.direct_client(client, self._signing_credentials, self._attempts)
         return client
 
     def _signing_credentials(self) -> Credentials | None:
@@ -166,6 +177,7 @@ class Clients:
                 timeout=timeout,
                 credentials=self._credentials,
                 calls_targets=self._calls_targets,
+                transport=self._transport,
             )
             clients.relay = self.relay
             self._by_timeout[timeout] = clients
@@ -173,4 +185,11 @@ class Clients:
 
     def for_targets(self, timeout: float, credentials: Mapping[str, str] | None = None) -> "Clients":
         """Clients that make one attempt, since botocore's retries would multiply the pacer's."""
-        return Clients(self.session, attempts=1, timeout=timeout, credentials=credentials, calls_targets=True)
+        return Clients(
+            self.session,
+            attempts=1,
+            timeout=timeout,
+            credentials=credentials,
+            calls_targets=True,
+            transport=self._transport,
+        )

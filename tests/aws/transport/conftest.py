@@ -6,6 +6,10 @@ from types import SimpleNamespace
 import pytest
 import trustme
 
+from redrive.aws.clients import PURE_PYTHON
+from redrive.aws.transport.compiled import COMPILED
+from tests.aws.transport.replies import Raw
+
 
 class Service(ThreadingHTTPServer):
     """Speaks TLS on the loopback interface, keeps connections open, and answers as `reply` says."""
@@ -36,7 +40,11 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
         self.server.requests.append(request := SimpleNamespace(path=self.path, headers=headers, body=body))
-        status, headers, body = self.server.reply(request)
+        if isinstance(reply := self.server.reply(request), Raw):
+            self.wfile.write(reply.data)
+            self.close_connection = reply.then_close
+            return
+        status, headers, body = reply
         self.send_response_only(status)
         for name, value in {"content-length": len(body), "x-amzn-RequestId": "r-1", **headers}.items():
             self.send_header(name, value)
@@ -44,6 +52,11 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     do_GET = do_POST
+
+
+@pytest.fixture(params=[PURE_PYTHON, COMPILED], ids=["pure Python", "compiled"])
+def transport(request):
+    return request.param
 
 
 @pytest.fixture

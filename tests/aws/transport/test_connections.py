@@ -21,9 +21,9 @@ def role(number):
     return {"aws_access_key_id": f"role{number}", "aws_secret_access_key": "s", "aws_session_token": "t"}
 
 
-def test_asynchronous_invocations_open_no_more_connections_than_are_in_flight(service):
+def test_asynchronous_invocations_open_no_more_connections_than_are_in_flight(service, transport):
     service.reply = lambda request: (202, {}, b"")
-    client = Clients()("lambda")
+    client = Clients(transport=transport)("lambda")
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: client.invoke(FunctionName=FUNCTION, InvocationType="Event"), range(100)))
     assert len(service.requests) == 100
@@ -56,8 +56,8 @@ def test_a_certificate_for_another_host_is_refused(service, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_process_opens_connections_of_its_own(service):
-    client = Clients()("sqs")
+def test_a_forked_process_opens_connections_of_its_own(service, transport):
+    client = Clients(transport=transport)("sqs")
     client.receive_message(QueueUrl="q")
     if not (child := os.fork()):
         client.receive_message(QueueUrl="q")
@@ -91,12 +91,12 @@ def proxy(service):
 
 
 @pytest.mark.parametrize(("no_proxy", "tunnels"), [("example.com", 1), ("127.0.0.1", 0)])
-def test_the_environments_proxy_is_used(service, proxy, monkeypatch, no_proxy, tunnels):
+def test_the_environments_proxy_is_used(service, transport, proxy, monkeypatch, no_proxy, tunnels):
     monkeypatch.setenv("https_proxy", f"me:p%40ss@127.0.0.1:{proxy.server_address[1]}")
     monkeypatch.setenv("no_proxy", no_proxy)
-    clients = Clients(attempts=1)
-    clients("sqs").receive_message(QueueUrl="q")
+    clients = Clients(attempts=1, transport=transport)
     clients("events").describe_rule(Name="placed")
+    clients("sqs").receive_message(QueueUrl="q")
     assert len(service.requests) == 2
     assert ["Basic bWU6cEBzcw==" in head for head in proxy.heads] == [True] * tunnels
 
@@ -114,8 +114,8 @@ def test_a_target_gets_the_events_trace_and_never_dispatchs(service, monkeypatch
     assert traces == [DISPATCHS_TRACE, DISPATCHS_TRACE, None, None, "Root=1-event"]
 
 
-def test_a_connection_that_rested_while_the_function_was_frozen_is_not_trusted(service):
-    client = Clients()("sqs")
+def test_a_connection_that_rested_while_the_function_was_frozen_is_not_trusted(service, transport):
+    client = Clients(transport=transport)("sqs")
     with time_machine.travel(time.time()) as clock:
         for rest, connections in [(0, 1), (5, 1), (400, 2), (5, 2)]:
             clock.shift(rest)

@@ -4,6 +4,7 @@ import json
 import threading
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import boto3
 import pytest
@@ -17,6 +18,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 from redrive.aws.clients import Clients
 from redrive.aws.transport.direct import DIRECT_CALLS
 from redrive.aws.transport.session import Session
+from redrive.core.letters.message import Message
+from tests.aws.transport.replies import Raw
 from tests.support.messages import FUNCTION
 
 KEYS = {"aws_access_key_id": "AKID", "aws_secret_access_key": "secret", "aws_session_token": "to/ken+="}
@@ -25,7 +28,7 @@ TEXT = 'Zürich \U0001f600 "null" \\ \u2028'
 ITEM = {"pk": {"S": TEXT}, "content": {"B": b"\x00\xff"}, "v": {"N": "1"}, "B": {"S": "an attribute"}}
 WIRE_ITEM = ITEM | {"content": {"B": "AP8="}}
 ATTRIBUTES = {"blob": {"DataType": "Binary", "BinaryValue": b"\x00\xff"}}
-FAILED = [{"Id": "1", "SenderFault": False, "Code": "InternalError"}]
+FAILED = [{"Id": "1", "SenderFault": False, "Code": "InternalError", "Message": None}]
 BATCH_REPLY = {"Successful": [{"Id": "0"}], "Failed": FAILED}
 MESSAGE = {
     "MessageId": "m",
@@ -100,10 +103,18 @@ ERRORS = [
 every_call = pytest.mark.parametrize(("name", "method"), CALLS)
 
 
-def both(name, attempts=1, timeout=5):
+def plain_and_direct(transport, name, attempts=1, timeout=5):
     config = Config(retries={"mode": "standard", "total_max_attempts": attempts}, read_timeout=timeout)
     plain = boto3.Session().client(name, config=config, **KEYS)
-    return plain, Clients(attempts=attempts, timeout=timeout, credentials=KEYS)(name)
+    return plain, Clients(attempts=attempts, timeout=timeout, credentials=KEYS, transport=transport)(name)
+
+
+@pytest.fixture
+def both(service, transport):
+    """With a connection open, since the compiled transport leaves it to urllib3 to open one."""
+    Clients()("sqs").receive_message(QueueUrl=URL)
+    service.requests.clear()
+    return partial(plain_and_direct, transport)
 
 
 def encoded(body):
@@ -113,6 +124,8 @@ def encoded(body):
 def comparable(reply):
     reply["ResponseMetadata"].pop("RetryAttempts", None)
     reply["ResponseMetadata"].pop("MaxAttemptsReached", None)
+    if "Messages" in reply:
+        reply["Messages"] = [Message.from_wire(each) for each in reply["Messages"]]
     return reply | ({"Payload": reply["Payload"].read()} if "Payload" in reply else {})
 
 
@@ -122,12 +135,22 @@ def error_of(client, name, method):
     return caught.value
 
 
+def botocores_signature(service, name):
+    """Of the last request that arrived."""
+    arrived = service.requests[-1]
+    added_later = {"authorization", "accept-encoding", "content-length"}
+    headers = {name: value for name, value in arrived.headers.items() if name not in added_later}
+    request = AWSRequest("POST", service.url + arrived.path, headers, arrived.body)
+    SigV4Auth(Credentials(*KEYS.values()), name, "us-east-1").add_auth(request)
+    return request.headers["Authorization"]
+
+
 def test_every_direct_call_is_compared():
     assert CALLS.keys() == {(name, method) for name, methods in DIRECT_CALLS.items() for method in methods}
 
 
 @every_call
-def test_the_request_and_the_reply_are_botocores(service, monkeypatch, name, method):
+def test_the_request_and_the_reply_are_botocores(service, both, monkeypatch, name, method):
     monkeypatch.setenv("AWS_LAMBDA_FUNCTION_NAME", "triage")
     monkeypatch.setenv("_X_AMZN_TRACE_ID", "Root=1-5759e988-bd862e3fe1be46a994272793;Lineage=a87bd80c:1")
     parameters, reply = CALLS[name, method]
@@ -157,20 +180,15 @@ def test_the_request_and_the_reply_are_botocores(service, monkeypatch, name, met
 
 @every_call
 @time_machine.travel("2027-01-01T00:00Z", tick=False)
-def test_the_signature_is_the_one_that_botocore_gives_what_arrived(service, name, method):
+def test_the_signature_is_the_one_that_botocore_gives_what_arrived(service, both, name, method):
     getattr(both(name)[1], method)(**CALLS[name, method][0])
-    (arrived,) = service.requests
-    added_later = {"authorization", "accept-encoding", "content-length"}
-    headers = {name: value for name, value in arrived.headers.items() if name not in added_later}
-    request = AWSRequest("POST", service.url + arrived.path, headers, arrived.body)
-    SigV4Auth(Credentials(*KEYS.values()), name, "us-east-1").add_auth(request)
-    assert arrived.headers["authorization"] == request.headers["Authorization"]
+    assert service.requests[-1].headers["authorization"] == botocores_signature(service, name)
 
 
 @every_call
 @pytest.mark.parametrize(("status", "headers", "body"), ERRORS)
 def test_an_error_is_botocores_and_is_tried_as_often(
-    service, monkeypatch, name, method, status, headers, body
+    service, both, monkeypatch, name, method, status, headers, body
 ):
     monkeypatch.setattr(time, "sleep", lambda seconds: None)
     service.reply = lambda request: (status, headers, encoded(body))
@@ -182,21 +200,40 @@ def test_an_error_is_botocores_and_is_tried_as_often(
     assert len(service.requests) == 2 * their_calls
 
 
-@pytest.mark.parametrize("trouble", ["hangs", "hangs up", "is gone", "is not trusted"])
+@pytest.mark.parametrize("trouble", ["hangs", "hangs up", "is not HTTP"])
 @pytest.mark.parametrize(("name", "method"), [("sqs", "send_message_batch"), ("lambda", "invoke")])
-def test_a_failure_to_get_an_answer_is_botocores(service, monkeypatch, trouble, name, method):
-    def hang_up(request):
-        raise ConnectionResetError
-
-    service.reply = hang_up if trouble == "hangs up" else lambda request: threading.Event().wait(2)
-    if trouble == "is gone":
-        service.shutdown()
-        service.server_close()
-    elif trouble == "is not trusted":
-        monkeypatch.delenv("AWS_CA_BUNDLE")
+def test_a_failure_to_get_an_answer_is_botocores(service, both, trouble, name, method):
+    replies = {"hangs up": Raw(b"", then_close=True), "is not HTTP": Raw(b"SSH-2.0\r\n\r\n")}
+    service.reply = lambda request: replies.get(trouble) or threading.Event().wait(2)
     timeout = 0.3 if trouble == "hangs" else 20
     theirs, ours = (error_of(client, name, method) for client in both(name, timeout=timeout))
     assert type(ours) is type(theirs)
+
+
+@pytest.mark.parametrize("trouble", ["is gone", "is not trusted"])
+def test_a_failure_to_connect_is_botocores(service, transport, monkeypatch, trouble):
+    if trouble == "is gone":
+        service.shutdown()
+        service.server_close()
+    else:
+        monkeypatch.delenv("AWS_CA_BUNDLE")
+    clients = plain_and_direct(transport, "sqs")
+    theirs, ours = (error_of(client, "sqs", "send_message_batch") for client in clients)
+    assert type(ours) is type(theirs)
+
+
+def test_each_second_and_each_body_has_its_own_signature(service, both):
+    client = both("sqs")[1]
+    for moment, url in [("00:00:00", "a"), ("00:00:00", "b"), ("00:00:01", "b"), ("23:59:59", "b")]:
+        with time_machine.travel(f"2027-01-01T{moment}Z", tick=False):
+            client.receive_message(QueueUrl=url)
+            assert service.requests[-1].headers["authorization"] == botocores_signature(service, "sqs")
+
+
+def test_half_of_a_surrogate_pair_is_left_for_the_service_to_refuse(service, both):
+    entries = [{"Id": "0", "MessageBody": "{}", "MessageGroupId": "\ud800"}]
+    both("sqs")[1].send_message_batch(QueueUrl=URL, Entries=entries)
+    assert json.loads(service.requests[0].body)["Entries"] == entries
 
 
 def test_a_transaction_keeps_its_token_when_it_is_tried_again(service, monkeypatch):

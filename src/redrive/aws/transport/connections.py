@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from ssl import SSLContext
 from typing import Any, NamedTuple, cast
 
@@ -28,6 +28,8 @@ _MOST_IDLE_PER_HOST = 256
 # Seconds. A connection that was dropped while Lambda had us frozen still looks open. Each would fail one
 # call, and a delivery has only one attempt, so a healthy target would seem sick.
 _LONGEST_IDLE = 15.0
+# Seconds. To ask the system costs a call, and a server's close that is this new may not have reached us.
+_SHORTEST_CHECKED_IDLE = 0.1
 # A NAT gateway forgets a connection that is silent for 350 s, such as one that waits for a function. The
 # system's own keep-alive would begin only after two hours.
 _KEEP_ALIVE_AFTER = 60
@@ -43,9 +45,6 @@ _SOCKET_OPTIONS = [
 _NO_RETRIES = urllib3.Retry(False)
 
 _creating = threading.Lock()
-_managers: dict[tuple[str | None, str | None, bool], urllib3.PoolManager] = {}
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_managers.clear)  # Or a child would read its parent's replies.
 
 
 class _Host(NamedTuple):
@@ -63,15 +62,18 @@ class _Connection(HTTPSConnection):
     """
 
     _unsent: list[bytes] | None = None
-    _used_at = 0.0  # By the wall clock, which alone is sure to go on while a function is frozen.
+    used_at = 0.0  # By the wall clock, which alone is sure to go on while a function is frozen.
 
     @property
     def is_connected(self) -> bool:
         """The pool asks this before each reuse, and connects anew if it is false."""
-        return time.time() - self._used_at < _LONGEST_IDLE and super().is_connected
+        idle = time.time() - self.used_at
+        if idle < _SHORTEST_CHECKED_IDLE:
+            return not self.is_closed
+        return idle < _LONGEST_IDLE and super().is_connected
 
     def request(self, method: str, url: str, body: Any = None, *arguments: Any, **options: Any) -> None:
-        self._used_at = time.time()
+        self.used_at = time.time()
         self._unsent = [] if isinstance(body, bytes) and self.sock else None
         try:
             super().request(method, url, body, *arguments, **options)
@@ -87,32 +89,39 @@ class _Connection(HTTPSConnection):
             self._unsent.append(data)
 
 
-class _HttpsPool(urllib3.HTTPSConnectionPool):
+class HttpsPool(urllib3.HTTPSConnectionPool):
     """The connections to one host."""
 
     ConnectionCls = _Connection
+
+    def take_open_connection(self) -> _Connection | None:
+        """For a caller that writes and reads for itself, and then gives it back. None if none is idle."""
+        connection = cast(_Connection, self._get_conn())
+        if connection.is_closed:
+            self._put_conn(connection)
+            return None
+        return connection
+
+    def give_back(self, connection: _Connection) -> None:
+        connection.used_at = time.time()
+        self._put_conn(connection)
 
 
 class Connections:
     """Sends requests for clients that share a CA bundle and a timeout."""
 
     def __init__(self, ca_bundle: str | None, connect_timeout: float, read_timeout: float) -> None:
-        self._ca_bundle = ca_bundle
+        self._ca_bundle, self._read_timeout = ca_bundle, read_timeout
         self._timeout = urllib3.Timeout(connect=connect_timeout, read=read_timeout)
         self._hosts: dict[str, _Host] = {}  # By scheme and authority.
 
     def send(self, request: AWSPreparedRequest, **_: Any) -> AWSResponse:
         """A handler of botocore's `before-send` event. It fails with the errors that botocore's own would."""
-        scheme, _separator, rest = request.url.partition("://")
-        authority, _slash, path = rest.partition("/")
+        pool, path = self._pool_and_path(request)
         with _as_botocore_errors(request):
-            host = self._host(f"{scheme}://{authority}")
-            pool = _manager(self._ca_bundle, host).connection_from_host(
-                host.address.host, host.address.port, scheme
-            )
             reply = pool.urlopen(
                 request.method,
-                request.url if host.proxy and not host.is_https else f"/{path}",
+                path,
                 body=cast(Any, request.body),
                 headers=cast(Any, request.headers),
                 retries=_NO_RETRIES,
@@ -127,6 +136,15 @@ class Connections:
             if not request.stream_output or reply.length_remaining == 0 or reply.status >= 300:
                 response.content  # noqa: B018
         return response
+
+    def _pool_and_path(self, request: AWSPreparedRequest) -> tuple[urllib3.HTTPConnectionPool, str]:
+        scheme, _separator, rest = request.url.partition("://")
+        authority, _slash, path = rest.partition("/")
+        with _as_botocore_errors(request):
+            host = self._host(f"{scheme}://{authority}")
+            with _creating:
+                pool = _pool(self._ca_bundle, host)
+        return pool, request.url if host.proxy and not host.is_https else f"/{path}"
 
     def _host(self, url: str) -> _Host:
         if url not in self._hosts:
@@ -146,31 +164,30 @@ def text_if_whole(read: Callable[[], bytes]) -> str:
         return ""
 
 
-def _manager(ca_bundle: str | None, host: _Host) -> urllib3.PoolManager:
+@lru_cache(maxsize=_MOST_HOSTS)
+def _pool(ca_bundle: str | None, host: _Host) -> urllib3.HTTPConnectionPool:
+    """A pool's connections close when it leaves this cache."""
     uses_tls = host.is_https or (host.proxy or "").startswith("https:")
-    key = ca_bundle, host.proxy, uses_tls
-    if key not in _managers:
-        with _creating:
-            if key not in _managers:
-                _managers[key] = _new_manager(host.proxy, tls_context(ca_bundle) if uses_tls else None)
-    return _managers[key]
-
-
-def _new_manager(proxy: str | None, context: SSLContext | None) -> urllib3.PoolManager:
+    context = tls_context(ca_bundle) if uses_tls else None
     settings: dict[str, Any] = {
-        "num_pools": _MOST_HOSTS,
         "maxsize": _MOST_IDLE_PER_HOST,
         "socket_options": _SOCKET_OPTIONS,
         "cert_reqs": "CERT_REQUIRED",
         "ssl_context": context,
     }
-    if proxy is None:
+    if host.proxy is None:
         manager = urllib3.PoolManager(**settings)
     else:
-        headers = ProxyConfiguration().proxy_headers_for(proxy)
-        manager = urllib3.ProxyManager(proxy, proxy_headers=headers, proxy_ssl_context=context, **settings)
-    manager.pool_classes_by_scheme = {"http": urllib3.HTTPConnectionPool, "https": _HttpsPool}
-    return manager
+        headers = ProxyConfiguration().proxy_headers_for(host.proxy)
+        manager = urllib3.ProxyManager(
+            host.proxy, proxy_headers=headers, proxy_ssl_context=context, **settings
+        )
+    manager.pool_classes_by_scheme = {"http": urllib3.HTTPConnectionPool, "https": HttpsPool}
+    return manager.connection_from_host(host.address.host, host.address.port, host.address.scheme)
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # Or a child would read its parent's replies.
 
 
 @cache

@@ -15,7 +15,7 @@ from io import BytesIO
 from typing import Any, cast
 from urllib.parse import quote, urlsplit
 
-from botocore.awsrequest import AWSResponse
+from botocore.awsrequest import AWSResponse, HeadersDict
 from botocore.client import BaseClient
 from botocore.credentials import Credentials
 from botocore.exceptions import (
@@ -32,7 +32,7 @@ from botocore.parsers import create_parser
 from botocore.response import StreamingBody
 
 from redrive.aws.errors import code_of, failure_of
-from redrive.aws.transport.signing import PlainRequest, Signer
+from redrive.aws.transport.signing import PlainRequest, sign
 from redrive.core.letters.enums import Cause
 
 # By service, each method and its operation.
@@ -57,8 +57,6 @@ USER_AGENT = "redrive"
 _BLOB_FIELDS = ("B", "BinaryValue")  # DynamoDB's, and SQS's.
 _LONGEST_BACKOFF = 20.0
 
-_encode = json.JSONEncoder(separators=(",", ":"), default=lambda blob: base64.b64encode(blob).decode()).encode
-
 
 class DirectClient:
     """Stands in for a botocore client. It makes the DIRECT_CALLS itself, and passes on all others."""
@@ -73,11 +71,12 @@ class DirectClient:
             attempts,
         )
         self._model = client.meta.service_model
+        self.service = self._model.service_name
         self._events = cast(HierarchicalEmitter, client.meta.events)
         self._url = client.meta.endpoint_url.rstrip("/")
         self._host = urlsplit(self._url).netloc
         self._event = f"before-send.{self._model.service_id.hyphenize()}"
-        for method, operation in DIRECT_CALLS.get(self._model.service_name, {}).items():
+        for method, operation in DIRECT_CALLS.get(self.service, {}).items():
             setattr(self, method, partial(self._call_with_keywords, operation))
 
     def __getattr__(self, name: str) -> Any:
@@ -112,11 +111,18 @@ class DirectClient:
         """Sign a request for this client's service and region, and send it once."""
         if (credentials := self._credentials()) is None:
             raise NoCredentialsError
-        frozen = credentials.get_frozen_credentials()
-        Signer(frozen, self._model.signing_name, self.meta.region_name).add_auth(cast(Any, request))
+        sign(request, credentials.get_frozen_credentials(), self._model.signing_name, self.meta.region_name)
         _, response = self._events.emit_until_response(f"{self._event}.{operation}", request=request)
         assert isinstance(response, AWSResponse)  # `Clients` has registered a handler that always answers.
         return response
+
+    def encode(self, parameters: Mapping[str, Any]) -> bytes:
+        return json.dumps(parameters, separators=(",", ":"), default=blob_as_text).encode()
+
+    def decode(self, content: bytes) -> dict[str, Any]:
+        """Raises ValueError if it is not JSON."""
+        reply: dict[str, Any] = json.loads(content, object_hook=_as_botocore_gives_it)
+        return reply
 
     def _call_with_keywords(self, operation: str, /, **parameters: Any) -> dict[str, Any]:
         return self.call(operation, parameters)
@@ -128,10 +134,10 @@ class DirectClient:
         }
         if self._model.is_query_compatible:
             headers["x-amzn-query-mode"] = "true"
-        request = self._request("/", headers, _encode(parameters).encode())
+        request = self._request("/", headers, self.encode(parameters))
         response = self._succeeded(model, self.send_signed(request, model.name))
         try:
-            reply: dict[str, Any] = json.loads(response.content or b"{}", object_hook=_as_botocore_gives_it)
+            reply = self.decode(response.content or b"{}")
         except ValueError:
             raise HTTPClientError(error=f"the reply to {model.name} is not JSON") from None
         return reply | _metadata(response)
@@ -154,8 +160,8 @@ class DirectClient:
             length: Any = response.headers.get("content-length")
             reply["Payload"] = StreamingBody(response.raw, length)
         for field, header in (
-            ("FunctionError", "X-Amz-Function-Error"),
-            ("ExecutedVersion", "X-Amz-Executed-Version"),
+            ("FunctionError", "x-amz-function-error"),
+            ("ExecutedVersion", "x-amz-executed-version"),
         ):
             if header in response.headers:
                 reply[field] = response.headers[header]
@@ -169,7 +175,8 @@ class DirectClient:
     def _succeeded(self, model: OperationModel, response: AWSResponse) -> AWSResponse:
         if response.status_code < 300:
             return response
-        raw = {"status_code": response.status_code, "headers": response.headers, "body": response.content}
+        headers = HeadersDict(response.headers)
+        raw = {"status_code": response.status_code, "headers": headers, "body": response.content}
         parser = create_parser("rest-json" if model.name == "Invoke" else "json")
         reply: Any = parser.parse(raw, cast(Shape, model.output_shape))
         code = reply.get("Error", {}).get("Code", "")
@@ -180,10 +187,19 @@ class DirectClient:
         raise error_class(reply, model.name)
 
 
+def blob_as_text(blob: bytes) -> str:
+    return base64.b64encode(blob).decode()
+
+
+def without_nulls(structure: dict[str, Any]) -> dict[str, Any]:
+    """botocore leaves out a field that is null. SQS has sent that for an empty list."""
+    return {name: value for name, value in structure.items() if value is not None}
+
+
 def _as_botocore_gives_it(structure: dict[str, Any]) -> dict[str, Any]:
-    """With blobs as bytes, and without the fields that are null. SQS has sent that for an empty list."""
+    """With blobs as bytes, and without the fields that are null."""
     if None in structure.values():
-        structure = {name: value for name, value in structure.items() if value is not None}
+        structure = without_nulls(structure)
     for name in _BLOB_FIELDS:
         if type(structure.get(name)) is str:
             structure[name] = base64.b64decode(structure[name])

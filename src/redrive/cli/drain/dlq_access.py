@@ -39,7 +39,7 @@ shared_options = options.together(
 
 def open_dlq(queue: str, profile: str | None, region: str | None, yes: bool) -> tuple[Clients, SqsDlq]:
     region = parse_queue_address(queue).region or region
-    clients = deployment_options.connect(profile, region, attempts=processes.ATTEMPTS)
+    clients = processes.clients_of(deployment_options.connect(profile, region).session)
     dlq = SqsDlq(clients, queue)
     if policy := dlq.redrive_policy:
         warning = (

@@ -20,7 +20,9 @@ from redrive.aws.clients import Clients
 from redrive.aws.delivery.target_client import AwsTargetClient
 from redrive.aws.drain.dlq import SqsDlq
 from redrive.aws.operator.explain_errors import explained
+from redrive.aws.transport.compiled import COMPILED
 from redrive.aws.transport.credentials import SharedCredentials
+from redrive.aws.transport.session import Session
 from redrive.cli.signals import TERMINATION
 from redrive.core import arn as arns
 from redrive.core.config.schema import Config
@@ -32,7 +34,7 @@ from redrive.flows.drain.run import Drain
 from redrive.flows.drain.threads import Threads
 from redrive.flows.ports import Clock
 
-ATTEMPTS = 8  # At the DLQ itself, where no pacer retries for us.
+_ATTEMPTS = 8  # At the DLQ itself, where no pacer retries for us.
 
 _FEWEST_MESSAGES = 2000
 _MOST_PROCESSES = 4
@@ -47,6 +49,10 @@ class _WorkerArguments(NamedTuple):
     plan: DrainPlan
     began: float
     core: int
+
+
+def clients_of(session: Session) -> Clients:
+    return Clients(session, attempts=_ATTEMPTS, transport=COMPILED)
 
 
 def target_clients(clients: Clients, config: Config) -> Callable[[str], AwsTargetClient]:
@@ -105,10 +111,12 @@ def _start_process(arguments: _WorkerArguments, others: list[workers.Worker]) ->
 
 
 def _pin_to(core: int) -> None:
-    # Threads that pass the GIL from core to core cost half as much again as threads that share one.
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
+            # Threads that pass the GIL from core to core cost half as much again as threads that share one.
             os.sched_setaffinity(0, {core})
+            # Or a thread whose reply has come would interrupt the running one, only to wait for the GIL.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _main(arguments: _WorkerArguments, pipe: Connection, inherited: list[Connection]) -> None:
@@ -137,7 +145,7 @@ def _work(arguments: _WorkerArguments, pipe: Connection) -> None:
     _pin_to(arguments.core)
     credentials = SharedCredentials(arguments.credentials)
     session = credentials.session(arguments.profile, arns.of(arguments.queue).region)
-    clients, plan = Clients(session, attempts=ATTEMPTS), arguments.plan
+    clients, plan = clients_of(session), arguments.plan
     in_flight = InFlightMessages(SqsDlq(clients, arguments.queue), Clock(), Threads())
     drain = Drain(in_flight, plan, target_clients(clients, plan.config), full_speed_only=True)
     drain.began = arguments.began

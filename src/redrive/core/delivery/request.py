@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 from redrive.core.letters.failure import Failure
 from redrive.core.policy.age_limit import LONGEST_EVENT_AGE
+from redrive.core.util.values import immutable
 
 
-class Request(NamedTuple):
+@immutable
+class Request:
     """What to send for one letter, with what the live route says about sending it."""
 
     target: str

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from redrive.core.deployment.names import Names
 
@@ -14,6 +15,7 @@ STAND_IN = "Redrive.StandIn"
 _DLQ = re.compile(rf".*:redrive-[a-z0-9-]+--{LABEL}")
 
 
+@lru_cache(maxsize=1024)
 def is_drill(queue: str) -> bool:
     """By the DLQ, never by the message, so that no real letter can pass for a drill's."""
     return bool(_DLQ.fullmatch(queue))

@@ -1,12 +1,11 @@
 """One failure to deliver, classified."""
 
-from dataclasses import dataclass
-
 from redrive.core.letters.enums import Cause, Exhausted
 from redrive.core.letters.signatures import KnownFailure, Signature
+from redrive.core.util.values import immutable
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Failure:
     """What went wrong with a delivery, whether AWS was making it or Redrive was."""
 

@@ -1,7 +1,7 @@
 """One failed delivery: its payload, where it stands, and how it got there."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from redrive.core.letters.reasons import Undeliverable
 from redrive.core.letters.signatures import Signature
 from redrive.core.origins import ParsedLetter, wrapped
 from redrive.core.util import exact_json
+from redrive.core.util.values import immutable
 
 MAX_HISTORY = 40
 MAX_ERROR_TEXT = 4096
@@ -43,7 +44,7 @@ class IndexEntry(NamedTuple):
     tried: bool = False  # As `Letter.has_failed`.
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class LetterContent:
     """All of a letter that counts as payload. Nothing else of it may quote the user's data."""
 
@@ -123,8 +124,13 @@ class Letter(NamedTuple):
         return incident_id(self.queue, self.target, self.cause, self.signature)
 
     @property
+    def place(self) -> tuple[float, float, str]:
+        """Letters sort by this, the oldest first."""
+        return self.since, self.fifo_sequence or self.sent, self.id
+
+    @property
     def entry(self) -> IndexEntry:
-        place = self.since, self.fifo_sequence or self.sent, self.id
+        place = self.place
         if self.state is State.WAITING and self.hold_scope is not HoldScope.LANE:
             return IndexEntry(*place, self.size, self.region, "", self.sender_key, self.has_failed)
         return IndexEntry(*place, self.size, self.region, self.delivered_to)
@@ -175,14 +181,18 @@ class Letter(NamedTuple):
 
     def moved(self, state: State, note: str, now: float, **changes: Any) -> "Letter":
         """The next revision, with this step in its history."""
-        *earlier, last = self.history
-        if (last.state, last.note) == (state, note):
-            history = [*earlier, HistoryStep(now, state, note, last.times + 1)]
+        history, last = self.history, self.history[-1]
+        if last.state == state and last.note == note:
+            history = (*history[:-1], HistoryStep(now, state, note, last.times + 1))
         else:
-            history = [*earlier, last, HistoryStep(now, state, note)]
+            history += (HistoryStep(now, state, note),)
         if len(history) > MAX_HISTORY:
-            del history[1]  # The first step stays, since it says how the letter arrived.
-        return self._replace(state=state, history=tuple(history), revision=self.revision + 1, **changes)
+            history = history[:1] + history[2:]  # The first step stays, since it says how the letter arrived.
+        changes.update(state=state, history=history, revision=self.revision + 1)
+        fields = list(self)  # `_replace` would look for each of thirty names among the changes.
+        for name, value in changes.items():
+            fields[_POSITION_OF[name]] = value
+        return Letter._make(fields)
 
     def with_failures_of(self, other: "Letter") -> "Letter":
         """With another revision's count of failed sends, and the backoff that came of them."""
@@ -201,3 +211,6 @@ class Letter(NamedTuple):
         )
         changes |= {"cause": failure.cause, "signature": failure.signature, "content": content}
         return self.moved(state, note, now, **changes)
+
+
+_POSITION_OF = {name: position for position, name in enumerate(Letter._fields)}

@@ -4,10 +4,12 @@ import base64
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from redrive.core.util import exact_json
+from redrive.core.util.values import LONGEST_REMEMBERED, immutable
 
 _TRACE_PART = re.compile(r"Root=1-[0-9a-f]{8}-[0-9a-f]{24}|Parent=[0-9a-f]{16}|Sampled=[01]")
 
@@ -26,7 +28,7 @@ class Attribute(NamedTuple):
     value: str  # Base64 when the type is Binary.
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Message:
     """An SQS message. `attributes` are its sender's, and `system` are those that SQS set."""
 
@@ -40,7 +42,7 @@ class Message:
     def from_wire(cls, record: Mapping[str, Any], queue: str = "") -> "Message":
         """Read a message as ReceiveMessage gives it, or as Lambda does, which differs in letter case."""
         fields = _lowered(record)
-        attributes = {name: _attribute(each) for name, each in _items(fields.get("messageattributes"))}
+        attributes = _attributes(fields.get("messageattributes"))
         system = {name: str(value) for name, value in _items(fields.get("attributes"))}
         # A producer can set our attribute too. If SQS itself moved the message here, it was the producer.
         if _CARRIER in attributes and "DeadLetterQueueSourceArn" not in system:
@@ -75,12 +77,9 @@ class Message:
     @property
     def trace(self) -> str:
         """Its X-Ray trace header. `Lineage` is left out, or Lambda could take a redelivery for a loop."""
-        header = self.system.get("AWSTraceHeader", "")
-        kept = (
-            [part for part in header.replace(" ", "").split(";") if _TRACE_PART.fullmatch(part)]
-            if header
-            else []
-        )
+        if not (header := self.system.get("AWSTraceHeader")):
+            return ""
+        kept = [part for part in header.replace(" ", "").split(";") if _TRACE_PART.fullmatch(part)]
         return ";".join(kept[:3]) if any(part.startswith("Root=") for part in kept[:3]) else ""
 
     @property
@@ -91,8 +90,10 @@ class Message:
     @property
     def fifo_sequence(self) -> float:
         """Orders a FIFO queue's messages that share a millisecond, as a batch does. Zero for any other."""
+        if not (sequence := self.system.get("SequenceNumber")):
+            return 0
         # The last digits are enough for such neighbours, and fit where an index entry holds a time.
-        digits = self.system.get("SequenceNumber", "")[-13:]
+        digits = sequence[-13:]
         return int(digits) / 1000 if is_count(digits) else 0
 
 
@@ -121,11 +122,26 @@ def _lowered(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {key.lower(): value for key, value in fields.items()}
 
 
+def _attributes(wire: object) -> dict[str, Attribute]:
+    attributes = {}
+    for name, each in _items(wire):
+        text = (each.get("StringValue") or each.get("stringValue")) if type(each) is dict else None
+        is_short_text = type(text) is str and len(text) <= LONGEST_REMEMBERED
+        if is_short_text and (each.get("DataType") or each.get("dataType")) == "String":
+            attributes[name] = _string_attribute(text)
+        else:
+            attributes[name] = _attribute(each)
+    return attributes
+
+
+@lru_cache(maxsize=1024)  # The letters of an incident repeat all of theirs but the error's text.
+def _string_attribute(text: str) -> Attribute:
+    return Attribute("String", text)
+
+
 def _attribute(value: object) -> Attribute:
     if not isinstance(value, dict):
         return Attribute("String", str(value))
-    if (text := value.get("StringValue") or value.get("stringValue")) and isinstance(text, str):
-        return Attribute(str(value.get("DataType") or value.get("dataType") or "String"), text)
     fields = _lowered(value)
     content = fields.get("stringvalue")
     if content is None:

@@ -10,10 +10,8 @@ from redrive.core.util.exact_json import text_at
 
 
 def is_wrapper(document: Any) -> bool:
-    return (text_at(document, "source"), text_at(document, "detail-type")) == (
-        "aws.events",
-        "Encrypted Events",
-    )
+    is_from_eventbridge = isinstance(document, dict) and document.get("source") == "aws.events"
+    return is_from_eventbridge and document.get("detail-type") == "Encrypted Events"
 
 
 def parse(decoded: DecodedMessage) -> ParsedLetter | None:

@@ -1,7 +1,7 @@
 """What an origin's parser takes and gives, and the helpers that parsers share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeVar
 
 from redrive.core import arn as arns
@@ -10,6 +10,7 @@ from redrive.core.letters.failure import Failure
 from redrive.core.letters.message import Attribute, Message
 from redrive.core.letters.reasons import Undeliverable
 from redrive.core.util import units
+from redrive.core.util.values import immutable
 
 T = TypeVar("T")
 
@@ -19,7 +20,7 @@ _ENVELOPE = frozenset({"id", "source", "detail-type", "time", "detail"})
 _CONDITIONS = {condition.value: condition for condition in Exhausted}
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class DecodedMessage:
     """A message with its body parsed, once, for every origin to look at."""
 
@@ -29,7 +30,7 @@ class DecodedMessage:
     owner: str  # The function, subscription or queue that this DLQ serves, where the user named it.
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ParsedLetter:
     """What a message says: who failed to deliver what, to which target, and why. It is never stored."""
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from redrive.core import arn as arns
-from redrive.core.letters.enums import Cause, Origin
+from redrive.core.letters.enums import Cause, Exhausted, Origin
 from redrive.core.letters.message import MAX_BYTES, is_count, size_of
 from redrive.core.letters.reasons import Undeliverable
 from redrive.core.origins import bus
@@ -18,54 +18,85 @@ from redrive.core.origins.parsed import (
 )
 from redrive.core.policy import classify
 from redrive.core.target_types import target_type_of
+from redrive.core.util.values import immutable, remembered
 
 # The one rendering that is not JSON and yet is sound: a template of several quoted lines.
 _QUOTED_LINES = re.compile(r'(?:"[^\n]*+(?<=["\r])(?:\n|\Z))++')
 
 
+@immutable
+class _Attributes:
+    """What those attributes say that are the same for every letter of an incident."""
+
+    target: str
+    rule: str
+    code: str
+    exhausted: Exhausted
+    is_http: bool
+    malformed: Undeliverable | None
+    review_reason: str | None
+
+
 def parse(decoded: DecodedMessage) -> ParsedLetter | None:
-    message = decoded.message
+    message, document = decoded.message, decoded.document
     if "RULE_ARN" not in message.attributes:
         return None
-    target, rule = valid_arn(message.get("TARGET_ARN")), _rule_arn(message.get("RULE_ARN"))
-    if target and message.system.get("DeadLetterQueueSourceArn") == target:
+    given = _read_attributes(
+        message.get("TARGET_ARN"),
+        message.get("RULE_ARN"),
+        message.get("ERROR_CODE"),
+        message.get("RETRY_ATTEMPTS"),
+        message.get("EXHAUSTED_RETRY_CONDITION"),
+    )
+    if given.target and message.system.get("DeadLetterQueueSourceArn") == given.target:
         # It did reach the target queue, attributes and all, and failed in that queue's consumer.
         return None
 
-    code, retries = message.get("ERROR_CODE"), message.get("RETRY_ATTEMPTS")
-    condition = exhausted(message.get("EXHAUSTED_RETRY_CONDITION"))
-    error = classify.of_rule(
-        code, message.get("ERROR_MESSAGE"), condition, http=target_type_of(target).spec.http
-    )
-    broken_rendering = code == "INVALID_JSON"
-    malformed = first_reason(
-        (not target, Undeliverable.BAD_TARGET_ARN), (not rule, Undeliverable.BAD_RULE_ARN)
-    )
-    if malformed:
-        error = replace(error, cause=Cause.UNKNOWN, signature=malformed.value)
-    undeliverable = malformed or first_reason(
-        (broken_rendering, Undeliverable.BROKEN_RENDERING),
-        (bus.is_wrapper(decoded.document), Undeliverable.ENCRYPTED),
-    )
-    should_be_json = decoded.json_error and not broken_rendering and not _QUOTED_LINES.fullmatch(message.body)
-    review_reason = malformed or first_reason(
-        (not code, "it has no ERROR_CODE"),
-        (retries and not is_count(retries), "RETRY_ATTEMPTS is not a number"),
-        ("SentTimestamp" in message.system and message.sent_at is None, "SentTimestamp is not a number"),
-        (size_of(message.body) >= MAX_BYTES, "the body is too long for EventBridge to have written it"),
-        (should_be_json, f"the body is {decoded.json_error}"),
-    )
+    error = classify.of_rule(given.code, message.get("ERROR_MESSAGE"), given.exhausted, http=given.is_http)
+    broken_rendering = given.code == "INVALID_JSON"
+    undeliverable = given.malformed
+    if undeliverable:
+        error = replace(error, cause=Cause.UNKNOWN, signature=undeliverable.value)
+    elif broken_rendering:
+        undeliverable = Undeliverable.BROKEN_RENDERING
+    elif bus.is_wrapper(document):
+        undeliverable = Undeliverable.ENCRYPTED
     return ParsedLetter(
         Origin.RULE,
         error,
         message.body,
-        decoded.document,
-        target,
-        rule,
-        time_of(decoded.document),
+        document,
+        given.target,
+        given.rule,
+        time_of(document),
         undeliverable=undeliverable,
-        review_reason=review_reason,
+        review_reason=given.review_reason or _reason_to_review(decoded, broken_rendering),
     )
+
+
+@remembered
+def _read_attributes(target_arn: str, rule_arn: str, code: str, retries: str, condition: str) -> _Attributes:
+    target, rule = valid_arn(target_arn), _rule_arn(rule_arn)
+    malformed = first_reason(
+        (not target, Undeliverable.BAD_TARGET_ARN), (not rule, Undeliverable.BAD_RULE_ARN)
+    )
+    review_reason = malformed or first_reason(
+        (not code, "it has no ERROR_CODE"),
+        (retries and not is_count(retries), "RETRY_ATTEMPTS is not a number"),
+    )
+    is_http = target_type_of(target).spec.http
+    return _Attributes(target, rule, code, exhausted(condition), is_http, malformed, review_reason)
+
+
+def _reason_to_review(decoded: DecodedMessage, broken_rendering: bool) -> str | None:
+    message = decoded.message
+    if not is_count(message.system.get("SentTimestamp", "0")):
+        return "SentTimestamp is not a number"
+    if len(message.body) >= MAX_BYTES // 4 and size_of(message.body) >= MAX_BYTES:
+        return "the body is too long for EventBridge to have written it"
+    if decoded.json_error and not broken_rendering and not _QUOTED_LINES.fullmatch(message.body):
+        return f"the body is {decoded.json_error}"
+    return None
 
 
 def _rule_arn(text: str) -> str:

@@ -15,8 +15,10 @@ def resolve(
 
     With neither set, it is the maximum event age on the live route.
     """
-    settings = (config.for_target(each).max_age for each in (target, destination or target))
-    return min(filter(None, settings), default=own_max_age)
+    limit = config.for_target(target).max_age
+    if destination and destination != target and (other := config.for_target(destination).max_age):
+        limit = min(limit or other, other)
+    return limit or own_max_age
 
 
 def reason_if_too_old(age: float, limit: float) -> str | None:

@@ -5,10 +5,12 @@ shorter, but an error can quote the payload, and signatures go into logs and ale
 """
 
 import re
+from functools import lru_cache
 
 from redrive.core.letters.enums import Cause, Exhausted
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.signatures import NO_ERROR_CODE, UNNAMED_ERROR, Denial, HttpProblem, Signature
+from redrive.core.util.values import remembered
 
 CONFLICT = 409  # EventBridge tries an API destination again after this status.
 
@@ -101,6 +103,7 @@ _HTTP_PROBLEMS = (
 _FLOW_CONTROL = re.compile(r"TOO_MANY_REQUESTS|messages flow control", re.I)
 
 
+@remembered
 def is_name(text: str) -> bool:
     """Whether this is an error's name, and so safe to show: no spaces, and no number that could be data."""
     return bool(_NAME.fullmatch(text)) and not re.search(r"\d{4}", text)
@@ -131,20 +134,21 @@ def of_rule(code: str, text: str, exhausted: Exhausted, *, http: bool) -> Failur
     written_by_aws, _, reply = text.partition(" with payload:")
     http_error = _of_http_error(written_by_aws, reply) if http else None
     cause, signature = http_error or _of_sdk_error(code, written_by_aws)
-    was_retried = exhausted is not Exhausted.NONE
-    from_api_destination = http and bool(_API_DESTINATION_STATUS.match(written_by_aws))
-    if from_api_destination and signature.http_status == str(CONFLICT) and was_retried:
-        cause = Cause.TRANSIENT
-    # EventBridge always retries these, unless the reply has a negative Retry-After.
-    asked_to_stop = from_api_destination and cause is not None and cause.is_temporary and not was_retried
-    asked_to_stop &= signature.http_status == "429" or signature.http_status.startswith("5")
+    was_retried, asked_to_stop = exhausted is not Exhausted.NONE, False
+    if http and _API_DESTINATION_STATUS.match(written_by_aws):
+        status = signature.http_status
+        if status == str(CONFLICT) and was_retried:
+            cause = Cause.TRANSIENT
+        # EventBridge always retries these, unless the reply has a negative Retry-After.
+        is_always_retried = status == "429" or status.startswith("5")
+        asked_to_stop = is_always_retried and cause is not None and cause.is_temporary and not was_retried
     if cause is None:
         cause = _CODES.get(code)
     if cause is None:
         # If EventBridge retried it, then EventBridge thought that time might mend it.
         cause = Cause.TRANSIENT if was_retried else Cause.UNKNOWN
-    signature = signature._replace(code=code if is_name(code) else NO_ERROR_CODE)
-    return Failure(cause, str(signature), code, text, exhausted, asked_to_stop=asked_to_stop)
+    signed = _with_code(signature, code if is_name(code) else NO_ERROR_CODE)
+    return Failure(cause, signed, code, text, exhausted, asked_to_stop=asked_to_stop)
 
 
 def of_service(name: str, text: str = "", status: int = 0, retry_after: float = 0) -> Failure:
@@ -195,11 +199,20 @@ def _of_sdk_error(code: str, message: str) -> tuple[Cause | None, Signature]:
     """EventBridge's SDK ends a message with the status, and the service's name for the error."""
     suffix = _SUFFIX.search(message[-600:])
     status, name = suffix.groups("") if suffix else ("", "")
+    cause, signature = _of_suffix(status, name, denial(message))
+    return _CODES.get(code) or cause, signature
+
+
+@lru_cache(maxsize=1024)
+def _of_suffix(status: str, name: str, refused: Denial | None) -> tuple[Cause | None, Signature]:
     if is_name(name):
-        cause_by_name, signature = cause_of_name(name), Signature(service_error=name, denial=denial(message))
-    else:
-        cause_by_name, signature = None, Signature(http_status=status, denial=denial(message))
-    return _CODES.get(code) or cause_by_name or _of_server_status(status), signature
+        return cause_of_name(name) or _of_server_status(status), Signature(service_error=name, denial=refused)
+    return _of_server_status(status), Signature(http_status=status, denial=refused)
+
+
+@lru_cache(maxsize=1024)
+def _with_code(signature: Signature, code: str) -> str:
+    return str(signature._replace(code=code))
 
 
 def _of_server_status(status: str) -> Cause | None:

@@ -45,7 +45,9 @@ def instant(text: object) -> float | None:
         moment = datetime.fromisoformat(text)  # type: ignore[arg-type]
     except (TypeError, ValueError):
         return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if 1970 < moment.year < 2250 else None
+    if not 1970 < moment.year < 2250:
+        return None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
 def recorded(value: object) -> float | None:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from redrive.core.delivery.pacing import MAX_ROUND, Pacer
 from redrive.core.delivery.request import Refused, Request, Unsendable
@@ -14,6 +13,7 @@ from redrive.core.letters.reasons import Reason, Undeliverable
 from redrive.core.origins import ParsedLetter
 from redrive.core.policy import duplicates
 from redrive.core.policy.redelivery import CRASHES_BEFORE_ALONE, RedeliveryPolicy
+from redrive.core.util.values import immutable
 from redrive.flows.delivery import candidates
 from redrive.flows.delivery.source import FEWEST_LOADED, MOST_PROBES, LetterSource, LoadedLetter
 from redrive.flows.ports import TargetClient
@@ -27,7 +27,8 @@ _FAILURES_BEFORE_PROBE_IN_A_JOB = 5  # A job gives up sooner than `max_attempts`
 _RECENT_SUCCESS = 600.0
 
 
-class PlannedLetter(NamedTuple):
+@immutable
+class PlannedLetter:
     """A letter that may be sent, with its request."""
 
     letter: Letter

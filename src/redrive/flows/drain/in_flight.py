@@ -19,6 +19,7 @@ VISIBILITY = 30  # Short, so that after a kill the next run soon sees them again
 WAIT_FOR_UNSEEN = 70
 MOST_IN_FLIGHT = 120_000  # SQS hides about this many of a queue's messages, and then gives out no more.
 
+_THREADS = 16
 _LONGEST_WHILE_SENDING = 60
 _LONGEST_WHILE_LEFT = 900
 _EXTEND_WITHIN = 12  # Seconds before a message would become visible.
@@ -104,7 +105,7 @@ class InFlightMessages:
         self._hidden: dict[str, _HiddenMessage] = {}
         self._deleted_ids: OrderedDict[str, None] = OrderedDict()
         self._to_delete: list[tuple[str, str]] = []  # Ids and handles.
-        self._pool = threads.pool(16)
+        self._pool = threads.pool(_THREADS)
         self._calls_under_way = 0
         self._scanned_at = 0.0
         self._has_tried_a_delete = False
@@ -233,8 +234,14 @@ class InFlightMessages:
                 count -= count % BATCH
             messages = self._to_delete[:count]
             del self._to_delete[:count]
-        for batch in _batches(messages):
-            self._in_background(partial(self._delete, batch))
+        batches = list(_batches(messages))
+        # To hand a thread a task costs a third as much as the call, so each gets its share as one.
+        for start in range(min(len(batches), _THREADS)):
+            self._in_background(partial(self._delete_in_turn, batches[start::_THREADS]))
+
+    def _delete_in_turn(self, batches: Sequence[Sequence[tuple[str, str]]]) -> None:
+        for batch in batches:
+            self._delete(batch)
 
     def _delete(self, messages: Sequence[tuple[str, str]]) -> None:
         try:

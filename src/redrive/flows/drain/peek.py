@@ -72,7 +72,13 @@ def groups(
     taken: dict[str, list[LoadedLetter]] = defaultdict(list)  # By destination.
     room = plan.selectors.limit or math.inf
     for message in messages:
-        letter, parsed, selected, reason = plan.decide(message, now)
+        decision = plan.decide(message, now)
+        letter, parsed, selected, reason = (
+            decision.letter,
+            decision.parsed,
+            decision.selected,
+            decision.reason,
+        )
         if selected and not room:
             reason = _PAST_LIMIT
         found[letter.id] = SampleGroup(

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from random import Random
-from typing import NamedTuple
 
 from redrive.core.config.schema import Config
 from redrive.core.config.target import TargetSection
@@ -17,6 +16,7 @@ from redrive.core.policy import age_limit
 from redrive.core.policy.arrival import arrive
 from redrive.core.policy.redelivery import RedeliveryPolicy
 from redrive.core.target_types import NEEDS_STACK, TargetType, target_type_of
+from redrive.core.util.values import immutable
 
 NOT_SELECTED = "the selectors leave it out"
 
@@ -24,7 +24,8 @@ NOT_SELECTED = "the selectors leave it out"
 _ORDINARY_MESSAGES = frozenset({Origin.SQS, Origin.UNKNOWN})
 
 
-class DrainDecision(NamedTuple):
+@immutable
+class DrainDecision:
     """What drain does with one message."""
 
     letter: Letter

@@ -187,7 +187,7 @@ class ReceivedLetters(LetterSource):
 
     def _load(self, count: int) -> None:
         new = [self.arrivals.popleft() for _ in range(count)]
-        for each in sorted(new, key=lambda each: each.letter.entry):
+        for each in sorted(new, key=lambda each: each.letter.place):
             if deferred := self._recalled.get(each.letter.id):
                 deferred.returned = each
                 self._load_returned(deferred.line)

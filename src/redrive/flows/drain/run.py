@@ -299,7 +299,7 @@ class Drain:
                     self._pass_to_sender(LoadedLetter(decision.letter, decision.parsed))
                     continue
                 counts.received += 1
-                if message.sent_at and message.sent_at > self.began:
+                if (sent_at := message.sent_at) and sent_at > self.began:
                     # Or letters that fail again and come back would be sent round for ever.
                     self._leave(message.id, counts.left, target, ARRIVED_LATER)
                     continue

@@ -89,7 +89,7 @@ def _prepared(ledger: Ledger, request: ForecastRequest, forecast: Forecast) -> I
 
 
 def _cautions(planned: PlannedLetter, policy: RedeliveryPolicy, now: float) -> Iterator[Caution]:
-    letter, parsed, request, _ = planned
+    letter, parsed, request = planned.letter, planned.parsed, planned.request
     if request.owner_refusal and Signature.read(request.owner_refusal.signature).sender_disabled:
         yield Caution.SENDER_DISABLED
     if policy.reason_if_too_old(letter, parsed, request, now):

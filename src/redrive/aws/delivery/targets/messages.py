@@ -13,12 +13,13 @@ from redrive.core.letters.message import Attribute
 def build_request(request_input: RequestInput, arn: Arn, body_field: str) -> RequestBody:
     parsed, fifo = request_input.parsed, arn.resource.endswith(".fifo")
     entry: dict[str, Any] = {body_field: parsed.payload}
-    attributes, size = attributes_of(parsed.attributes)
-    if attributes:
-        entry["MessageAttributes"] = attributes
-    size += len(parsed.payload.encode())
-    given = request_input.parameters.get("SqsParameters", {}).get("MessageGroupId", "")
-    if group := parsed.group or request_input.resolve(given):
+    size, group = len(parsed.payload.encode()), parsed.group
+    if parsed.attributes:
+        entry["MessageAttributes"], added = attributes_of(parsed.attributes)
+        size += added
+    if not group and "SqsParameters" in request_input.parameters:
+        group = request_input.resolve(request_input.parameters["SqsParameters"].get("MessageGroupId", ""))
+    if group:
         entry["MessageGroupId"] = group
     if fifo:
         if not group:
