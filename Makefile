@@ -76,7 +76,7 @@ $(CDK_CLI): package.json
 
 # For the tests of `redrive connect`. The provider's schema is read from its archive, which unpacked is ten times as large.
 $(TEST_PACKAGES): tests/connect/package.json | $(CDK_CLI)
-	@echo "Installing TypeScript, the CDK library and Terraform's AWS schema into $(@D)"
-	@cd tests/connect && npm install --include=dev --no-package-lock --no-audit --no-fund --no-update-notifier --loglevel=error
+	@echo "Installing TypeScript, the CDK library, Serverless and Terraform's AWS schema into $(@D)"
+	@cd tests/connect && npm install --include=dev --ignore-scripts --no-package-lock --no-audit --no-fund --no-update-notifier --loglevel=error
 	@cd tests/connect && npm run --silent fetch-provider >/dev/null
 	@touch $@

@@ -67,6 +67,9 @@ class Stack(Templates):
         found = super()._attribute(stack, id, attribute)
         if type == "AWS::ECS::TaskDefinition":
             return f"{found}:3"
+        if type == "AWS::IAM::Role" and attribute == "Arn":
+            path = self.templates[stack]["Resources"][id]["Properties"].get("Path", "/")
+            return found.replace(":role/", f":role{self.value(stack, path)}")
         has_id = type in ("AWS::Events::Connection", "AWS::Events::ApiDestination") and attribute == "Arn"
         return f"{found}/0a1b" if has_id else found
 

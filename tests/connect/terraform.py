@@ -5,6 +5,7 @@ import json
 import operator
 import re
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import hcl2
@@ -78,8 +79,11 @@ _FUNCTIONS = {
     "concat": lambda *lists: [item for each in lists for item in each],
     "contains": operator.contains,
     "distinct": lambda items: list(dict.fromkeys(items)),
+    "file": lambda path: Path(path).read_text(encoding="utf-8"),
+    "filemd5": lambda path: hashlib.md5(Path(path).read_bytes()).hexdigest(),
     "flatten": _flatten,
     "join": str.join,
+    "jsondecode": json.loads,
     "jsonencode": json.dumps,
     "length": len,
     "merge": operator.or_,
@@ -107,15 +111,19 @@ class _Namespace(NamedTuple):
 class Module:
     """A module with its variables set. Raises ValueError with the message of a check that fails."""
 
-    def __init__(self, text, **given):
-        self.blocks = parse(text)
+    def __init__(self, text, folder=Path(), /, **given):
+        self.blocks, self._folder = parse(text), folder
+        self._made = []  # Each instance of a resource, after those that it refers to.
         self.read = set()  # Each type of resource, with an attribute of it that the module reads.
         variables = {each.labels[0]: each for each in self._all("variable")}
         assert given.keys() <= variables.keys()
         defaults = {name: each.arguments["default"] for name, each in variables.items() if name not in given}
         locals_ = {name: tree for each in self._all("locals") for name, tree in each.arguments.items()}
         self._instances = cache(self._build)
+        self._modules = cache(self._use)
         self._scope = {
+            "path": {"module": str(folder)},
+            "module": _Namespace(self._modules),
             "var": {name: self.constant(tree) for name, tree in defaults.items()} | given,
             "local": _Namespace(cache(lambda name: self.value(locals_[name], self._scope))),
             "data": _Namespace(lambda type: _Namespace(lambda name: self._instances("data", type, name))),
@@ -133,10 +141,12 @@ class Module:
         return cls.value(object.__new__(cls), tree, {})
 
     def resources(self):
-        """The type and attributes of each instance."""
+        """The type and attributes of each instance, also in its modules, in the order of making."""
+        for block in self._all("module"):
+            self._modules(*block.labels)
         for block in self._all("resource"):
-            for instance in _flatten([self._instances("resource", *block.labels)]):
-                yield block.labels[0], instance
+            self._instances("resource", *block.labels)
+        return self._made
 
     def outputs(self):
         return {
@@ -150,6 +160,15 @@ class Module:
         for check in checks:
             if not self.value(check.arguments["condition"], self._scope):
                 raise ValueError(self.constant(check.arguments["error_message"]))
+
+    def _use(self, name):
+        """Makes the resources of a `module` block, and returns its outputs."""
+        [block] = (each for each in self._all("module") if each.labels == [name])
+        inputs = self._values(block, self._scope)
+        source = self._folder / inputs.pop("source")
+        module = Module("".join(each.read_text() for each in source.glob("*.tf")), source, **inputs)
+        self._made += module.resources()
+        return module.outputs()
 
     def _build(self, kind, type, name):
         [block] = (each for each in self._all(kind) if each.labels == [type, name])
@@ -165,11 +184,16 @@ class Module:
         type, name = block.labels[0], values.get("name")
         computed = {
             "aws_sqs_queue": {"arn": arn("sqs", f"{name}"), "url": name},
-            "aws_iam_role": {"arn": arn("iam", f"role/{name}")},
+            "aws_iam_role": {"arn": arn("iam", f"role{values.get('path', '/')}{name}")},
+            "aws_cloudwatch_event_rule": {"arn": arn("events", f"rule/{name}")},
+            "aws_lambda_function": {"arn": arn("lambda", f"function:{values.get('function_name')}")},
             "aws_sfn_state_machine": {"arn": arn("states", f"stateMachine:{name}")},
             "aws_ssm_parameter": {"value": f"ssm:{name}"},
         }
-        return computed.get(type, {}) | values | {"_type": f"{block.kind}.{type}"}
+        instance = computed.get(type, {}) | values | {"_type": f"{block.kind}.{type}"}
+        if block.kind == "resource":
+            self._made.append((type, instance))
+        return instance
 
     def _values(self, block, scope):
         values = {name: self.value(tree, scope) for name, tree in block.arguments.items()}
@@ -258,22 +282,48 @@ _AS_CLOUDFORMATION = {
     "aws_cloudwatch_metric_alarm": "CloudWatch::Alarm alarm_name alarm_description alarm_actions namespace "
     "metric_name dimensions statistic period threshold comparison_operator datapoints_to_alarm "
     "evaluation_periods treat_missing_data",
+    # Those of the manual's example.
+    "aws_cloudwatch_event_rule": "Events::Rule name event_pattern",
+    "aws_lambda_function": "Lambda::Function function_name role runtime handler filename=Code",
+    "aws_lambda_permission": "Lambda::Permission function_name action principal source_arn",
+    "aws_lambda_function_event_invoke_config": "Lambda::EventInvokeConfig function_name destination_config",
+}
+# What the provider chooses if it is not told, and CloudFormation demands.
+_DEFAULTS = {
+    "aws_iam_role_policy": {"PolicyName": f"terraform-{_GENERATED}"},
+    "aws_lambda_function_event_invoke_config": {"Qualifier": "$LATEST"},
 }
 _NOT_PROPERTIES = {"_type", "arn", "url", "name_prefix", "count", "depends_on", "lifecycle"}
 
 
 def as_template(module):
-    """The template that would make the same resources."""
+    """The template that would make the same resources, one after another."""
     resources = {}
-    for number, (type, values) in enumerate(module.resources()):
+    for type, values in module.resources():
+        if type == "aws_cloudwatch_event_target":
+            _add_to_its_rule(resources, values)
+            continue
         cfn_type, *pairs = _AS_CLOUDFORMATION[type].split()
         names = {ours: theirs or _pascal(ours) for ours, _, theirs in (each.partition("=") for each in pairs)}
-        properties = {
+        properties = _DEFAULTS.get(type, {}) | {
             names[key]: _property(names[key], values[key]) for key in values.keys() - _NOT_PROPERTIES
         }
         kept = {"DeletionPolicy": "RetainExceptOnCreate"} if values.get("lifecycle") else {}
-        resources[f"Resource{number}"] = {"Type": f"AWS::{cfn_type}", "Properties": properties, **kept}
+        resource = {"Type": f"AWS::{cfn_type}", "Properties": properties, "DependsOn": [*resources][-1:]}
+        resources[f"Resource{len(resources)}"] = resource | kept
     return {"Resources": resources}
+
+
+def _add_to_its_rule(resources, target):
+    """In CloudFormation, a target is no resource of its own."""
+    rules = (each["Properties"] for each in resources.values() if each["Type"] == "AWS::Events::Rule")
+    [rule] = (each for each in rules if each["Name"] == target["rule"])
+    fields = {key: value for key, value in target.items() if key not in ("_type", "rule")}
+    rule.setdefault("Targets", []).append({"Id": f"terraform-{_GENERATED}", **_nested(fields)})
+
+
+def _nested(value):
+    return {_pascal(key): _nested(each) for key, each in value.items()} if isinstance(value, dict) else value
 
 
 def _pascal(name):
@@ -281,10 +331,10 @@ def _pascal(name):
 
 
 def _property(name, value):
-    if name.endswith(("Document", "Definition")):
+    if name.endswith(("Document", "Definition", "Pattern")):
         return json.loads(value)
     if name == "Dimensions":
         return [{"Name": key, "Value": each} for key, each in value.items()]
-    if name == "ScalingConfig":
-        return {_pascal(key): each for key, each in value.items()}
-    return [value] if name in ("Queues", "Roles") else value
+    if name == "Code":
+        return {"ZipFile": Path(value).read_text()}
+    return [value] if name in ("Queues", "Roles") else _nested(value)

@@ -8,10 +8,10 @@ from redrive.connect import formats
 from tests.cdk.deployed import arn
 from tests.connect import estate, terraform
 from tests.connect.typescript import PACKAGES
-from tests.docs.pages import ROOT, blocks
+from tests.docs.pages import PAGES, blocks
 
 TEXT = formats.render("terraform")
-[EXAMPLE] = blocks(ROOT / "docs/how-to/protect-terraform-rules.md", "hcl")
+EXAMPLES = "".join(code for page in PAGES for code in blocks(page, "hcl"))
 META_ARGUMENTS = {"count", "depends_on", "lifecycle"}
 
 
@@ -38,7 +38,7 @@ def camel(name):
 @pytest.fixture(scope="module")
 def schema():
     """HashiCorp's declarations of the resources in use, which it generates from the provider's schema."""
-    folders = {folder_of(each.kind, each.labels[0]) for each in resources(TEXT + EXAMPLE)}
+    folders = {folder_of(each.kind, each.labels[0]) for each in resources(TEXT + EXAMPLES)}
     wanted = {f"package/lib/{folder}/index.d.ts": folder for folder in folders}
     [archive] = PACKAGES.glob("cdktf-provider-aws-*.tgz")
     with tarfile.open(archive, "r|gz") as files:
@@ -70,7 +70,7 @@ def mistakes(block, declarations, interface=None):
 @pytest.mark.slow
 @pytest.mark.xdist_group("provider")
 class TestAgainstTheProvidersSchema:
-    @pytest.mark.parametrize("text", [TEXT, EXAMPLE], ids=["module", "docs"])
+    @pytest.mark.parametrize("text", [TEXT, EXAMPLES], ids=["module", "docs"])
     def test_every_resource_and_argument_exists(self, schema, text):
         for block in resources(text):
             declarations = schema[folder_of(block.kind, block.labels[0])]
@@ -96,14 +96,6 @@ class TestAgainstTheProvidersSchema:
         assert ("resource.aws_sqs_queue", "url") in module.read
         for type, name in module.read:
             assert f"get {camel(name)}(): " in schema[folder_of(*type.split("."))]
-
-
-def test_the_docs_example_gives_the_module_what_it_takes():
-    [use] = (each for each in terraform.parse(EXAMPLE) if each.kind == "module")
-    assert estate.LEAST_VARIABLES.keys() <= use.arguments.keys() - {"source"} <= estate.VARIABLES.keys()
-    assert set(re.findall(r"module\.redrive\.(\w+)", EXAMPLE)) == {"dead_letter_queue_arn"}
-    module = connected()
-    assert module.outputs()["dead_letter_queue_arn"] == made(module, "aws_sqs_queue")[0]["arn"]
 
 
 def test_a_count_needs_only_the_lengths_of_lists_which_terraform_knows_when_it_plans():

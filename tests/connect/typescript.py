@@ -26,11 +26,11 @@ def run(folder, app, *arguments, **other_files):
     for name, text in {"redrive": formats.render("typescript"), "app": app, **other_files}.items():
         (folder / f"{name}.ts").write_text(text)
     (folder / "tsconfig.json").write_text(json.dumps({"compilerOptions": _OPTIONS}))
-    _node(folder, PACKAGES / "typescript/bin/tsc")
-    return _node(folder, "app.js", *arguments)
+    node(folder, PACKAGES / "typescript/bin/tsc")
+    return node(folder, "app.js", *arguments)
 
 
-def _node(folder, *arguments):
-    result = subprocess.run(["node", *arguments], cwd=folder, capture_output=True, text=True)
+def node(folder, *arguments, environment=None):
+    result = subprocess.run(["node", *arguments], cwd=folder, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout

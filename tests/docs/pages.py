@@ -15,8 +15,18 @@ def prose(page):
     return _FENCE.sub("", page.read_text(encoding="utf-8"))
 
 
+def fenced(page):
+    """The language and code of each block."""
+    return _FENCE.findall(page.read_text(encoding="utf-8"))
+
+
 def blocks(page, language):
-    return [code for kind, code in _FENCE.findall(page.read_text(encoding="utf-8")) if kind == language]
+    return [code for kind, code in fenced(page) if kind == language]
+
+
+def lines_of(page):
+    lines = (line for code in blocks(page, "sh") for line in code.replace("\\\n", "").splitlines())
+    return [re.sub(r"\s+# .*", "", line) for line in lines]
 
 
 def examples(language, containing=""):

@@ -1,6 +1,7 @@
 """Where ministack differs from AWS, mostly in IAM, the templates are changed to mean the same to it."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,11 @@ def adapt(assembly: Path) -> None:
 def adapt_bootstrap(emulator: Emulator) -> None:
     """The CDK's bucket demands TLS, and the emulator speaks plain HTTP."""
     emulator.client("s3").delete_bucket_policy(Bucket=f"cdk-hnb659fds-assets-{ACCOUNT}-{REGION}")
+
+
+def path_style(text: str) -> str:
+    """ministack finds a template only by a URL whose path names the bucket."""
+    return re.sub(r"https://([\w-]+)\.s3\.amazonaws\.com/", r"https://s3.amazonaws.com/\1/", text)
 
 
 def _adapt(node: dict[str, Any]) -> dict[str, Any]:

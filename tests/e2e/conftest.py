@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,18 +10,15 @@ from hatchling.builders.wheel import WheelBuilder
 
 from redrive.aws.ledger import schema
 from redrive.aws.ledger.dynamodb import DynamoLedger
-from redrive.aws.ledger.payloads import Payloads
-from redrive.core.delivery.lane import Lane
 from redrive.core.deployment.names import Names
-from redrive.core.incidents.alert_state import AlertState
 from redrive.local.deployment import LocalDeployment, deploy, prepare
 from redrive.local.emulator import running
-from redrive.local.isolation import ACCOUNT, REGION
 from redrive.local.queues import LocalQueue
 from redrive.local.shop import Shop
 from redrive.local.waiting import until
 from tests.e2e.adaptations import adapt
 from tests.e2e.decoy import Decoy, decoy
+from tests.e2e.ledger import is_alerting, is_dispatching, ledger_of
 
 HERE = Path(__file__).parent
 
@@ -44,8 +40,7 @@ def deployment() -> Iterator[LocalDeployment]:
 
 @pytest.fixture(scope="session")
 def ledger(deployment: LocalDeployment) -> DynamoLedger:
-    clients, names = deployment.emulator.client, deployment.names
-    return DynamoLedger(clients, names, Payloads(clients, lambda: names.bucket(ACCOUNT, REGION)), retain=0)
+    return ledger_of(deployment)
 
 
 @pytest.fixture
@@ -53,19 +48,13 @@ def shop(deployment: LocalDeployment, ledger: DynamoLedger) -> Iterator[Shop]:
     """The deployment with an empty ledger and empty queues, so that tests run in any order."""
     # What the last test set going must finish first, or its alert would arrive in this one.
     deployment.sweep()
-    until(lambda: not _busy(ledger), "the last test's functions to finish")
+    until(lambda: not (is_dispatching(ledger) or is_alerting(ledger)), "the last test's functions to finish")
     _empty(deployment)
     log = deployment.emulator.server.stderr
     start = log.stat().st_size
     yield Shop.of(deployment)
     # pytest shows this only for a test that failed.
     print(log.read_bytes()[start:][-6000:].decode(errors="replace"))
-
-
-def _busy(ledger: DynamoLedger) -> bool:
-    leases = [lane.lease_until for lane in ledger.read(Lane)]
-    claims = [notice.claimed_until for notice in ledger.read(AlertState)]
-    return max(leases + claims, default=0) > time.time()
 
 
 def _empty(deployment: LocalDeployment) -> None:
@@ -88,14 +77,10 @@ def account(tmp_path: Path) -> Iterator[Decoy]:
 
 
 @pytest.fixture(scope="session")
-def wheel(tmp_path_factory: pytest.TempPathFactory) -> Path:
+def installed(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """Redrive alone, from a wheel. Its dependencies are those of the tests."""
     folder = tmp_path_factory.mktemp("wheel")
-    return Path(next(WheelBuilder(str(HERE.parents[1])).build(directory=str(folder), versions=["standard"])))
-
-
-@pytest.fixture(scope="session")
-def installed(wheel: Path) -> Path:
-    """Redrive alone. Its dependencies are those of the tests."""
-    options = ["--quiet", "--no-index", "--no-deps", f"--target={wheel.parent / 'site'}"]
+    [wheel] = WheelBuilder(str(HERE.parents[1])).build(directory=str(folder), versions=["standard"])
+    options = ["--quiet", "--no-index", "--no-deps", f"--target={folder / 'site'}"]
     subprocess.run([sys.executable, "-m", "pip", "install", *options, wheel], check=True)
-    return wheel.parent / "site"
+    return folder / "site"

@@ -1,24 +1,20 @@
 """Types the manual's commands into a shell, as its reader would."""
 
 import json
+import os
 import re
 import shlex
-import sys
+import venv
 from dataclasses import dataclass, field
-from pathlib import Path
+from subprocess import CompletedProcess
 
 from redrive.local.isolation import ACCOUNT, REGION
 from tests.docs.generate import commands
-from tests.docs.pages import DOCS, ROOT, blocks
+from tests.docs.pages import DOCS, ROOT
 from tests.e2e.terminal import Terminal
 
 _SERVERS = ("redrive ui", "redrive local", "redrive demo --ui")
 _IN_MANY_LINES = {"region", "profile", "deployment", "dry_run"}
-
-
-def lines_of(page: Path) -> list[str]:
-    lines = (line for code in blocks(page, "sh") for line in code.replace("\\\n", "").splitlines())
-    return [re.sub(r"\s+# .*", "", line) for line in lines]
 
 
 def documented_keys() -> dict[str, set[str]]:
@@ -34,7 +30,6 @@ def documented_keys() -> dict[str, set[str]]:
 @dataclass
 class Reader:
     terminal: Terminal
-    wheel: Path
     # What stands for the manual's own ids and names.
     real: dict[str, str] = field(default_factory=dict)
 
@@ -46,12 +41,12 @@ class Reader:
 
     def run(self, line: str, status: int = 0) -> str:
         """Returns its standard output. It answers yes to every question."""
-        if line.startswith("npm install --global"):
-            return self.terminal.run("cdk --version").stdout  # `make install` has fetched the same package.
-        if line.startswith("pip install"):
-            return self._resolve(line)
-        if line.startswith("make "):  # It would run these tests again.
-            return self.terminal.run(f"{line} --dry-run --directory {shlex.quote(str(ROOT))}").stdout
+        if line.startswith("npm "):
+            return self._npm(line)
+        if line.startswith("pip "):
+            return self._pip(line)
+        if line.startswith("make "):
+            return self._make(line)
         if line.startswith(_SERVERS):
             return self._serve(line)
         if line.startswith("aws "):  # For SQS, version 1 of the AWS CLI ignores the variable.
@@ -66,15 +61,35 @@ class Reader:
         if command in documented_keys():
             assert keys - _IN_MANY_LINES == documented_keys()[command], command
 
-    def _resolve(self, line: str) -> str:
-        """With no network, pip can only find that the wheel has the extra, and that its needs are met."""
-        offline = (
-            line.replace("path/to/redrive", str(self.wheel))
-            + " --dry-run --no-index --force-reinstall --no-deps"
-        )
-        result = self.terminal.run(f"{shlex.quote(sys.executable)} -m {offline}")
+    def _pip(self, line: str) -> str:
+        """Into an empty environment, which is all that the reader's later commands have."""
+        # On a registry, that name would be a stranger's package.
+        assert re.fullmatch(r'pip install (--\w+ )?"path/to/redrive(\[[\w,]+\])?"', line), line
+        folder = self.terminal.folder
+        venv.create(folder / "venv", with_pip=True, symlinks=True)
+        path = f"{folder / 'venv/bin'}:{self.terminal.environment['PATH']}"
+        self.terminal = self.terminal.having(PATH=path, PYTHONPATH="")
+        # With the tested versions, no other project's release can fail the test.
+        pins = re.findall(r"^[\w-]+==\S+", (ROOT / "requirements.txt").read_text(), re.MULTILINE)
+        (folder / "pins.txt").write_text("\n".join(pins))
+        line = line.replace("path/to/redrive", str(ROOT))
+        result = self._install(f"venv/bin/{line} --constraint pins.txt --no-compile")
         assert "does not provide the extra" not in result.stderr
         return result.stdout
+
+    def _npm(self, line: str) -> str:
+        """What it installs takes the place of the tests' own CDK CLI."""
+        (self.terminal.folder / "bin/cdk").unlink()
+        return self._install(f"{line} --prefix . --no-audit --no-fund --no-update-notifier").stdout
+
+    def _install(self, line: str) -> CompletedProcess[str]:
+        """With this machine's settings, which say how to reach the registries."""
+        return Terminal(self.terminal.folder, os.environ).having(PYTHONPATH="").run(line, timeout=900)
+
+    def _make(self, line: str) -> str:
+        """In this checkout. Only `demo` is run: `test` is these tests, and `bench` takes too long."""
+        option = "--assume-old=install" if line == "make demo" else "--dry-run"
+        return self.terminal.run(f"{line} {option} --directory {shlex.quote(str(ROOT))}", timeout=300).stdout
 
     def _serve(self, line: str) -> str:
         printed = []

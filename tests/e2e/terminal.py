@@ -12,6 +12,7 @@ from typing import Any, Self
 import pytest
 
 from redrive.local import isolation
+from redrive.local.emulator import Emulator
 
 BIN = Path(sys.executable).parent
 
@@ -25,6 +26,15 @@ class Terminal:
     def at(cls, endpoint: str, folder: Path) -> Self:
         basics = {"PATH": f"{BIN}:/usr/bin:/bin", "HOME": str(folder), "PYTHONUTF8": "1"}
         return cls(folder, basics | isolation.aws_variables(endpoint))
+
+    @classmethod
+    def with_wheel(cls, installed: Path, emulator: Emulator, folder: Path) -> Self:
+        """As after `pip install` and `npm install --global aws-cdk`, far from any checkout."""
+        (commands := folder / "bin").mkdir()
+        (commands / "cdk").symlink_to(emulator.tools.cdk)
+        path = f"{installed / 'bin'}:{commands}:{emulator.environment['PATH']}"
+        variables = {"PATH": path, "PYTHONPATH": str(installed), "HOME": str(folder), "COLUMNS": "200"}
+        return cls(folder, emulator.environment | variables)
 
     def having(self, **variables: str) -> Self:
         return replace(self, environment={**self.environment, **variables})
@@ -40,10 +50,10 @@ class Terminal:
             text=True,
         )
 
-    def run(self, line: str, status: int = 0) -> subprocess.CompletedProcess[str]:
+    def run(self, line: str, status: int = 0, timeout: float = 120) -> subprocess.CompletedProcess[str]:
         with self.start(line) as process:
             try:
-                stdout, stderr = process.communicate(timeout=120)
+                stdout, stderr = process.communicate(timeout=timeout)
             finally:
                 process.kill()
         assert process.returncode == status, f"{line}\n{stdout}{stderr}"

@@ -1,11 +1,13 @@
 """The examples of the how-to pages, each deployed beside a Redrive whose own stack does not change."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import cfnlint
 import pytest
 from samtranslator.parser.parser import Parser
 from samtranslator.translator.translator import Translator
@@ -14,13 +16,36 @@ from redrive.local.deployment import ShopTarget
 from redrive.local.isolation import ACCOUNT, REGION
 from redrive.local.shop import THROTTLED, Shop, order
 from redrive.local.waiting import until
+from tests.cdk import deployed
 from tests.cdk.deployed import listed
-from tests.connect import typescript
+from tests.connect import serverless, terraform, typescript
 from tests.connect.cloudformation import load
-from tests.docs.pages import DOCS, blocks
-from tests.e2e.adaptations import adapt
+from tests.docs.pages import DOCS, blocks, lines_of
+from tests.e2e.adaptations import adapt, path_style
+from tests.e2e.terminal import Terminal
 
 SAM, CLOUDFORMATION = blocks(DOCS / "how-to/protect-sam-rules.md", "yaml")
+[SERVERLESS] = blocks(DOCS / "how-to/protect-sam-rules.md", "yml")
+TERRAFORM_PAGE = DOCS / "how-to/protect-terraform-rules.md"
+[TERRAFORM] = blocks(TERRAFORM_PAGE, "hcl")
+# What that page takes the reader to have.
+CHARGE = """
+resource "aws_lambda_function" "charge" {
+  function_name = "charge"
+  role          = aws_iam_role.charge.arn
+  runtime       = "python3.13"
+  handler       = "index.handler"
+  filename      = "${path.module}/index.py"
+}
+resource "aws_iam_role" "charge" {
+  name = "charge"
+  assume_role_policy = jsonencode({
+    Statement = [
+      { Effect = "Allow", Principal = { Service = "lambda.amazonaws.com" }, Action = "sts:AssumeRole" }
+    ]
+  })
+}
+"""
 [TYPESCRIPT] = blocks(DOCS / "how-to/protect-typescript-cdk-rules.md", "typescript")
 APP = """
 import * as cdk from 'aws-cdk-lib';
@@ -48,6 +73,8 @@ class Teams:
     def __init__(self, shop: Shop, folder: Path) -> None:
         self.shop, self.folder, self.client = shop, folder, shop.deployment.emulator.client
         self.stacks: list[str] = []
+        self.capability = "CAPABILITY_IAM"
+        (folder / "index.py").write_text("def handler(event, context): pass")
         shop.deployment.redrive("connect", "--format", "cloudformation", "--out", str(folder))
         self.template = self.adapted(load((folder / "redrive.yaml").read_text()))
 
@@ -69,7 +96,7 @@ class Teams:
         cloudformation = self.client("cloudformation")
         given = [{"ParameterKey": key, "ParameterValue": value} for key, value in parameters.items()]
         cloudformation.create_stack(
-            StackName=name, TemplateBody=template, Parameters=given, Capabilities=["CAPABILITY_IAM"]
+            StackName=name, TemplateBody=template, Parameters=given, Capabilities=[self.capability]
         )
         self.stacks.append(name)
         until(lambda: not self._describe(name)["StackStatus"].endswith("IN_PROGRESS"), f"{name} to deploy")
@@ -117,7 +144,39 @@ def cdk_app(teams: Teams) -> str:
     return teams.adapted(json.loads((teams.folder / "Shipping.template.json").read_bytes()))
 
 
-@pytest.mark.parametrize(("rule", "build"), [("invoices", nested), ("receipts", sam), ("shipping", cdk_app)])
+def serverless_service(teams: Teams) -> str:
+    teams.capability = "CAPABILITY_NAMED_IAM"  # The Framework names its role, and always asks for this.
+    teams.uploaded()
+    text = path_style(SERVERLESS.replace("YOUR_BUCKET", "teams"))
+    template, archive = serverless.package(
+        teams.folder, text, "teams", teams.shop.deployment.emulator.environment
+    )
+    key = template["Resources"]["ReceiptsLambdaFunction"]["Properties"]["Code"]["S3Key"]
+    teams.client("s3").put_object(Bucket="teams", Key=key, Body=archive)
+    assert cfnlint.lint(json.dumps(template), config={"ignore_checks": ["W"]}) == []
+    return teams.adapted(template)
+
+
+def terraform_module(teams: Teams) -> str:
+    """Terraform itself is not run. CloudFormation makes the resources that the example comes to."""
+    teams.capability = "CAPABILITY_NAMED_IAM"
+    [connect] = lines_of(TERRAFORM_PAGE)
+    Terminal.at(teams.shop.deployment.emulator.endpoint, teams.folder).run(connect)
+    text = json.dumps(terraform.as_template(terraform.Module(TERRAFORM + CHARGE, teams.folder)))
+    text = text.replace(deployed.ACCOUNT, ACCOUNT).replace(deployed.REGION, REGION)
+    return teams.adapted(json.loads(re.sub(r'"(ssm:/.*?)"', r'"{{resolve:\1}}"', text)))
+
+
+@pytest.mark.parametrize(
+    ("rule", "build"),
+    [
+        ("invoices", nested),
+        ("receipts", sam),
+        ("receipts", serverless_service),
+        ("shipping", cdk_app),
+        ("orders", terraform_module),
+    ],
+)
 def test_an_examples_dead_letter_is_redriven_under_its_own_role(
     teams: Teams, rule: str, build: Callable[[Teams], str], monkeypatch: pytest.MonkeyPatch
 ) -> None:
@@ -127,9 +186,13 @@ def test_an_examples_dead_letter_is_redriven_under_its_own_role(
     failures = teams.client("lambda").get_function_event_invoke_config(
         FunctionName=target.target_arn, Qualifier="$LATEST"
     )
-    assert (
-        shop.deployment.queue(failures["DestinationConfig"]["OnFailure"]["Destination"]).url == target.dlq_url
-    )
+    destination = failures["DestinationConfig"]["OnFailure"]["Destination"]
+    assert shop.deployment.queue(destination).url == target.dlq_url
+    role = teams.client("lambda").get_function_configuration(FunctionName=target.target_arn)["Role"]
+    [sending] = teams.client("iam").simulate_principal_policy(
+        PolicySourceArn=role, ActionNames=["sqs:SendMessage"], ResourceArns=[destination]
+    )["EvaluationResults"]
+    assert sending["EvalDecision"] == "allowed"
 
     shop.dead_letter(target, THROTTLED, [order(1)])
     # The shop's own role could deliver this one.

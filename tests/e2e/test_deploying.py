@@ -25,11 +25,7 @@ def fresh(installed: Path, tmp_path: Path) -> Iterator[Account]:
         emulator.client("events").create_event_bus(Name="legacy")
         for name in ("refunds", "orders-dlq"):
             emulator.client("sqs").create_queue(QueueName=name)
-        (commands := tmp_path / "bin").mkdir()
-        (commands / "cdk").symlink_to(emulator.tools.cdk)  # As `npm install --global` leaves it.
-        path = f"{installed / 'bin'}:{commands}:{emulator.environment['PATH']}"
-        variables = {"PATH": path, "PYTHONPATH": str(installed), "HOME": str(tmp_path), "COLUMNS": "200"}
-        terminal = Terminal(tmp_path, emulator.environment | variables)
+        terminal = Terminal.with_wheel(installed, emulator, tmp_path)
         assert terminal.run("python -c 'import redrive; print(redrive.__file__)'").stdout.startswith(
             str(installed)
         )

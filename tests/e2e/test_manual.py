@@ -1,4 +1,4 @@
-"""Every command of the manual, run in a shell with a wheel's `redrive`."""
+"""Every command of the manual, run in a shell with a wheel's `redrive`, or the one that its page installs."""
 
 import json
 import shutil
@@ -6,6 +6,7 @@ import sys
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -18,8 +19,11 @@ from redrive.local.queues import LocalQueue
 from redrive.local.shop import DENIED, INVALID_JSON, THROTTLED, order
 from redrive.local.stand_in import standing_in
 from redrive.local.waiting import until
-from tests.docs.pages import DOCS, PAGES, ROOT, blocks
-from tests.e2e.reader import Reader, lines_of
+from tests.connect import terraform
+from tests.docs.inline import inline, is_whole
+from tests.docs.pages import DOCS, PAGES, ROOT, blocks, lines_of
+from tests.e2e.adaptations import path_style
+from tests.e2e.reader import Reader
 from tests.e2e.terminal import Terminal
 from tests.e2e.test_adopting import REJECTED
 
@@ -42,15 +46,9 @@ FILES = {
 
 
 @pytest.fixture
-def reader_at(wheel, installed, tmp_path):
-    def reader_at(emulator):
-        (commands := tmp_path / "bin").mkdir()
-        (commands / "cdk").symlink_to(emulator.tools.cdk)  # As `npm install --global` leaves it.
-        path = f"{installed / 'bin'}:{commands}:{emulator.environment['PATH']}"
-        variables = {"PATH": path, "PYTHONPATH": str(installed), "HOME": str(tmp_path), "COLUMNS": "200"}
-        return Reader(Terminal(tmp_path, emulator.environment | variables), wheel)
-
-    return reader_at
+def reader_at(installed, tmp_path):
+    yield lambda emulator: Reader(Terminal.with_wheel(installed, emulator, tmp_path))
+    shutil.rmtree(tmp_path / "venv", ignore_errors=True)  # It is large, and pytest keeps its folders.
 
 
 @contextmanager
@@ -162,6 +160,14 @@ def test_a_page_for_whoever_is_on_call(page, on_call):
             (on_call.reader.check_json if is_in_the_reference else on_call.reader.run)(line)
 
 
+def test_the_whole_commands_in_sentences_and_tables(on_call):
+    lines = list(filter(is_whole, inline("redrive")))
+    assert lines
+    for line in lines:
+        on_call.prepare(line)
+        on_call.reader.run(line)
+
+
 def test_the_python_example(on_call):
     [program] = blocks(DOCS / "reference/python.md", "python")
     on_call.prepare(program)
@@ -238,6 +244,30 @@ def test_each_way_of_deploying_makes_the_same_stack(reader_at):
             reader.run(f"cd checkout && {line} --require-approval never" if line.startswith("npx") else line)
 
         assert stacks_of(emulator) == {"CDKToolkit", "Redrive", "RedriveShop"}
+
+
+def test_terraforms_way_of_deploying_makes_the_stack(reader_at):
+    """Terraform itself is not run. The test works out the example, and makes the provider's calls."""
+    [example] = blocks(DEPLOYING, "hcl")
+    [write_the_template] = (line for line in lines_of(DEPLOYING) if "--out " in line and "redrive" in line)
+    with running() as emulator:
+        reader, s3, stacks = reader_at(emulator), emulator.client("s3"), emulator.client("cloudformation")
+        s3.create_bucket(Bucket="code")
+        reader.run(write_the_template)
+        module = terraform.Module(example + 'variable "bucket" {}\n', reader.terminal.folder, bucket="code")
+
+        *objects, stack = (values for _, values in module.resources())
+        for each in objects:
+            s3.put_object(Bucket=each["bucket"], Key=each["key"], Body=Path(each["source"]).read_bytes())
+        stacks.create_stack(
+            StackName=stack["name"],
+            TemplateURL=path_style(stack["template_url"]),
+            Capabilities=stack["capabilities"],
+            Parameters=[{"ParameterKey": k, "ParameterValue": v} for k, v in stack["parameters"].items()],
+        )
+        stacks.get_waiter("stack_create_complete").wait(StackName="Redrive", WaiterConfig={"Delay": 1})
+
+        assert "settings" in reader.terminal.record("redrive settings")  # Dispatch answers this.
 
 
 def test_an_account_is_adopted_upgraded_and_left(reader_at):

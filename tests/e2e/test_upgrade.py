@@ -3,15 +3,11 @@
 import base64
 import shutil
 import subprocess
-import time
 from pathlib import Path
 from random import Random
 
 import pytest
 
-from redrive.aws.ledger.dynamodb import DynamoLedger
-from redrive.aws.ledger.payloads import Payloads
-from redrive.core.delivery.lane import Lane
 from redrive.core.deployment.names import Names
 from redrive.local.deployment import deploy
 from redrive.local.emulator import Emulator, running
@@ -19,6 +15,7 @@ from redrive.local.isolation import ACCOUNT, REGION
 from redrive.local.shop import DENIED, INVALID_JSON, THROTTLED, Shop, order
 from redrive.local.waiting import until
 from tests.e2e.adaptations import adapt
+from tests.e2e.ledger import is_dispatching, ledger_of
 from tests.e2e.terminal import Terminal
 from tests.e2e.test_adopting import REJECTED
 
@@ -82,7 +79,7 @@ def test_every_letter_opens_and_a_half_done_job_finishes(release: Path, tmp_path
         job = released.record(retry)["id"]
         arrived = warehouse.take(JOB_SIZE // 3)
         released.run(f"redrive pause {shop.queue.target_arn} --yes")
-        until(lambda: not _is_leased(emulator), "the released dispatch to see the pause")
+        until(lambda: not is_dispatching(ledger_of(shop.deployment)), "dispatch to see the pause")
         before = states(released)
         released.run("redrive export before.jsonl")
         assert {state for state, _ in before.values()} == {
@@ -115,10 +112,3 @@ def test_every_letter_opens_and_a_half_done_job_finishes(release: Path, tmp_path
         wait_for(today, received=len(before), delivered=len(before) - 1, parked=1)
         assert sorted(analytics.drain()) == sorted([delivered, waiting, discarded, large])
         assert len(shop.deployment.receipts.take(1)) == 1
-
-
-def _is_leased(emulator: Emulator) -> bool:
-    names = Names()
-    payloads = Payloads(emulator.client, lambda: names.bucket(ACCOUNT, REGION))
-    lanes = DynamoLedger(emulator.client, names, payloads, retain=0).read(Lane)
-    return any(lane.lease_until > time.time() for lane in lanes)
