@@ -1,5 +1,6 @@
 """Runs every minute, and whenever there may be an alert to send."""
 
+import gc
 import os
 from functools import partial
 from typing import Any
@@ -14,6 +15,9 @@ from redrive.flows.sweep import alerts
 from redrive.flows.sweep.run import sweep
 
 from .runtime import clients, ledger, logger, metrics, names, services
+
+# A sweep builds an object or more for every incident, and Python would search them all for cycles many times.
+gc.set_threshold(20_000)
 
 
 @logger.inject_lambda_context(log_event=False)

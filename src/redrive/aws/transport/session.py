@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, cast
 
 import boto3
@@ -17,6 +18,10 @@ from botocore.credentials import (
 )
 from botocore.exceptions import BotoCoreError, CredentialRetrievalError
 from botocore.hooks import HierarchicalEmitter
+from botocore.loaders import create_loader
+
+# Or each session would parse the endpoints and models again, at a tenth of a second of CPU.
+_shared_loader = cache(create_loader)
 
 
 class _Events(HierarchicalEmitter):
@@ -73,6 +78,9 @@ class Session(boto3.Session):
 
     def __init__(self, *credentials: str | None, **settings: Any) -> None:
         self._botocore = _BotocoreSession(event_hooks=_Events())
+        self._botocore.lazy_register_component(
+            "data_loader", lambda: _shared_loader(self._botocore.get_config_variable("data_path"))
+        )
         super().__init__(*credentials, botocore_session=self._botocore, **settings)  # type: ignore[arg-type,misc]
 
     def take_credentials_from(self, provider: CredentialProvider) -> None:

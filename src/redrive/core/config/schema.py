@@ -20,6 +20,7 @@ from redrive.core.deployment.names import DEFAULT_DEPLOYMENT, Names
 from redrive.core.errors import InputError
 from redrive.core.letters.enums import Mode
 from redrive.core.letters.failure import Failure
+from redrive.core.letters.ids import MOST_IDS_KEPT
 from redrive.core.target_types import target_type_of
 from redrive.core.util.globs import matches_arn
 
@@ -176,7 +177,7 @@ class Config:
     @cached_property
     def for_target(self) -> Callable[..., TargetConfig]:
         """The settings of a target, or of its lane from one DLQ. Every letter asks, so they are kept."""
-        return lru_cache(maxsize=1024)(self._for_target)
+        return lru_cache(maxsize=MOST_IDS_KEPT)(self._for_target)
 
     def _for_target(self, target: str, queue: str = "") -> TargetConfig:
         spec, adopted = target_type_of(target).spec, self.adopted.get(queue)

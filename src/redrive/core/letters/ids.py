@@ -6,6 +6,8 @@ from functools import lru_cache
 from redrive.core.letters.enums import Cause, Origin
 
 _TARGET_PREFIX = 12
+# A sweep goes through every incident several times, so a cache that cannot hold them all is never hit.
+MOST_IDS_KEPT = 16_384
 SENDER_KEY_LENGTH = 10
 
 
@@ -22,12 +24,12 @@ def have_one_target(lane: str, other_lane: str) -> bool:
     return lane[:_TARGET_PREFIX] == other_lane[:_TARGET_PREFIX]
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=MOST_IDS_KEPT)
 def lane_id(queue: str, target: str) -> str:
     return lanes_of_target(target) + digest(queue)[:8]
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=MOST_IDS_KEPT)
 def incident_id(queue: str, target: str, cause: Cause, signature: str) -> str:
     return "i-" + digest(queue, target, cause, signature)[:12]
 

@@ -37,10 +37,13 @@ class PlannedLetter:
     dedupe_keys: dict[str, float]  # Each with its window, in seconds.
 
     @property
+    def keys_to_record(self) -> tuple[str, ...]:
+        """Once it is delivered. An event that may not have been handled is no reason to discard another."""
+        return () if self.request.outcome_unknown else tuple(self.dedupe_keys)
+
+    @property
     def dedupe_records(self) -> dict[str, DedupeRecord]:
-        """What its delivery would record. A handover is not known to be one."""
-        keys = {} if self.request.outcome_unknown else self.dedupe_keys
-        return dict.fromkeys(keys, DedupeRecord(self.letter.id, self.letter.since))
+        return dict.fromkeys(self.keys_to_record, DedupeRecord(self.letter.id, self.letter.since))
 
 
 @dataclass

@@ -128,8 +128,7 @@ class RoundRunner:
         after = letter.moved(
             State.DELIVERED, note.strip(), now, delivered_to=elsewhere, handed_over_as=handed_over_as
         )
-        # An event that may not have been handled is no reason to discard another with its key.
-        return Change(letter, after, () if request.outcome_unknown else tuple(planned.dedupe_keys))
+        return Change(letter, after, planned.keys_to_record)
 
     def _failed(
         self,

@@ -34,7 +34,9 @@ class FirehoseTarget(Target):
         try:
             reply = self.client.put_record_batch(DeliveryStreamName=self.arn.name, Records=list(bodies))
         except ClientError as error:
-            return [_reclassified(failure_of(error))] * len(bodies)
+            if (failure := failure_of(error)).cause is Cause.REJECTED:
+                raise  # So that the batch is split, since one record may be to blame.
+            return [_reclassified(failure)] * len(bodies)
         return [_reclassified(each) for each in results_in_order(reply["RequestResponses"], len(bodies))]
 
     def exists(self, caller_account: str) -> bool | None:
