@@ -146,7 +146,7 @@ def test_a_payload_of_any_shape_is_built_or_parked_without_being_quoted(harness,
     assert "secret" not in outcome
 
 
-@pytest.mark.parametrize("name", ["sqs", "sns", "bus", "kinesis", "logs"])
+@pytest.mark.parametrize("name", ["sqs", "sns", "bus", "kinesis", "firehose", "logs"])
 def test_a_letter_that_fails_its_whole_call_is_the_only_one_rejected(harness, name):
     case, accepted = CASES[name], []
 
