@@ -38,7 +38,7 @@ def test_a_dry_run_prints_its_preview_and_writes_nothing(account, command, expec
     words = command.replace("JOB", job["id"]).replace("INCIDENT", job["incidents"][0]).split()
     account.calls.clear()
 
-    (preview,) = account.records(*words, "--dry-run", *([] if command == "drill" else ["--yes"]))
+    (preview,) = account.records(*words, "--dry-run", "--yes")
 
     assert preview.items() >= {"dry_run": True, **expected}.items()
     assert {name for name, _ in account.calls if not name.startswith(READS)} <= {"AssumeRole"}

@@ -6,8 +6,10 @@ import pytest
 
 from lambdas import runtime
 from redrive.aws.alerts import webhooks
+from redrive.core.deployment.drills import DrillNames
 from redrive.core.incidents.channels import ChannelError, ChannelFailure
 from tests.support import vendors
+from tests.support.account import NAMES
 from tests.support.messages import arn, dead_letter, denial, event
 from tests.support.vendors import HANG, ROUTING_KEY
 
@@ -69,6 +71,22 @@ def test_one_incident_is_one_page_which_closes_itself(account, connect, pagerdut
     assert pagerduty.open == {}
     titles = [message["blocks"][0]["text"]["text"] for message in slack.messages]
     assert [title.split()[0] for title in titles] == ["[critical]", "[critical]", "[info]"]
+
+
+def test_a_drill_names_whom_it_would_page_and_asks_first(account, connect):
+    connect(TEAM)
+    account.events.create_event_bus(Name=(names := DrillNames(NAMES)).bus)
+    for queue in (names.dlq, names.target, names.witness):
+        account.create_queue(queue)
+    for answer, status in (("n\n", 1), ("", 2)):
+        result = account.redrive("drill", input=answer)
+        said = " ".join(result.stderr.split())
+        assert "It pages the PagerDuty service of team payments, which can wake" in said
+        assert (result.exit_code, "Nothing was changed" in said) == (status, True)
+    assert account.count("PutEvents") == 0
+
+    account.redrive("drill", "--yes", "--timeout=1s")
+    assert account.count("PutEvents") == 1
 
 
 def test_a_storm_is_a_page_for_each_incident_and_one_message(account, connect, pagerduty, slack):

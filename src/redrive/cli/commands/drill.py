@@ -21,20 +21,18 @@ from redrive.flows.drill import Drill, Result
     show_default=True,
     help="The longest that one step may take.",
 )
-@options.dry_run
+@options.confirmation
 @options.as_json
 @deployment_options.one_deployment
-def drill(deployment: Deployment, timeout: float, as_json: bool) -> None:
+def drill(deployment: Deployment, timeout: float, yes: bool, as_json: bool) -> None:
     """Make a harmless delivery fail, and follow it through DLQ, triage, alert, retry and arrival.
 
     It uses a bus, rule and queues that the deployment keeps for this, and none of yours. It sends one
-    alert to every channel of every team, marked as a drill, with the severity `info`. Run one drill
-    at a time.
+    alert to every channel of every team, marked as a drill, with the severity `info`. If that would
+    page anyone through PagerDuty, it asks first. Run one drill at a time.
     """
     results, resources, channels = [], AwsDrillResources(deployment), _channels(deployment)
-    if options.is_dry_run():
-        question = f"Send a drill's alert to {', '.join(map(str, channels))}?"
-        options.end_dry_run(question, {"channels": [each.id for each in channels]})
+    _confirm(channels, yes)
     with closing(Drill(deployment.services, resources, deployment.caller, timeout, channels).run()) as steps:
         for result in steps:
             results.append(result)
@@ -59,6 +57,17 @@ def _channels(deployment: Deployment) -> list[Channel]:
     except RedriveError:
         config = deployment.config  # The drill's own steps will say what is wrong with dispatch.
     return [channel for channel, _ in configured(config)]
+
+
+def _confirm(channels: list[Channel], yes: bool) -> None:
+    """Only a page is worth a question. It is a real one, since nothing less proves that a pager works."""
+    if pagers := [str(each) for each in channels if each.is_pager]:
+        warning = (
+            f"It pages {', '.join(pagers)}, which can wake whoever is on call. Each page closes at once."
+        )
+        output.say((warning, "yellow"), stderr=True)
+    question = f"Send a drill's alert to {', '.join(map(str, channels))}?"
+    options.confirm(question, yes or not pagers, {"channels": [each.id for each in channels]})
 
 
 def _print(result: Result) -> None:
