@@ -42,6 +42,11 @@ def test_letters_are_read_repaired_and_sent(account, client):
     assert (status.delivered, [each.count for each in status.incidents]) == (2, [1])
 
 
+def test_text_is_found_in_other_capitals_only_if_that_is_asked_for(client):
+    counts = [len(list(client.letters(contains="euro", ignore_case=each))) for each in (False, True)]
+    assert counts == [0, 3]
+
+
 def test_a_plan_changes_nothing_until_it_is_started_and_starts_once(account, client):
     plan = client.plan_retry(where="detail.n < `2`", patch=[{"op": "remove", "path": "/detail/currency"}])
     assert (len(plan), plan.describe()["outcomes"]) == (2, {"delivered": 2})

@@ -66,6 +66,39 @@ def test_erase_finds_text_that_is_only_in_an_error(account):
     assert act(account, "erase", "--contains", "bob@example.com")["outcomes"] == {"erased": 1}
 
 
+def test_erase_says_what_it_leaves_in_other_capitals(account):
+    account.triage(parked(), dead_letter("INVALID_PARAMETER", body=event({"email": "Ada@Example.com"})))
+    (other,) = account.letters(contains="Ada@")
+    left = f"1 letter with this text only in other capitals: {other.id[:12]}"
+
+    preview = account.redrive("erase", "--contains", ADA, "--dry-run", "--json")
+    assert (preview.exit_code, preview.stderr.count("other capitals")) == (1, 1)
+    assert left in " ".join(json.loads(preview.stdout)["warnings"])
+    for _ in range(2):  # The second time nothing matches.
+        result = account.redrive("erase", "--contains", ADA, "--yes", "--no-wait")
+        account.sweep()
+        assert (result.exit_code, left in " ".join(result.stderr.split())) == (1, True)
+        assert [each.id for each in account.letters() if not each.erased] == [other.id]
+
+    job = act(account, "erase", "--contains", ADA, "--ignore-case")
+    assert (job["outcomes"], "--ignore-case" in job["selection"]) == ({"erased": 1}, True)
+    assert account.redrive("erase", "--contains", ADA, "--yes").exit_code == 0
+
+
+def test_other_capitals_are_noticed_among_ids_and_use_up_no_limit(account):
+    account.triage(dead_letter("NO_PERMISSIONS", body=event({"email": ADA.upper()})), parked(), parked())
+    for selecting, count in ((["--limit=1"], 1), ([each.id for each in account.letters()], 2)):
+        result = account.redrive("erase", "--contains", ADA, *selecting, "--dry-run", "--json")
+        assert (result.exit_code, json.loads(result.stdout)["letters"]) == (1, count)
+    assert account.records("discard", "--contains", ADA, "--dry-run")[0]["letters"] == 2
+
+
+def test_ignore_case_alone_selects_nothing(account):
+    account.triage(parked())
+    result = account.redrive("erase", "--ignore-case", "--yes")
+    assert (result.exit_code, "--ignore-case needs --contains" in result.stderr) == (2, True)
+
+
 def test_a_redelivery_after_an_erasure_is_removed_by_the_next_sweep(account):
     erased, kept = parked(large=True), parked(large=True)
     account.triage(erased)

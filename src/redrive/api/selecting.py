@@ -27,6 +27,7 @@ class Select(TypedDict, total=False):
     since: str | datetime
     until: str | datetime
     contains: str
+    ignore_case: bool
     where: str
     limit: int
 
@@ -59,6 +60,7 @@ _KEYWORDS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "since": ("since", _moment),
     "until": ("until", lambda value: _moment(value, end_of_day=True)),
     "contains": ("contains", operator_input.some_text),
+    "ignore_case": ("ignore_case", validators.flag),
     "where": ("where", validators.expression),
     "limit": ("limit", validators.whole(1, 10**12)),
 }

@@ -219,6 +219,7 @@ _selectors = together(
         type=Parsed("TEXT", operator_input.some_text),
         help="Only letters with this text in their payload.",
     ),
+    click.option("--ignore-case", is_flag=True, help="With --contains: also the text in other capitals."),
     click.option(
         "--where",
         type=Parsed("JMESPATH", validators.expression),

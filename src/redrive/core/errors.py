@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 from redrive.core.util import units
 
-_MOST_IDS_NAMED = 10
-
 
 class Option(NamedTuple):
     """An option of the user's, within an error's message. Each interface spells it in its own way."""
@@ -40,11 +38,9 @@ class PayloadsMissing(RedriveError):
     """A search or an export has done all that it could, and these letters' payloads are no part of it."""
 
     def __init__(self, letter_ids: Sequence[str]) -> None:
-        named = ", ".join(each[:12] for each in letter_ids[:_MOST_IDS_NAMED])
-        more = " and others" if len(letter_ids) > _MOST_IDS_NAMED else ""
         super().__init__(
             f"This is incomplete, since S3 lacks the payload of {units.count(len(letter_ids))}: "
-            f"{named}{more}. Restore each from an earlier version in the bucket, "
+            f"{units.some_ids(letter_ids)}. Restore each from an earlier version in the bucket, "
             "or erase the letter by its id."
         )
         self.letter_ids = letter_ids

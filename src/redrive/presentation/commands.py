@@ -47,6 +47,8 @@ def describe_selection(selectors: Selectors, ids: Sequence[str] = ()) -> str:
     for flag, search in (("--contains", selectors.contains), ("--where", selectors.where)):
         if search is not None:
             words.append(f"{flag} (not recorded)")
+    if selectors.ignore_case:
+        words.append("--ignore-case")
     if selectors.limit:
         words.append(f"--limit {selectors.limit}")
     return " ".join(words) or "--all"

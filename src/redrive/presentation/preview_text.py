@@ -55,6 +55,8 @@ def summary(job: Job, preview: Preview, now: float) -> list[tuple[str, str]]:
 def warnings(job: Job, preview: Preview) -> Iterator[str]:
     if preview.incomplete:
         yield preview.incomplete
+    if preview.in_other_case:
+        yield left_in_other_case(preview.in_other_case)
     if job.verb is Verb.ERASE:
         yield "Their payloads and error text go for good. This cannot be undone."
         if unfinished := sum(n for state, n in preview.states.items() if not state.finished):
@@ -85,6 +87,13 @@ def warnings(job: Job, preview: Preview) -> Iterator[str]:
     if job.verb.sends:
         yield from _of_sending(job, preview)
         yield from _of_what_is_unknown(job, preview)
+
+
+def left_in_other_case(letter_ids: list[str]) -> str:
+    return (
+        f"This leaves {units.count(len(letter_ids))} with this text only in other capitals: "
+        f"{units.some_ids(letter_ids)}. To erase those too, add --ignore-case."
+    )
 
 
 def as_json(job: Job, preview: Preview) -> dict[str, Any]:

@@ -31,6 +31,21 @@ def test_text_is_found_however_it_is_spelt(wanted, written):
     letter = letter_of(dead_letter(body=event(written)))
     assert Selectors(contains=wanted).admits(letter)
     assert not Selectors(contains=wanted + "x").admits(letter)
+    for text in (wanted, wanted.swapcase()):
+        assert Selectors(contains=text, ignore_case=True).admits(letter)
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted", "match"),
+    [
+        ("To Ada@Example.com.", "ada@example.com", "Ada@Example.com"),
+        ("İLKER YILMAZ", "ilker y\u0131lmaz", "İLKER YILMAZ"),
+        ("HAUPTSTRASSE 1", "Hauptstraße", "HAUPTSTRASSE"),
+        ("Große Straße 1", "STRASSE", "strasse"),
+    ],
+)
+def test_text_in_other_capitals_is_shown_where_it_matched(text, wanted, match):
+    assert spellings.excerpt(text, wanted, ignore_case=True).match == match
 
 
 def with_attribute(content, attribute):

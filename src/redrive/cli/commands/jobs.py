@@ -23,7 +23,7 @@ from redrive.core.util import units
 from redrive.flows.jobs import reports
 from redrive.flows.jobs.attachments import AttachmentHolder, attachment_holders
 from redrive.flows.jobs.proposal import Proposal
-from redrive.presentation import views
+from redrive.presentation import preview_text, views
 
 _LONGEST_FILE = 1 << 20
 
@@ -150,8 +150,12 @@ def _command_for(verb: Verb, summary: str) -> click.Command:
         status = job_runner.run(deployment, plan, **job_options)
         for holder in holders:
             output.say((_not_erased(holder), "yellow"), stderr=True)
-        may_have_missed_some = verb is Verb.ERASE and (holders or plan.proposal.selection.incomplete)
-        raise click.exceptions.Exit(1 if may_have_missed_some else status)
+        selection = plan.proposal.selection
+        ended_with_preview = plan and options.is_dry_run()  # That has just said the same.
+        if selection.in_other_case and not ended_with_preview:
+            output.say((preview_text.left_in_other_case(selection.in_other_case), "yellow"), stderr=True)
+        may_have_missed_some = holders or selection.incomplete or selection.in_other_case
+        raise click.exceptions.Exit(1 if verb is Verb.ERASE and may_have_missed_some else status)
 
     return command
 

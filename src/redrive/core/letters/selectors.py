@@ -30,6 +30,7 @@ class Selectors:
     teams: tuple[str, ...] = ()
     rules: tuple[str, ...] = ()  # Patterns of a rule or any other sender.
     job: str | None = None  # The id, or its start, of the last job that dealt with a letter.
+    ignore_case: bool = False  # Of `contains`.
     searches_all_content: bool = False  # `contains` also looks in attributes and error text.
 
     def __post_init__(self) -> None:
@@ -37,6 +38,8 @@ class Selectors:
             raise InputError(
                 Option("since"), " is later than ", Option("until"), ", so nothing could match. Swap them."
             )
+        if self.ignore_case and self.contains is None:
+            raise InputError(Option("ignore-case"), " needs ", Option("contains"), ", with the text to find.")
 
     @property
     def reads_payloads(self) -> bool:
@@ -83,7 +86,8 @@ class Selectors:
         """Where `contains` matches."""
         if self.contains is None or letter.content is None:
             return None
-        found = (spellings.excerpt(text, self.contains) for text in self._searched_texts(letter.content))
+        texts = self._searched_texts(letter.content)
+        found = (spellings.excerpt(text, self.contains, ignore_case=self.ignore_case) for text in texts)
         return next(filter(None, found), None)
 
     def _admits_payload(self, letter: Letter) -> bool:
@@ -91,7 +95,9 @@ class Selectors:
             return False
         if self.contains is not None:
             texts = self._searched_texts(content)
-            if not any(spellings.contains(text, self.contains) for text in texts):
+            if not any(
+                spellings.contains(text, self.contains, ignore_case=self.ignore_case) for text in texts
+            ):
                 return False
         if self.where is None:
             return True

@@ -4,7 +4,7 @@ import base64
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -27,42 +27,52 @@ class Excerpt(NamedTuple):
     after: str
 
 
-def contains(text: str, wanted: str) -> bool:
+def contains(text: str, wanted: str, *, ignore_case: bool = False) -> bool:
     """Whether `text` holds `wanted`: as it is, escaped, or nested in a JSON string as JSON or base64.
 
     The text is not parsed, so this also finds what is in broken JSON, or under a repeated key.
     """
-    return _find(text, wanted) is not None
+    return _find(text, wanted, _without_case if ignore_case else str) is not None
 
 
-def excerpt(text: str, wanted: str) -> Excerpt | None:
+def excerpt(text: str, wanted: str, *, ignore_case: bool = False) -> Excerpt | None:
     """The first place where `contains` finds it, decoded as far as that took."""
-    if (found := _find(text, wanted)) is None:
+    fold: Callable[[str], str] = _without_case if ignore_case else str
+    if (found := _find(text, wanted, fold)) is None:
         return None
-    before, match, after = found[0].partition(found[1])
-    return Excerpt(before[-_CONTEXT:], match, after[:_CONTEXT])
+    folded, match = map(fold, found)
+    # Once "ß" has become "ss", a place in one is not the same place in the other.
+    shown = found[0] if len(found[0]) == len(folded) else folded
+    start = folded.index(match)
+    end = start + len(match)
+    return Excerpt(shown[:start][-_CONTEXT:], shown[start:end], shown[end : end + _CONTEXT])
 
 
-def _find(text: str, wanted: str) -> tuple[str, str] | None:
-    """The spellings of both in which one holds the other."""
+def _find(text: str, wanted: str, fold: Callable[[str], str]) -> tuple[str, str] | None:
+    """The spellings of both in which one holds the other, once `fold` is applied to each."""
     composed = unicodedata.normalize("NFC", wanted)  # An accent may be a character of its own.
     # JSON that is copied from a page has been laid out.
     compact = _without_layout(composed) if _MEMBER.search(wanted) else ""
     for _ in range(_MAX_NESTING):
-        if wanted in text:
+        if fold(wanted) in (folded := fold(text)):
             return text, wanted
         if (
             compact
-            and _with_any_layout(compact).search(text)
-            and compact in (squeezed := _without_layout(text))
+            and _with_any_layout(fold(compact)).search(folded)
+            and fold(compact) in fold(squeezed := _without_layout(text))
         ):
             return squeezed, compact
-        if composed in (normal := unicodedata.normalize("NFC", text)):
+        if fold(composed) in fold(normal := unicodedata.normalize("NFC", text)):
             return normal, composed
         text, decoded = _ESCAPES.subn(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
         if not decoded:
             break
-    return next(filter(None, (_find(inner, wanted) for inner in _texts_in_base64(text))), None)
+    return next(filter(None, (_find(inner, wanted, fold) for inner in _texts_in_base64(text))), None)
+
+
+def _without_case(text: str) -> str:
+    """Turkish pairs its dotted and dotless i with other capitals, which `casefold` does not know."""
+    return text.replace("\u0130", "i").replace("\u0131", "i").casefold()
 
 
 @lru_cache(maxsize=16)

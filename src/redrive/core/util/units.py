@@ -1,6 +1,7 @@
 """Durations and times, as people type and read them."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 _UNITS = {
@@ -89,6 +90,11 @@ def moment(text: str, now: float, *, end_of_day: bool = False) -> float:
 
 def iso(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def some_ids(letter_ids: Sequence[str], most: int = 10) -> str:
+    named = ", ".join(each[:12] for each in letter_ids[:most])
+    return f"{named} and others" if len(letter_ids) > most else named
 
 
 def count(number: int, noun: str = "letter") -> str:

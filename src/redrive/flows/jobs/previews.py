@@ -57,6 +57,7 @@ class Preview:
     diffs: dict[str, list[str]] = field(default_factory=dict)  # Of the first letters that a repair changes.
     failed_repairs: dict[str, FailureExample] = field(default_factory=dict)  # By reason.
     incomplete: str = ""  # As `Selection.incomplete`.
+    in_other_case: list[str] = field(default_factory=list)  # As `Selection.in_other_case`.
 
     @classmethod
     def of_nothing(cls) -> "Preview":
@@ -80,7 +81,7 @@ def preview(
     result = Preview(
         len(selection), selection.states, list(selection.incidents.values()), min(times), max(times)
     )
-    result.incomplete = selection.incomplete
+    result.incomplete, result.in_other_case = selection.incomplete, selection.in_other_case
     for lane, entries in selection.entries.items():
         result.targets[selection.lanes[lane][1]] += len(entries)
     if isinstance(repair, Rewrites):

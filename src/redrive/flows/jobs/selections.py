@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from redrive.core.errors import InputError, Option, PayloadsMissing
 from redrive.core.incidents.incident import Incident
@@ -25,6 +26,9 @@ class Selection:
     incident_of: dict[str, str] = field(default_factory=dict)  # By letter id. An import has none.
     states: Counter[State] = field(default_factory=Counter)
     incomplete: str = ""  # Names the letters that could not be searched, if there are any.
+    in_other_case: list[str] = field(
+        default_factory=list
+    )  # Ids of letters that an erasure narrowly leaves out.
 
     @classmethod
     def of(cls, results: Iterable[SearchResult]) -> "Selection":
@@ -72,12 +76,38 @@ def select(
         raise InputError(
             f"{verb} acts on letters that are {' or '.join(verb.acts_on)}. Change ", Option("state"), "."
         )
-    selectors = replace(selectors, states=states, searches_all_content=verb is Verb.ERASE)
+    selectors = replace(selectors, states=states)
+    if verb is Verb.ERASE:
+        return _select_to_erase(ledger, replace(selectors, searches_all_content=True), ids, clock)
     if ids:
-        found = search.named(ledger, ids, selectors)
-    elif verb is Verb.ERASE:
-        # A letter that another verb misses stays in view. One that an erasure misses is believed gone.
-        found = (result for result, _ in search.letters(ledger, selectors, clock, payloads=False))
+        return Selection.of(search.named(ledger, ids, selectors))
+    return Selection.of(search.complete_results(ledger, selectors, clock))
+
+
+def _select_to_erase(
+    ledger: Ledger, selectors: Selectors, ids: Sequence[str], clock: Clock | None
+) -> Selection:
+    """A letter that another verb misses stays in view. One that an erasure misses is believed gone.
+
+    So this reads the letters themselves, and notes those that have the text only in other capitals. It does
+    not take them, since two ids that differ in case may be two people's.
+    """
+    in_any_case = selectors
+    if selectors.contains is not None:
+        in_any_case = replace(selectors, ignore_case=True, limit=None)
+    if ids:
+        found = search.named_letters(ledger, ids, in_any_case)
     else:
-        found = search.complete_results(ledger, selectors, clock)
-    return Selection.of(found)
+        found = search.letters(ledger, in_any_case, clock, payloads=False)
+    in_other_case: set[str] = set()
+
+    def matches() -> Iterator[SearchResult]:
+        for result, letter in found:
+            if selectors.admits(letter):
+                yield result
+            else:
+                in_other_case.add(letter.id)
+
+    selection = Selection.of(islice(matches(), selectors.limit))
+    selection.in_other_case = sorted(in_other_case)
+    return selection

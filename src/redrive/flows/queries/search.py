@@ -86,12 +86,16 @@ def count_by_counters(ledger: Ledger, selectors: Selectors) -> int | None:
 
 
 def named(ledger: Ledger, prefixes: Sequence[str], selectors: Selectors) -> Iterator[SearchResult]:
+    return (result for result, _ in named_letters(ledger, prefixes, selectors))
+
+
+def named_letters(
+    ledger: Ledger, prefixes: Sequence[str], selectors: Selectors
+) -> Iterator[tuple[SearchResult, Letter]]:
     """The letters whose ids start so, less any that the selectors leave out."""
     incidents = {each.id: each for each in ledger.incidents()}
     found = [letter(ledger, prefix) for prefix in prefixes]
-    return (
-        result for result, _ in _matching(((result_of(each, incidents), each) for each in found), selectors)
-    )
+    return _matching(((result_of(each, incidents), each) for each in found), selectors)
 
 
 def incident(incidents: Iterable[Incident], prefix: str) -> Incident:
