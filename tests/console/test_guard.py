@@ -63,11 +63,15 @@ def test_a_change_needs_our_origin_and_our_form(account, me):
 def test_read_only_offers_nothing_and_refuses_everything(account, me):
     account.triage(denied())
     (letter,), job = account.letters(), me.order("/retry").removeprefix(me.guard.root)
-    reader = Visitor(read_only=True).signed_in()
+    reader, acting_form = Visitor(read_only=True).signed_in(), '<form method="post"(?![^>]*role="search")'
     for url in (f"/incidents/{letter.incident}", f"/letters/{letter.id}", "/letters?state=held", job):
-        assert 'method="post"' in me.get(url).text
-        assert not re.search('method="post"|/retry|/mute|/pause|/limit', reader.get(url).text)
-    for url in (*urls(reader, "POST"), f"/mute?subject={letter.incident}", f"{job}/cancel"):
+        assert re.search(acting_form, me.get(url).text)
+        assert not re.search(f"{acting_form}|/retry|/mute|/pause|/limit", reader.get(url).text)
+    searches = {"/find", "/letters"}
+    for url in searches:
+        reader.post(url, 403, form_token="")
+        reader.get(reader.post(url, q="ada", text="ada").location)
+    for url in {*urls(reader, "POST"), f"/mute?subject={letter.incident}", f"{job}/cancel"} - searches:
         assert "read-only" in words(reader.post(url, 403, **{"for": "2h"}))
     reader.get(f"/retry?letter={letter.id}&edit=yes", 403)
     assert account.ledger.read(Mute) == []

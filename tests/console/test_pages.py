@@ -171,7 +171,37 @@ def test_letters_that_move_between_two_pages_are_each_shown_once(account, me, mo
 
 
 def test_text_that_only_looks_like_an_id_is_looked_for_in_payloads(me):
-    assert me.get("/find?q=i-0abc1234", 303).location == me.rooted("/letters?text=i-0abc1234")
+    assert 'name="text" value="i-0abc1234"' in me.get(me.post("/find", q="i-0abc1234").location).text
+
+
+def test_what_is_searched_for_is_in_no_url(account, me, monkeypatch):
+    monkeypatch.setattr(letters, "PAGE_SIZE", 2)
+    account.triage(*(denied({"mail": name}) for name in ("ada@x", "ada@x", "ada@x", "Ada@x", "bob@x")))
+    typed = {"text": "ada@", "where": "detail.mail != 'ada@y'", "state": "held"}
+    url = me.post("/letters", **typed).location
+    assert [len(page) for page in pages_of(me, url)] == [2, 1]
+    assert me.post("/letters", **typed).location == url  # So its forms' drafts are found again.
+    in_any_case = me.post("/letters", **typed, **{"ignore-case": "on"}).location
+    assert [len(page) for page in pages_of(me, in_any_case)] == [2, 2]
+
+    page = me.get(url)
+    (discard,) = links(page, r'action="([^"]+/discard[^"]+)"')
+    preview = me.get(me.post(discard).location)
+    assert "Discard 3 letters?" in words(preview)
+    assert "Payload contains ada@" in words(preview)
+    further = links(page, r'(?:data-part|href)="([^"]+/(?:parts/letters|retry)\?[^"]+)"')
+    urls = [url, me.post("/find", q="ada@").location]
+    for response in (page, preview, *map(me.get, further)):
+        urls += links(response, r'(?:href|action|data-part|data-more|name="draft" value)="([^"]+)"')
+    assert len(further) == 2
+    assert [each for each in urls if re.search("ada(@|%40)", each)] == []
+
+
+def test_a_search_that_is_forgotten_does_not_become_one_for_every_letter(account, me):
+    account.triage(denied())
+    for url in ("/letters", "/parts/letters", "/letters.jsonl", "/discard"):
+        assert "search again" in me.read(f"{url}?search=forgotten", 400)
+    assert "search again" in words(me.post("/discard?search=forgotten", 400))
 
 
 def test_rows_that_cannot_be_read_again_are_not_shown_as_they_once_were(account, me):

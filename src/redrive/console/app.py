@@ -8,7 +8,7 @@ from jinja2 import StrictUndefined
 from werkzeug.exceptions import HTTPException
 
 from redrive.aws.operator.deployment import Deployment
-from redrive.console import context, markup
+from redrive.console import context, forms, markup
 from redrive.console.connections import NUMBER, Connection, mounted, root_of
 from redrive.console.guard import Guard, harden
 from redrive.console.views import actions, controls, incidents, jobs, letters, overview
@@ -43,6 +43,7 @@ def create(deployments: Sequence[Deployment], unread: Mapping[str, str], guard: 
         app.register_blueprint(view.pages)
     app.wsgi_app = mounted(app.wsgi_app, guard.root)  # type: ignore[method-assign,assignment]
 
+    app.url_defaults(forms.hide_search_texts)
     app.before_request(guard.admit)
     app.after_request(harden)
 

@@ -11,6 +11,7 @@ from redrive.aws.operator.functions_check import FunctionsCheck
 from redrive.aws.transport.credentials import ReloadableCredentials
 from redrive.console.drafts import Drafts
 from redrive.console.pending import PendingProposals
+from redrive.console.search_texts import SearchTexts
 from redrive.console.searches import OpenSearches
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class Connection:
         self.deployment = replace(deployment, clients=clients)
         self.functions = FunctionsCheck(self.deployment)
         self.proposals, self.searches, self.drafts = PendingProposals(), OpenSearches(), Drafts()
+        self.search_texts = SearchTexts()
         self.credentials_failed = False
 
     def renew_if_needed(self) -> None:

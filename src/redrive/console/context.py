@@ -16,6 +16,7 @@ from redrive.core.errors import BadCredentials, InputError, Option, RedriveError
 # For each field or option whose label is more than its name.
 _LABELS = {
     "text": "Payload contains",
+    "ignore-case": "Ignore case",
     "group": "Message group",
     "all": "every letter",
     "to": "Another target",

@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 
 from flask import abort, redirect, render_template, request
 from werkzeug import Response
+from werkzeug.datastructures import MultiDict
 
-from redrive.console import context
+from redrive.console import context, search_texts
 from redrive.console.drafts import Draft
 from redrive.console.searches import Bookmark
 from redrive.core.config import operator_input, validators
@@ -60,6 +61,20 @@ def page(template: str, draft: Draft, **values: Any) -> tuple[str, int]:
     return shown
 
 
+def hide_search_texts(endpoint: str, parameters: dict[str, Any]) -> None:
+    """`url_for` calls this for every URL, so none can have them."""
+    if texts := {name: parameters.pop(name) for name in search_texts.FIELDS if name in parameters}:
+        parameters[search_texts.KEY] = context.connection().search_texts.keep(texts)
+
+
+def url_fields() -> MultiDict[str, str]:
+    """The URL's parameters, with the texts that it has only a key to."""
+    fields = MultiDict(request.args)
+    if search_texts.KEY in fields:
+        fields.update(context.connection().search_texts.find(fields[search_texts.KEY]))
+    return fields
+
+
 def _texts(name: str, given: list[str]) -> list[str]:
     """A form sends its blank fields too, so those count as absent."""
     if name in LISTS:
@@ -68,8 +83,9 @@ def _texts(name: str, given: list[str]) -> list[str]:
 
 
 def every(name: str, read: Callable[[str], T]) -> tuple[T, ...]:
+    given = url_fields().getlist(name) + request.form.getlist(name)
     try:
-        return tuple(read(text) for text in _texts(name, request.values.getlist(name)))
+        return tuple(read(text) for text in _texts(name, given))
     except ValueError as error:
         raise InputError(f"{context.label(name)}: {error}.") from None
 
@@ -97,15 +113,19 @@ def selectors() -> Selectors:
         "since": one("since", lambda text: units.moment(text, now)),
         "until": one("until", lambda text: units.moment(text, now, end_of_day=True)),
         "contains": one("text", lambda text: operator_input.some_text(text.strip())),
+        "ignore_case": "ignore-case" in selecting(),
         "where": one("where", validators.expression),
         "limit": one("limit", number),
     }
     return Selectors(**{name: value for name, value in given.items() if value is not None})
 
 
-def selecting() -> dict[str, Any]:
-    """The selectors as they were typed, to pass on in a link."""
-    given = {name: _texts(name, request.args.getlist(name)) for name in SELECTING}
+def selecting(fields: MultiDict[str, str] | None = None) -> dict[str, Any]:
+    """The selectors as they were typed, to pass on in a link. By default they are those of the URL."""
+    fields = url_fields() if fields is None else fields
+    given = {name: _texts(name, fields.getlist(name)) for name in SELECTING}
+    if given["text"]:
+        given["ignore-case"] = _texts("ignore-case", fields.getlist("ignore-case"))
     return {name: values for name, values in given.items() if values}
 
 

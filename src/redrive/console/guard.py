@@ -20,6 +20,7 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",  # Under no-referrer our own forms would say Origin: null.
     "X-Content-Type-Options": "nosniff",
 }
+_SEARCHES = ("letters.find", "letters.submit_search")  # They are posted, but change nothing.
 _OPEN_IT = "Open the address that `redrive ui` printed. It is new at each launch."
 
 
@@ -64,7 +65,8 @@ class Guard:
         has_session = any(_same(each, self.session) for each in request.cookies.getlist(self.cookie))
         if not (has_session and request.script_root.startswith(self.root)):
             abort(403, f"This browser has not been given the console's token. {_OPEN_IT}")
-        if self.read_only and (not only_reads or request.blueprint in ("actions", "controls")):
+        may_change = not (only_reads or request.endpoint in _SEARCHES)
+        if self.read_only and (may_change or request.blueprint in ("actions", "controls")):
             abort(403, "This console is read-only. To act, start it without --read-only.")
         if not only_reads and not _same(request.form.get("form_token"), self.form_token):
             abort(403, "This form is not from this launch of the console. Reload its page, and try again.")

@@ -91,3 +91,26 @@ def test_a_search_for_several_states_keeps_them_all_when_it_is_narrowed(account,
     expect(page.locator("a.row mark")).to_contain_text(["4711"] * 2)
     page.choose("Discard all")
     expect(page.locator("h1")).to_have_text("Discard 2 letters?")
+
+
+def test_a_search_stays_out_of_the_history_and_survives_back_and_reload(account, page):
+    account.triage(
+        *(denied({"mail": "ada@example.com"}) for _ in range(26)), denied({"mail": "ADA@example.com"})
+    )
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    page.visit("/")
+    find(page, "ada@example.com")
+    page.choose("Next page")
+    expect(page.locator(".count")).to_contain_text("Letters 26 to 26 of 26")
+    page.reload()
+    expect(page.locator(".count")).to_contain_text("Letters 26 to 26 of 26")
+    page.get_by_label("Ignore case").check()
+    page.get_by_role("button", name="Search").click()
+    page.choose("Next page")
+    expect(page.locator(".count")).to_contain_text("Letters 26 to 27 of 27")
+    for _ in range(3):
+        page.go_back()
+    expect(page.locator("a.row mark")).to_have_count(25)
+    expect(page.locator("[name=text]")).to_have_value("ada@example.com")
+    assert [url for url in asked if "example.com" in url] == []

@@ -33,10 +33,10 @@ SEARCH_SECONDS = 1.0  # Then the browser is given what there is, and asks for mo
 _ID_AS_SHOWN = 12  # Anything shorter could as well be an order's number.
 
 
-@pages.get("/find")
+@pages.post("/find")
 def find() -> ResponseReturnValue:
     """The one search box: an id leads to its page, and anything else is looked for in payloads."""
-    text = request.args.get("q", "").strip()
+    text = request.form.get("q", "").strip()
     prefix = text.lower()
     if re.fullmatch("[ij]-[0-9a-f]{1,12}", prefix):  # An EC2 instance's id can look the same.
         ledger = context.deployment().ledger
@@ -46,7 +46,13 @@ def find() -> ResponseReturnValue:
             return forms.see(url_for("jobs.show", prefix=prefix))
     if len(prefix) >= _ID_AS_SHOWN and (letter_id := _letter_with_prefix(prefix)):
         return forms.see(url_for(".show", prefix=letter_id))
-    return forms.see(url_for(".search", text=text or None))
+    return forms.see(url_for(".search", text=[text]) if text else url_for(".search"))
+
+
+@pages.post("/letters")
+def submit_search() -> ResponseReturnValue:
+    """A form that used GET would put its text in the URL."""
+    return forms.see(url_for(".search", **forms.selecting(request.form)))
 
 
 @pages.get("/letters", endpoint="search")
@@ -56,14 +62,15 @@ def search_page() -> tuple[str, int]:
         problem = ""
     except InputError as error:
         problem = context.error_text(error)
-    selecting = forms.selecting()
+    typed, selecting = forms.url_fields(), forms.selecting()
     page = render_template(
         "letters.html",
+        typed=typed,
         selecting=selecting,
         lists={name: ", ".join(selecting.get(name, ())) for name in forms.LISTS},
         problem=problem,
-        hint=operator_input.where_hint(request.args.get("where", "")),
-        namesake=_letter_with_prefix(request.args.get("text", "").strip().lower()),
+        hint=operator_input.where_hint(typed.get("where", "")),
+        namesake=_letter_with_prefix(typed.get("text", "").strip().lower()),
         states=State,
         causes=Cause,
     )
