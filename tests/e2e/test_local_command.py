@@ -146,7 +146,7 @@ def test_on_local_each_team_hears_of_its_own_incident_and_its_end(account: Decoy
         ]
         others = [*teams.values(), LocalQueue(sqs, ready["alerts_queue_url"])]
         assert [body for queue in others for body in queue.drain()] == []
-        redrive("drill --timeout 30s")  # It passes only if all five channels take its alert.
+        redrive("drill --yes --timeout 30s")  # It passes only if all five channels take its alert.
         local.terminate()
         assert local.wait(30) == 0
     assert account.requests == []
