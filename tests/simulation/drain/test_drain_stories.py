@@ -1,5 +1,6 @@
 """Each story has one kind of trouble, at the real limits and with the default settings."""
 
+import math
 from itertools import pairwise
 
 import pytest
@@ -9,7 +10,8 @@ from redrive.flows.drain.pending import Pending
 from redrive.flows.drain.run import ARRIVED_LATER
 from tests.simulation.drain.dlq import Faults
 from tests.simulation.drain.world import DISABLED_RULE, World
-from tests.support.messages import DLQ, FIFO, QUEUE, SIBLING
+from tests.simulation.world import Target
+from tests.support.messages import DLQ, FIFO, QUEUE, SIBLING, arn
 
 
 def reasons(counter):
@@ -18,6 +20,15 @@ def reasons(counter):
 
 def delivered_once(world, bodies):
     return all(world.accepted[body] == 1 for body in bodies)
+
+
+def test_letters_for_many_targets_still_go_in_batches():
+    world = World()
+    world.targets |= {(address := arn("sqs", f"queue-{n}")): Target(address) for n in range(200)}
+    bodies = [world.put(target=arn("sqs", f"queue-{n % 200}"))[0] for n in range(6000)]
+    world.drain(rate=math.inf)
+    assert delivered_once(world, bodies)
+    assert world.calls_to_targets < len(bodies) / 3
 
 
 def put_with_poison(world, bad, arrangement):

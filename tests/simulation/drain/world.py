@@ -69,7 +69,7 @@ class World:
         self.cut_off = set()  # Processes whose credentials no longer work.
         self.letters, self.parked = {}, []  # Messages by body; bodies.
         self.accepted, self.excused = Counter(), Counter()  # By body.
-        self.calls_to_dlq = Counter()
+        self.calls_to_dlq, self.calls_to_targets = Counter(), 0
         self._numbers = itertools.count()
         self.queue.on_repeat_excused = lambda message: self.excused.update([message.body])
         self.queue.on_delete = self._check_not_lost
@@ -307,10 +307,11 @@ class _Clients:
 
     def list_targets_by_rule(self, **_):
         fifo = {"Arn": FIFO, "SqsParameters": {"MessageGroupId": "$.detail.tenant"}}
-        return {"Targets": [{"Arn": QUEUE}, {"Arn": SIBLING}, {"Arn": DLQ}, fifo]}
+        return {"Targets": [*({"Arn": each} for each in self._world.targets if each != FIFO), fifo]}
 
     def send_message_batch(self, QueueUrl, Entries):
         self._arrive("SendMessage")
+        self._world.calls_to_targets += 1
         address, lost = arn("sqs", QueueUrl.rpartition("/")[2]), self._queue.happens("lost_reply")
         codes = [self._world.answer(address, entry["MessageBody"], lost) for entry in Entries]
         self._travel()

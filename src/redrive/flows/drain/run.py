@@ -149,8 +149,12 @@ class Drain:
         return self.in_flight.dlq.counts().total
 
     @property
+    def target_count(self) -> int:
+        return len(self._senders)
+
+    @property
     def share(self) -> int:
-        return self._pending.share(len(self._senders))
+        return self._pending.share(self.target_count)
 
     def record(self, letters: Iterable[Letter]) -> None:
         if not (letters := list(letters)):

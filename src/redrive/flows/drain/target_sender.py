@@ -9,13 +9,15 @@ from redrive.core.letters.letter import Letter
 from redrive.core.util import units
 from redrive.flows.delivery.send import RoundRunner
 from redrive.flows.delivery.source import LoadedLetter
-from redrive.flows.drain.in_flight import WAIT_FOR_UNSEEN
+from redrive.flows.drain.in_flight import BATCH, WAIT_FOR_UNSEEN
 from redrive.flows.drain.plan import DrainPlan
 from redrive.flows.drain.received_letters import Deferrals, Deferred, ReceivedLetters
 from redrive.flows.drain.threads import Threads
 from redrive.flows.ports import Clock, TargetClient
 
 _LONGEST_WAIT = 1.0
+_FEW_TARGETS = 10
+_GATHERING_PER_TARGET, _LONGEST_GATHERING = 0.002, 0.25
 _STEPS_BEFORE_DEFERRING = 3  # Of backoff. A shorter failure is not worth receiving letters twice for.
 _PATIENCE_WITH_POISON = 60.0
 _SLOW_RATE = 100.0  # Letters a second. At this, a full memory keeps other targets waiting for ten seconds.
@@ -48,6 +50,10 @@ class SenderOwner(Deferrals, Protocol):
     @property
     def queue_size(self) -> int:
         """The messages that the DLQ had when this was first asked."""
+
+    @property
+    def target_count(self) -> int:
+        """How many targets have had a letter."""
 
     @property
     def share(self) -> int:
@@ -95,6 +101,7 @@ class TargetSender:
         source = ReceivedLetters(owner.plan, self._arrivals, owner, target_client)
         runner = RoundRunner(self._target, self._policy, target_client, self._pacer, self._clock, _no_log)
         while owner.may_send:
+            self._let_a_batch_gather(source)
             self._woken.clear()
             self._defer_and_recall(source)
             if reason := self._reason_to_give_up(runner, source):
@@ -111,6 +118,12 @@ class TargetSender:
             if not given_up:
                 self._wait(wait)
         self.retrying = [letter for letter in source.all_letters() if letter.failed_sends]
+
+    def _let_a_batch_gather(self, source: ReceivedLetters) -> None:
+        """Among many targets, a receive brings each a letter or none, and every letter would cost a call."""
+        lacks_a_batch = self._arrivals and len(self._arrivals) + len(source.loaded) < BATCH
+        if lacks_a_batch and self._owner.target_count > _FEW_TARGETS:
+            self._clock.sleep(min(_GATHERING_PER_TARGET * self._owner.target_count, _LONGEST_GATHERING))
 
     def _send_round(self, runner: RoundRunner, source: ReceivedLetters) -> float:
         """Returns how long to wait for the next."""
