@@ -36,6 +36,7 @@ def test_a_dry_run_prints_its_preview_and_writes_nothing(account, command, expec
     (job,) = account.records("retry", "--yes", "--no-wait")
     Path("one.jsonl").write_text(text := json.dumps(dead_letter().to_wire()))
     words = command.replace("JOB", job["id"]).replace("INCIDENT", job["incidents"][0]).split()
+    account.add_drill()
     account.calls.clear()
 
     (preview,) = account.records(*words, "--dry-run", "--yes")

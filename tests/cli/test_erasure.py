@@ -93,6 +93,14 @@ def test_other_capitals_are_noticed_among_ids_and_use_up_no_limit(account):
     assert account.records("discard", "--contains", ADA, "--dry-run")[0]["letters"] == 2
 
 
+def test_a_dry_run_that_selects_nothing_still_warns_of_other_capitals(account):
+    account.triage(parked())
+    result = account.redrive("erase", "--contains", ADA.upper(), "--dry-run", "--json")
+    preview = json.loads(result.stdout)
+    assert (result.exit_code, preview["letters"]) == (1, 0)
+    assert any("only in other capitals" in each for each in preview["warnings"])
+
+
 def test_ignore_case_alone_selects_nothing(account):
     account.triage(parked())
     result = account.redrive("erase", "--ignore-case", "--yes")

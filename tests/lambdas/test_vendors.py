@@ -6,10 +6,8 @@ import pytest
 
 from lambdas import runtime
 from redrive.aws.alerts import webhooks
-from redrive.core.deployment.drills import DrillNames
 from redrive.core.incidents.channels import ChannelError, ChannelFailure
 from tests.support import vendors
-from tests.support.account import NAMES
 from tests.support.messages import arn, dead_letter, denial, event
 from tests.support.vendors import HANG, ROUTING_KEY
 
@@ -73,20 +71,35 @@ def test_one_incident_is_one_page_which_closes_itself(account, connect, pagerdut
     assert [title.split()[0] for title in titles] == ["[critical]", "[critical]", "[info]"]
 
 
-def test_a_drill_names_whom_it_would_page_and_asks_first(account, connect):
-    connect(TEAM)
-    account.events.create_event_bus(Name=(names := DrillNames(NAMES)).bus)
-    for queue in (names.dlq, names.target, names.witness):
-        account.create_queue(queue)
+def assert_drill_asks(account, warning):
+    account.add_drill()
     for answer, status in (("n\n", 1), ("", 2)):
-        result = account.redrive("drill", input=answer)
+        result = account.redrive("drill", "--timeout=1s", input=answer)
         said = " ".join(result.stderr.split())
-        assert "It pages the PagerDuty service of team payments, which can wake" in said
+        assert warning in said
         assert (result.exit_code, "Nothing was changed" in said) == (status, True)
     assert account.count("PutEvents") == 0
 
     account.redrive("drill", "--yes", "--timeout=1s")
     assert account.count("PutEvents") == 1
+
+
+def test_a_drill_names_whom_it_would_page_and_asks_first(account, connect):
+    connect(TEAM)
+    assert_drill_asks(account, "It pages the PagerDuty service of team payments, which can wake")
+
+
+def test_a_drill_asks_when_it_cannot_know_whom_it_would_page(account):
+    account.dispatch_answers = None
+    assert_drill_asks(account, "So the drill may page someone")
+
+
+@pytest.mark.parametrize("options", [[], ["--dry-run"]])
+def test_a_drill_says_that_a_deployment_is_missing_before_it_asks(account, connect, options):
+    connect(TEAM)
+    result = account.redrive("drill", *options)
+    assert (result.exit_code, "Check --region" in result.stderr) == (1, True)
+    assert "It pages" not in result.stderr
 
 
 def test_a_storm_is_a_page_for_each_incident_and_one_message(account, connect, pagerduty, slack):

@@ -16,6 +16,7 @@ from lambdas import dispatch, runtime, sweep, triage
 from redrive.aws.ledger import schema
 from redrive.aws.transport.direct import DirectClient
 from redrive.cli import main
+from redrive.core.deployment.drills import DrillNames
 from redrive.core.deployment.names import Names
 from redrive.core.incidents.incident import totals
 from redrive.core.letters.selectors import Selectors
@@ -125,6 +126,11 @@ class Account:
     def add_target(self, arn, id=None, **parameters):
         target = {"Id": id or arn.rpartition(":")[2].replace("/", "-"), "Arn": arn, **parameters}
         self.events.put_targets(Rule="placed", EventBusName="shop", Targets=[target])
+
+    def add_drill(self):
+        self.events.create_event_bus(Name=(names := DrillNames(NAMES)).bus)
+        for queue in (names.dlq, names.target, names.witness):
+            self.create_queue(queue)
 
     def add_fifo(self):
         self.add_target(

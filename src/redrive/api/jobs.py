@@ -99,7 +99,8 @@ class Plan:
 
     def describe(self) -> dict[str, Any]:
         """What it would do, with the keys of the command line's dry run."""
-        return preview_text.as_json(self.proposal.job, self.preview if self else Preview.of_nothing())
+        preview = self.preview if self else Preview.of(self.proposal.selection)
+        return preview_text.as_json(self.proposal.job, preview)
 
     def check_repair(self) -> None:
         if self.proposal.no_letter_was_repaired:

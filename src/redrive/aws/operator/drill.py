@@ -26,9 +26,9 @@ class AwsDrillResources:
             str(arns.Arn(caller.partition, "sqs", deployment.region, caller.account, name))
             for name in (names.dlq, names.target, names.witness)
         )
+        self._check_deployed()
 
     def publish(self) -> str:
-        self._check_deployed()
         entry: PutEventsRequestEntryTypeDef = {
             "EventBusName": self._bus,
             "Source": drills.SOURCE,

@@ -28,11 +28,11 @@ def drill(deployment: Deployment, timeout: float, yes: bool, as_json: bool) -> N
     """Make a harmless delivery fail, and follow it through DLQ, triage, alert, retry and arrival.
 
     It uses a bus, rule and queues that the deployment keeps for this, and none of yours. It sends one
-    alert to every channel of every team, marked as a drill, with the severity `info`. If that would
+    alert to every channel of every team, marked as a drill, with the severity `info`. If that could
     page anyone through PagerDuty, it asks first. Run one drill at a time.
     """
-    results, resources, channels = [], AwsDrillResources(deployment), _channels(deployment)
-    _confirm(channels, yes)
+    results, resources = [], AwsDrillResources(deployment)
+    channels = _confirmed_channels(deployment, yes)
     with closing(Drill(deployment.services, resources, deployment.caller, timeout, channels).run()) as steps:
         for result in steps:
             results.append(result)
@@ -51,23 +51,22 @@ def drill(deployment: Deployment, timeout: float, yes: bool, as_json: bool) -> N
     output.say(f"The drill passed in {seconds:.1f} s{''.join(unproven)}.", stderr=as_json)
 
 
-def _channels(deployment: Deployment) -> list[Channel]:
+def _confirmed_channels(deployment: Deployment, yes: bool) -> list[Channel]:
+    """Only a page is worth a question. It is a real one, since nothing less proves that a pager works."""
+    warnings = []
     try:
         config = deployment.deployed_config
-    except RedriveError:
+    except RedriveError as error:
         config = deployment.config  # The drill's own steps will say what is wrong with dispatch.
-    return [channel for channel, _ in configured(config)]
-
-
-def _confirm(channels: list[Channel], yes: bool) -> None:
-    """Only a page is worth a question. It is a real one, since nothing less proves that a pager works."""
-    if pagers := [str(each) for each in channels if each.is_pager]:
-        warning = (
-            f"It pages {', '.join(pagers)}, which can wake whoever is on call. Each page closes at once."
-        )
+        warnings.append(f"{error} So the drill may page someone whom your own settings do not name.")
+    channels = [channel for channel, _ in configured(config)]
+    if pagers := ", ".join(str(each) for each in channels if each.is_pager):
+        warnings.append(f"It pages {pagers}, which can wake whoever is on call. Each page closes at once.")
+    for warning in warnings:
         output.say((warning, "yellow"), stderr=True)
     question = f"Send a drill's alert to {', '.join(map(str, channels))}?"
-    options.confirm(question, yes or not pagers, {"channels": [each.id for each in channels]})
+    options.confirm(question, yes or not warnings, {"channels": [each.id for each in channels]})
+    return channels
 
 
 def _print(result: Result) -> None:

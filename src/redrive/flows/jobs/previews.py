@@ -60,8 +60,18 @@ class Preview:
     in_other_case: list[str] = field(default_factory=list)  # As `Selection.in_other_case`.
 
     @classmethod
-    def of_nothing(cls) -> "Preview":
-        return cls(0, Counter(), [], 0, 0)
+    def of(cls, selection: Selection) -> "Preview":
+        """What the selection alone tells, which is all there is to say of an empty one."""
+        times = [entry.since for entry in selection]
+        return cls(
+            len(selection),
+            selection.states,
+            list(selection.incidents.values()),
+            oldest=min(times, default=0),
+            newest=max(times, default=0),
+            incomplete=selection.incomplete,
+            in_other_case=selection.in_other_case,
+        )
 
     @property
     def is_sampled(self) -> bool:
@@ -77,11 +87,7 @@ def preview(
 ) -> Preview:
     """Raises InputError if the job's redirect cannot work."""
     ledger, overview = services.ledger, Overview.read(services.ledger)
-    times = [entry.since for entry in selection]
-    result = Preview(
-        len(selection), selection.states, list(selection.incidents.values()), min(times), max(times)
-    )
-    result.incomplete, result.in_other_case = selection.incomplete, selection.in_other_case
+    result = Preview.of(selection)
     for lane, entries in selection.entries.items():
         result.targets[selection.lanes[lane][1]] += len(entries)
     if isinstance(repair, Rewrites):

@@ -26,9 +26,8 @@ class Selection:
     incident_of: dict[str, str] = field(default_factory=dict)  # By letter id. An import has none.
     states: Counter[State] = field(default_factory=Counter)
     incomplete: str = ""  # Names the letters that could not be searched, if there are any.
-    in_other_case: list[str] = field(
-        default_factory=list
-    )  # Ids of letters that an erasure narrowly leaves out.
+    # The ids of the letters that an erasure leaves, since they have its text only in other capitals.
+    in_other_case: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, results: Iterable[SearchResult]) -> "Selection":
