@@ -101,6 +101,17 @@ def test_the_environments_proxy_is_used(service, transport, proxy, monkeypatch, 
     assert ["Basic bWU6cEBzcw==" in head for head in proxy.heads] == [True] * tunnels
 
 
+def test_an_https_proxy_gets_its_password_with_each_plain_request(service, transport, monkeypatch):
+    monkeypatch.setenv("http_proxy", service.url.replace("//", "//me:p%40ss@"))
+    monkeypatch.setenv("no_proxy", "example.com")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint := service.url.replace("https:", "http:"))
+    client = Clients(attempts=1, transport=transport)("sqs")
+    for _ in range(2):
+        client.receive_message(QueueUrl="q")
+    arrived = [(each.path, each.headers.get("proxy-authorization")) for each in service.requests]
+    assert arrived == [(f"{endpoint}/", "Basic bWU6cEBzcw==")] * 2
+
+
 def test_a_target_gets_the_events_trace_and_never_dispatchs(service, monkeypatch):
     monkeypatch.setenv("AWS_LAMBDA_FUNCTION_NAME", "dispatch")
     monkeypatch.setenv("_X_AMZN_TRACE_ID", DISPATCHS_TRACE)

@@ -236,6 +236,12 @@ def test_half_of_a_surrogate_pair_is_left_for_the_service_to_refuse(service, bot
     assert json.loads(service.requests[0].body)["Entries"] == entries
 
 
+def test_a_refusal_that_quotes_half_of_a_surrogate_pair_does_not_hide_the_accepted(service, both):
+    reply = {"Successful": [{"Id": "0"}], "Failed": [FAILED[0] | {"Message": "Value \ud800 is invalid."}]}
+    service.reply = lambda request: (200, {}, json.dumps(reply).encode())
+    assert reply.items() <= both("sqs")[1].send_message_batch(QueueUrl=URL, Entries=[]).items()
+
+
 def test_a_transaction_keeps_its_token_when_it_is_tried_again(service, monkeypatch):
     monkeypatch.setattr(time, "sleep", lambda seconds: None)
     replies = iter([(500, {}, b""), (400, {}, b'{"__type": "a#TransactionInProgressException"}')])

@@ -5,6 +5,7 @@ import threading
 import time
 
 import pytest
+import time_machine
 import urllib3
 from botocore.exceptions import ConnectionClosedError, HTTPClientError, ReadTimeoutError
 
@@ -42,6 +43,16 @@ def test_a_whole_reply_is_read_and_the_next_call_works(service, receive, reply, 
     assert service.connections == connections
 
 
+@pytest.mark.parametrize(
+    "extra",
+    [b"HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n", b"HTTP/1.1 4", b"\0"],
+    ids=["another reply", "the start of one", "not HTTP"],
+)
+def test_what_follows_a_whole_reply_is_no_part_of_it_or_of_the_next(service, receive, extra):
+    service.reply = lambda request: Raw(OK + b'Content-Length: 17\r\n\r\n{"Messages": [1]}' + extra)
+    assert receive() == receive() == [1]
+
+
 @pytest.mark.parametrize("cut_short", [OK + SIZED[:-1], OK + CHUNKED], ids=["sized", "chunked"])
 def test_a_reply_that_is_cut_short_is_an_error(service, receive, cut_short):
     service.reply = lambda request: Raw(cut_short, then_close=True)
@@ -59,11 +70,13 @@ def test_a_late_reply_is_not_taken_for_the_next_calls(service, transport, receiv
     assert receive() is None
 
 
-def test_an_idle_connection_that_the_service_has_closed_is_not_used(service, receive):
+@pytest.mark.parametrize("clock_step", [0, -3600])
+def test_an_idle_connection_that_the_service_has_closed_is_not_used(service, receive, clock_step):
     service.reply = lambda request: Raw(OK + SIZED, then_close=True)
     receive()
     time.sleep(0.5)
-    assert receive()
+    with time_machine.travel(time.time() + clock_step):
+        assert receive()
 
 
 def test_a_line_break_in_a_token_begins_no_header(service, transport, receive):

@@ -22,10 +22,31 @@ def delivered_once(world, bodies):
     return all(world.accepted[body] == 1 for body in bodies)
 
 
+def put_for_many_targets(world, count):
+    world.targets |= {(address := arn("sqs", f"queue-{n}")): Target(address) for n in range(200)}
+    return [world.put(target=arn("sqs", f"queue-{n % 200}"))[0] for n in range(count)]
+
+
+def test_letters_that_are_gathering_are_not_sent_after_a_stop():
+    world = World()
+    put_for_many_targets(world, 2000)
+    stopped_at = []
+
+    def stop_after_some(run):
+        if world.calls_to_targets < 50:
+            world.machine.at(0.01, lambda: stop_after_some(run))
+        else:
+            run.stop.set()
+            stopped_at.append(world.now)
+
+    world.drain(rate=math.inf, meanwhile=stop_after_some)
+    last_call = max(call.at for target in world.targets.values() for call in target.calls)
+    assert last_call < stopped_at[0] + 0.1, "only calls that were under way may arrive"
+
+
 def test_letters_for_many_targets_still_go_in_batches():
     world = World()
-    world.targets |= {(address := arn("sqs", f"queue-{n}")): Target(address) for n in range(200)}
-    bodies = [world.put(target=arn("sqs", f"queue-{n % 200}"))[0] for n in range(6000)]
+    bodies = put_for_many_targets(world, 6000)
     world.drain(rate=math.inf)
     assert delivered_once(world, bodies)
     assert world.calls_to_targets < len(bodies) / 3

@@ -68,9 +68,9 @@ class _Connection(HTTPSConnection):
     def is_connected(self) -> bool:
         """The pool asks this before each reuse, and connects anew if it is false."""
         idle = time.time() - self.used_at
-        if idle < _SHORTEST_CHECKED_IDLE:
-            return not self.is_closed
-        return idle < _LONGEST_IDLE and super().is_connected
+        if not 0 <= idle < _LONGEST_IDLE:  # If the clock was set back, it may have rested for any time.
+            return False
+        return not self.is_closed if idle < _SHORTEST_CHECKED_IDLE else super().is_connected
 
     def request(self, method: str, url: str, body: Any = None, *arguments: Any, **options: Any) -> None:
         self.used_at = time.time()

@@ -58,10 +58,9 @@ def _all_but_the_body(
     region: str,
     second: int,  # So that each second gets its own date.
 ) -> _AllButTheBody:
-    signer, request = (
-        _Signer(credentials, service, region),
-        cast(Any, PlainRequest(method, url, dict(headers), b"")),
-    )
+    """botocore signs the request with an empty body, and each step is kept without its last hash."""
+    signer = _Signer(credentials, service, region)
+    request: Any = PlainRequest(method, url, dict(headers), b"")
     signer.add_auth(request)
     authorization = request.headers.pop("Authorization")
     key = f"AWS4{credentials.secret_key}".encode()

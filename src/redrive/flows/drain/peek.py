@@ -73,14 +73,8 @@ def groups(
     room = plan.selectors.limit or math.inf
     for message in messages:
         decision = plan.decide(message, now)
-        letter, parsed, selected, reason = (
-            decision.letter,
-            decision.parsed,
-            decision.selected,
-            decision.reason,
-        )
-        if selected and not room:
-            reason = _PAST_LIMIT
+        letter, parsed = decision.letter, decision.parsed
+        reason = _PAST_LIMIT if decision.selected and not room else decision.reason
         found[letter.id] = SampleGroup(
             letter.incident,
             letter.target,
@@ -89,7 +83,7 @@ def groups(
             letter.state,
             plan.can_send(parsed),
             parsed.is_whole,
-            selected,
+            decision.selected,
             reason,
         )
         if not reason:

@@ -102,6 +102,8 @@ class TargetSender:
         runner = RoundRunner(self._target, self._policy, target_client, self._pacer, self._clock, _no_log)
         while owner.may_send:
             self._let_a_batch_gather(source)
+            if not owner.may_send:
+                break
             self._woken.clear()
             self._defer_and_recall(source)
             if reason := self._reason_to_give_up(runner, source):

@@ -21,7 +21,7 @@ class CompiledConnections(Connections):
     """Leaves to `Connections` a request that is botocore's, is streamed, or needs a new connection."""
 
     def send(self, request: AWSPreparedRequest, **_: Any) -> AWSResponse:
-        if not isinstance(request, PlainRequest) or request.stream_output or not _has_plain_headers(request):
+        if not (isinstance(request, PlainRequest) and _can_be_written_as_it_is(request)):
             return super().send(request)
         pool, path = self._pool_and_path(request)
         if not (isinstance(pool, HttpsPool) and (connection := pool.take_open_connection())):
@@ -55,8 +55,11 @@ class CompiledConnections(Connections):
         return _Reply(request.url, secured)
 
 
-def _has_plain_headers(request: PlainRequest) -> bool:
-    """Any others are for urllib3 to encode or refuse. A line break would begin a header of its own."""
+def _can_be_written_as_it_is(request: PlainRequest) -> bool:
+    # Plain HTTP is not tunnelled, so urllib3 must add a proxy's headers to each request.
+    if request.stream_output or not request.url.startswith("https:"):
+        return False
+    # Other text is for urllib3 to encode or refuse. A line break would begin a header of its own.
     values = "".join(request.headers.values())
     return values.isascii() and values.isprintable()
 
@@ -76,6 +79,10 @@ class _Reply(AWSResponse):
         try:
             while not self._is_complete and (data := secured.recv(_READ_SIZE)):
                 self._llhttp.feed_data(data)
+        except httptools.HttpParserError:
+            if not self._is_complete:
+                raise
+            self.keeps_alive = False  # Stray bytes followed it. To fail for those would repeat a letter.
         finally:
             del self._llhttp  # It refers to this reply, which would then wait for the garbage collector.
         if not (self._is_complete or self._ends_with_its_connection):
@@ -92,6 +99,8 @@ class _Reply(AWSResponse):
         )
 
     def on_message_begin(self) -> None:
+        if self._is_complete:
+            raise httptools.HttpParserError("a second reply began")
         self.headers = {}
         self._pieces: list[bytes] = []
 

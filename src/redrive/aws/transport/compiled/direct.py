@@ -21,7 +21,11 @@ class CompiledClient(DirectClient):
     def decode(self, content: bytes) -> dict[str, Any]:
         if self.service != "sqs":
             return super().decode(content)
-        reply = without_nulls(orjson.loads(content))
+        try:
+            reply = without_nulls(orjson.loads(content))
+        except orjson.JSONDecodeError:
+            # A refusal may quote that half of a pair, and the rest of the reply says what was accepted.
+            return super().decode(content)
         if failed := reply.get("Failed"):
             reply["Failed"] = [without_nulls(entry) for entry in failed]
         return reply
