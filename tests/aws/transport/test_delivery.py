@@ -1,6 +1,8 @@
 """Deliveries over real connections."""
 
+import gc
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -61,6 +63,20 @@ def test_a_slow_target_does_not_hold_up_another(service, slow):
         finally:
             may_answer.set()
     assert [isinstance(each, Accepted) for each in results] == [True, True]
+
+
+@pytest.mark.parametrize("request_", [TO_API, AWAITED, HANDED_OVER], ids=["api", "awaited", "handed over"])
+@pytest.mark.parametrize("status", [200, 400, 500])
+def test_a_payload_is_freed_without_the_garbage_collector(service, request_, status):
+    """A drain seldom runs the collector, so what a cycle holds would grow with the backlog."""
+    service.reply = lambda request: (status, {}, b"{}")
+    client, references = target_client(), sys.getrefcount(request_)
+    gc.disable()
+    try:
+        client.send([request_])
+        assert (len(service.requests), sys.getrefcount(request_)) == (1, references)
+    finally:
+        gc.enable()
 
 
 @pytest.mark.skipif(not hasattr(socket, "TCP_KEEPIDLE"), reason="needs Linux's name for the option")

@@ -97,26 +97,25 @@ class AwsTargetClient:
         else:
             last_start = self._clock.now() + targets[requests[0].target].clients.timeout
 
-        def send_batch(positions: list[int]) -> None:
-            if self._clock.now() > last_start:
-                return
-            target = targets[requests[positions[0]].target]
-            try:
-                answers = target.send([requests[n].body for n in positions])
-            except AWS_ERRORS as error:
-                failure = failure_of(error)
-                if failure.cause is Cause.REJECTED and len(positions) > 1:
-                    # One invalid entry can fail a whole call, and the others are not to blame for it.
-                    middle = len(positions) // 2
-                    send_in_turn([positions[:middle], positions[middle:]])
-                    return
-                answers = [failure] * len(positions)
-            for n, answer in zip(positions, answers, strict=True):
-                results[n] = answer
-
         def send_in_turn(batches: list[list[int]]) -> None:
-            for batch in batches:
-                send_batch(batch)
+            # A loop, since a nested function that called itself would keep these payloads in a cycle.
+            unsent = deque(batches)
+            while unsent and self._clock.now() <= last_start:
+                positions = unsent.popleft()
+                target = targets[requests[positions[0]].target]
+                try:
+                    answers = target.send([requests[n].body for n in positions])
+                except AWS_ERRORS as error:
+                    failure = failure_of(error)
+                    if failure.cause is Cause.REJECTED and len(positions) > 1:
+                        # One invalid entry can fail a whole call, and the others are not to blame for it.
+                        middle = len(positions) // 2
+                        unsent.appendleft(positions[middle:])
+                        unsent.appendleft(positions[:middle])
+                        continue
+                    answers = [failure] * len(positions)
+                for n, answer in zip(positions, answers, strict=True):
+                    results[n] = answer
 
         # A drain sends to all of its targets from one process, and these calls wait for the user's own code.
         is_slow = bool(wait) or any(each.target_type.spec.http for each in targets.values())
