@@ -108,3 +108,20 @@ def test_a_command_that_went_well_elsewhere_fails_for_the_one_it_could_not_read(
 
 def test_a_last_comma_does_not_read_the_default_place_as_well(account, letter):
     assert len(account.records("list", "--profile=prod", "--region=us-east-1,")) == 1
+
+
+@pytest.mark.parametrize("named", [(), ("--deployment=default",)])
+def test_two_profiles_for_one_account_read_its_deployment_once(account, letter, named):
+    with Path("config").open("a") as config:
+        role = "role_arn = arn:aws:iam::{}:role/viewer\nsource_profile = prod\nregion = us-east-1\n"
+        own_account = boto3.client("sts", "us-east-1").get_caller_identity()["Account"]
+        config.write(f"[profile viewer]\n{role.format(own_account)}")
+        config.write(f"[profile other]\n{role.format('999988887777')}")
+    create_tables(boto3.Session(profile_name="other").client("dynamodb"), Names())
+
+    result = account.redrive("status", "--profile=prod,viewer,other", "--json", *named)
+
+    rows = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [(row["profile"], row["held"]) for row in rows] == [("prod", 1), ("other", 0)]
+    assert result.exit_code == 0
+    assert result.stderr.startswith("viewer/us-east-1 is the same as prod/us-east-1, and is read once.")

@@ -19,7 +19,7 @@ from redrive.cli import options, output
 from redrive.cli.deployment_options import locate
 from redrive.cli.options import Command
 from redrive.core.config.schema import Config
-from redrive.core.deployment.names import DEFAULT_DEPLOYMENT
+from redrive.core.deployment.names import DEFAULT_DEPLOYMENT, Names
 from redrive.core.errors import InputError, RedriveError, UnknownId
 from redrive.presentation.commands import error_text
 
@@ -93,29 +93,37 @@ def _find(places: list[tuple[str | None, str | None]], name: str | None, config:
     # A name in the settings is that of the deployment at hand, and says nothing of other accounts.
     is_named = bool(name) or (len(places) == 1 and config.name != DEFAULT_DEPLOYMENT)
 
-    def at(profile: str | None, region: str | None) -> list[Deployment]:
-        usual = locate(profile, region, name, config)
-        with explained():
-            if len(places) > 1:
-                # Also for a named one, so that a place that does not answer soon lets the others be shown.
-                found = deployments_in(Clients(usual.clients.session, attempts=2, timeout=_FIRST_ANSWER))
-            else:
-                found = [] if is_named else deployments_in(usual.clients)
-        if is_named:
-            return [usual]
-        return [replace(usual, names=names) for names in found] or [usual]
+    def among(found: list[Names], usual: Deployment) -> list[Deployment]:
+        return [usual] if is_named or not found else [replace(usual, names=names) for names in found]
 
     if len(places) == 1:
-        found = at(*places[0])
+        usual = locate(*places[0], name, config)
+        with explained():
+            found = among([] if is_named else deployments_in(usual.clients), usual)
         return Deployments(found, is_several=len(found) > 1)
-    deployments = Deployments(is_several=True)
+
+    def account_and_deployments(profile: str | None, region: str | None) -> tuple[str, list[Deployment]]:
+        usual = locate(profile, region, name, config)
+        # Also for a named one, so that a place that does not answer soon lets the others be shown.
+        impatient = replace(usual, clients=Clients(usual.clients.session, attempts=2, timeout=_FIRST_ANSWER))
+        with explained():
+            return impatient.identity["Account"], among(deployments_in(impatient.clients), usual)
+
+    distinct: dict[tuple[str, str, Names], Deployment] = {}
+    failures = []
     with ThreadPoolExecutor(len(places)) as pool:
-        for place, looking in [(place, pool.submit(at, *place)) for place in places]:
+        for place, looking in [(place, pool.submit(account_and_deployments, *place)) for place in places]:
             try:
-                deployments.found += looking.result()
+                account, found = looking.result()
             except RedriveError as error:
-                deployments.failures.append(("/".join(filter(None, place)), error))
-    return deployments
+                failures.append(("/".join(filter(None, place)), error))
+                continue
+            for each in found:
+                # Two profiles can sign in to one account, whose letters must not be counted twice.
+                first = distinct.setdefault((account, each.region, each.names), each)
+                if first is not each:
+                    output.say(f"{each.label} is the same as {first.label}, and is read once.", stderr=True)
+    return Deployments(list(distinct.values()), failures, is_several=True)
 
 
 def _read_ahead(results: Iterator[T]) -> Iterator[T]:
