@@ -4,10 +4,10 @@ from pathlib import Path
 
 import boto3
 import pytest
-from botocore.exceptions import EndpointConnectionError
+from botocore.exceptions import ClientError, EndpointConnectionError
 
 from redrive.aws.clients import Clients
-from redrive.aws.operator import locate
+from redrive.aws.operator import discovery, locate
 from redrive.cli import many_deployments
 from redrive.core.deployment.names import Names
 from tests.support.account import create_tables
@@ -124,4 +124,34 @@ def test_two_profiles_for_one_account_read_its_deployment_once(account, letter, 
     rows = [json.loads(line) for line in result.stdout.splitlines()]
     assert [(row["profile"], row["held"]) for row in rows] == [("prod", 1), ("other", 0)]
     assert result.exit_code == 0
-    assert result.stderr.startswith("viewer/us-east-1 is the same as prod/us-east-1, and is read once.")
+    assert result.stderr.startswith("viewer/us-east-1 is left out, since it is the same as prod/us-east-1.")
+
+
+def test_a_profile_without_rights_does_not_hide_one_that_has_them(account, letter, monkeypatch):
+    with Path("config").open("a") as config:
+        config.write(
+            "[profile billing]\nregion=us-east-1\naws_access_key_id=testing\naws_secret_access_key=x\n"
+        )
+    with_ledgers = discovery.with_ledgers
+
+    def unless_billing(clients):
+        if clients.session.profile_name == "billing":
+            raise ClientError({"Error": {"Code": "AccessDeniedException"}}, "ListTables")
+        return with_ledgers(clients)
+
+    monkeypatch.setattr(discovery, "with_ledgers", unless_billing)
+    assert [row["profile"] for row in account.records("list", "--profile=billing,prod")] == ["prod"]
+
+
+def test_one_profile_reads_several_regions_where_sts_cannot_be_reached(account, letter, monkeypatch):
+    create_tables(boto3.client("dynamodb", "us-west-2"), Names())
+    client_of = Clients.__call__
+
+    def client(clients, service, *arguments):
+        if service == "sts":
+            raise EndpointConnectionError(endpoint_url="https://sts.us-east-1.amazonaws.com")
+        return client_of(clients, service, *arguments)
+
+    monkeypatch.setattr(Clients, "__call__", client)
+    rows = account.records("status", "--profile=prod", "--region=us-east-1,us-west-2")
+    assert [row["held"] for row in rows] == [1, 0]

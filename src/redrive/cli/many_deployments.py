@@ -3,11 +3,12 @@
 import functools
 import queue
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import click
 
@@ -28,6 +29,14 @@ T = TypeVar("T")
 _READ_AHEAD = 50  # Results of a deployment whose turn to be printed has not come.
 _FIRST_ANSWER = 4.0  # Seconds, for each of two attempts.
 _END = object()
+
+
+class _Candidate(NamedTuple):
+    """A deployment as one profile reaches it."""
+
+    deployment: Deployment
+    account: str  # Empty if there is only one profile.
+    was_listed: bool
 
 
 @dataclass
@@ -102,28 +111,38 @@ def _find(places: list[tuple[str | None, str | None]], name: str | None, config:
             found = among([] if is_named else deployments_in(usual.clients), usual)
         return Deployments(found, is_several=len(found) > 1)
 
-    def account_and_deployments(profile: str | None, region: str | None) -> tuple[str, list[Deployment]]:
+    has_several_profiles = len({profile for profile, _ in places}) > 1
+
+    def look_in(profile: str | None, region: str | None) -> list[_Candidate]:
         usual = locate(profile, region, name, config)
         # Also for a named one, so that a place that does not answer soon lets the others be shown.
         impatient = replace(usual, clients=Clients(usual.clients.session, attempts=2, timeout=_FIRST_ANSWER))
         with explained():
-            return impatient.identity["Account"], among(deployments_in(impatient.clients), usual)
+            listed = deployments_in(impatient.clients)
+            account = impatient.identity["Account"] if has_several_profiles else ""
+        return [_Candidate(each, account, each.names in listed) for each in among(listed, usual)]
 
-    distinct: dict[tuple[str, str, Names], Deployment] = {}
-    failures = []
+    candidates, failures = [], []
     with ThreadPoolExecutor(len(places)) as pool:
-        for place, looking in [(place, pool.submit(account_and_deployments, *place)) for place in places]:
+        for place, looking in [(place, pool.submit(look_in, *place)) for place in places]:
             try:
-                account, found = looking.result()
+                candidates += looking.result()
             except RedriveError as error:
                 failures.append(("/".join(filter(None, place)), error))
-                continue
-            for each in found:
-                # Two profiles can sign in to one account, whose letters must not be counted twice.
-                first = distinct.setdefault((account, each.region, each.names), each)
-                if first is not each:
-                    output.say(f"{each.label} is the same as {first.label}, and is read once.", stderr=True)
-    return Deployments(list(distinct.values()), failures, is_several=True)
+    return Deployments(list(_each_once(candidates)), failures, is_several=True)
+
+
+def _each_once(candidates: list[_Candidate]) -> Iterator[Deployment]:
+    """Two profiles can sign in to one account, whose letters must not be counted twice."""
+    by_deployment: dict[tuple[str, str, Names], list[_Candidate]] = defaultdict(list)
+    for each in candidates:
+        by_deployment[each.account, each.deployment.region, each.deployment.names].append(each)
+    for same in by_deployment.values():
+        # A profile that may not list the tables is the less likely to be allowed to read them.
+        used, *others = (each.deployment for each in sorted(same, key=lambda each: not each.was_listed))
+        for other in others:
+            output.say(f"{other.label} is left out, since it is the same as {used.label}.", stderr=True)
+        yield used
 
 
 def _read_ahead(results: Iterator[T]) -> Iterator[T]:

@@ -5,6 +5,7 @@ import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 import urllib3
@@ -14,7 +15,9 @@ from redrive.aws.delivery.target_client import AwsTargetClient
 from redrive.aws.delivery.targets.api_gateway import HttpRequest
 from redrive.aws.delivery.targets.lambda_ import _Invocation
 from redrive.core.delivery.request import Accepted, Request
+from redrive.core.letters.failure import Failure
 from redrive.flows.ports import Clock
+from tests.aws.transport.replies import Raw
 from tests.support.messages import FUNCTION, arn
 
 TO_API = Request(
@@ -66,15 +69,32 @@ def test_a_slow_target_does_not_hold_up_another(service, slow):
 
 
 @pytest.mark.parametrize("request_", [TO_API, AWAITED, HANDED_OVER], ids=["api", "awaited", "handed over"])
-@pytest.mark.parametrize("status", [200, 400, 500])
-def test_a_payload_is_freed_without_the_garbage_collector(service, request_, status):
+@pytest.mark.parametrize("fate", [200, 400, 500, "dropped", "cut short", "garbled", "silent", "refused"])
+def test_a_payload_is_freed_without_the_garbage_collector(service, transport, request_, fate):
     """A drain seldom runs the collector, so what a cycle holds would grow with the backlog."""
-    service.reply = lambda request: (status, {}, b"{}")
-    client, references = target_client(), sys.getrefcount(request_)
+    broken = {
+        "dropped": Raw(b"", then_close=True),
+        "cut short": Raw(b"HTTP/1.1 500 No\r\ncontent-length: 9\r\n\r\n{", then_close=True),
+        "garbled": Raw(b"nonsense\r\n", then_close=True),
+        "silent": Raw(b""),
+    }
+    clients = Clients(transport=transport).for_targets(0.5 if fate == "silent" else 20)
+    client = AwsTargetClient(lambda: clients, Clock())
+    request_ = replace(request_, wait=request_.wait and clients.timeout)
+    if fate == "refused":
+        service.shutdown()
+        service.server_close()
+    else:
+        client.send([request_])  # So that one call has an open connection, and the next may need a new one.
+    service.reply = lambda request: broken.get(fate) or (fate, {}, b"{}")
+    gc.collect()
+    references = sys.getrefcount(request_)
     gc.disable()
     try:
-        client.send([request_])
-        assert (len(service.requests), sys.getrefcount(request_)) == (1, references)
+        for _ in range(2):
+            (result,) = client.send([request_])
+            assert isinstance(result, Accepted if fate == 200 else Failure)
+        assert sys.getrefcount(request_) == references
     finally:
         gc.enable()
 

@@ -9,6 +9,7 @@ import socket
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
@@ -43,6 +44,14 @@ _SOCKET_OPTIONS = [
     ),
 ]
 _NO_RETRIES = urllib3.Retry(False)
+# The first that fits is used, since a refused connection is also a ConnectTimeoutError to urllib3.
+_BOTOCORE_ERRORS: dict[type[Exception], Callable[..., exceptions.BotoCoreError]] = {
+    urllib3.exceptions.SSLError: exceptions.SSLError,
+    urllib3.exceptions.NewConnectionError: exceptions.EndpointConnectionError,
+    urllib3.exceptions.ConnectTimeoutError: exceptions.ConnectTimeoutError,
+    urllib3.exceptions.ReadTimeoutError: exceptions.ReadTimeoutError,
+    urllib3.exceptions.ProtocolError: exceptions.ConnectionClosedError,
+}
 
 _creating = threading.Lock()
 
@@ -203,21 +212,15 @@ def tls_context(ca_bundle: str | None) -> SSLContext:
 @contextmanager
 def _as_botocore_errors(request: AWSPreparedRequest) -> Iterator[None]:
     """botocore's retries, and our own callers, know a failure by these."""
-    url = request.url
     try:
         yield
-    except urllib3.exceptions.SSLError as error:
-        raise exceptions.SSLError(endpoint_url=url, error=error) from error
-    except urllib3.exceptions.NewConnectionError as error:
-        raise exceptions.EndpointConnectionError(endpoint_url=url, error=error) from error
-    except urllib3.exceptions.ProxyError as error:
-        # The proxy's address may hold a password.
-        raise exceptions.ProxyConnectionError(proxy_url="the one in your environment", error=error) from None
-    except urllib3.exceptions.ConnectTimeoutError as error:
-        raise exceptions.ConnectTimeoutError(endpoint_url=url, error=error) from error
-    except urllib3.exceptions.ReadTimeoutError as error:
-        raise exceptions.ReadTimeoutError(endpoint_url=url, error=error) from error
-    except urllib3.exceptions.ProtocolError as error:
-        raise exceptions.ConnectionClosedError(endpoint_url=url, error=error) from error
     except Exception as error:
+        # urllib3's frames refer to the error, and that cycle would keep our callers' payloads in memory.
+        traceback.clear_frames(error.__traceback__)
+        if isinstance(error, urllib3.exceptions.ProxyError):
+            proxy = "the one in your environment"  # Its address may hold a password.
+            raise exceptions.ProxyConnectionError(proxy_url=proxy, error=error) from None
+        for urllib3_error, botocore_error in _BOTOCORE_ERRORS.items():
+            if isinstance(error, urllib3_error):
+                raise botocore_error(endpoint_url=request.url, error=error) from error
         raise exceptions.HTTPClientError(error=error) from error
