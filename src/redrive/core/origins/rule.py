@@ -90,9 +90,9 @@ def _read_attributes(target_arn: str, rule_arn: str, code: str, retries: str, co
 
 def _reason_to_review(decoded: DecodedMessage, broken_rendering: bool) -> str | None:
     message = decoded.message
-    if not is_count(message.system.get("SentTimestamp", "0")):
+    if "SentTimestamp" in message.system and message.sent_at is None:
         return "SentTimestamp is not a number"
-    if len(message.body) >= MAX_BYTES // 4 and size_of(message.body) >= MAX_BYTES:
+    if size_of(message.body) >= MAX_BYTES:
         return "the body is too long for EventBridge to have written it"
     if decoded.json_error and not broken_rendering and not _QUOTED_LINES.fullmatch(message.body):
         return f"the body is {decoded.json_error}"

@@ -62,7 +62,8 @@ def _find(text: str, wanted: str, fold: Callable[[str], str]) -> tuple[str, str]
             and fold(compact) in fold(squeezed := _without_layout(text))
         ):
             return squeezed, compact
-        if fold(composed) in fold(normal := unicodedata.normalize("NFC", text)):
+        normal = unicodedata.normalize("NFC", text)
+        if fold(composed) in (folded if normal == text else fold(normal)):
             return normal, composed
         text, decoded = _ESCAPES.subn(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
         if not decoded:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+_MOST_IDS_NAMED = 10
 _UNITS = {
     **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 0.001),
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
@@ -92,9 +93,9 @@ def iso(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def some_ids(letter_ids: Sequence[str], most: int = 10) -> str:
-    named = ", ".join(each[:12] for each in letter_ids[:most])
-    return f"{named} and others" if len(letter_ids) > most else named
+def some_ids(letter_ids: Sequence[str]) -> str:
+    named = ", ".join(each[:12] for each in letter_ids[:_MOST_IDS_NAMED])
+    return f"{named} and others" if len(letter_ids) > _MOST_IDS_NAMED else named
 
 
 def count(number: int, noun: str = "letter") -> str:
