@@ -1,6 +1,4 @@
 import json
-import os
-import re
 import signal
 import subprocess
 import sys
@@ -11,14 +9,11 @@ from pathlib import Path
 from random import Random
 
 import pytest
-from botocore.credentials import ReadOnlyCredentials
 
-from redrive.aws.clients import Clients
-from redrive.aws.transport.credentials import SharedCredentials
 from redrive.cli.drain import display
 from redrive.core.letters.message import Attribute, Message
 from redrive.flows.drain.counts import DrainCounts
-from tests.support.loopback import NAME, Refusal
+from tests.support.loopback import NAME
 from tests.support.messages import DESTINATION, DLQ, QUEUE, SIBLING, arn, dead_letter, denial, event, message
 
 DAY = 86400
@@ -151,7 +146,6 @@ def test_a_large_drain_with_entries_refused_at_random_delivers_each_once_to_its_
     assert result.returncode == 0
     assert json.loads(result.stdout)["delivered"] == 6000
     assert sqs.visible == sqs.hidden == {}
-    assert "worker" not in result.stderr
     for target, bodies in expected.items():
         assert sorted(sqs.bodies(target)) == sorted(bodies)
 
@@ -159,11 +153,10 @@ def test_a_large_drain_with_entries_refused_at_random_delivers_each_once_to_its_
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
 def test_an_interrupted_drain_carries_on_and_only_a_kill_can_repeat_a_letter(sqs, how):
     bodies = sqs.put(throttled(6000))
-    process = sqs.start("drain", NAME, "--yes", start_new_session=True)
+    process = sqs.start("drain", NAME, "--yes")
     sqs.when(lambda: len(sqs.arrived[QUEUE]) > 1500)
-    # Ctrl-C and a hang-up reach every process of the group; a kill reaches one.
-    (os.kill if how == signal.SIGKILL else os.killpg)(process.pid, how)
-    _, said = process.communicate(timeout=60)  # Its other processes hold the pipes too.
+    process.send_signal(how)
+    _, said = process.communicate(timeout=60)
     if how != signal.SIGKILL:
         assert process.returncode == 1
         assert sqs.hidden == {}
@@ -193,23 +186,6 @@ def test_it_stops_at_once_if_it_may_not_delete(sqs):
     assert (result.returncode, len(sqs.bodies())) == (1, 1)
     assert "1 message could not be deleted" in result.stderr
     assert "DeleteMessageBatch failed with AccessDenied" in result.stderr
-
-
-@pytest.mark.skipif(sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs a second core")
-def test_a_fault_that_only_a_worker_meets_is_told_and_the_drain_goes_on(sqs):
-    bodies = sqs.put(throttled(2000))
-    answers = [sqs.GetQueueUrl(NAME)]
-
-    def only_for_the_main_process(**_):
-        if not answers:
-            raise Refusal("ExpiredToken")
-        return answers.pop()
-
-    sqs.GetQueueUrl = only_for_the_main_process
-    result = sqs.redrive("drain", NAME, "--yes")
-    assert "A worker process stopped early: AWS refused your credentials (ExpiredToken)" in result.stderr
-    assert result.returncode == 0
-    assert sorted(sqs.bodies()) == sorted(bodies)
 
 
 def test_parking_in_a_file_gets_past_the_limit_of_messages_in_flight(sqs):
@@ -314,19 +290,6 @@ def test_it_sends_nothing_unasked_when_the_queue_only_seemed_empty(sqs):
 def test_at_the_limit_of_messages_in_flight_the_report_names_the_way_out(capsys):
     display.report(DrainCounts(unseen=11), 120_000, interrupted=False, as_json=False)
     assert "--park-to FILE" in capsys.readouterr().err
-
-
-def test_a_worker_signs_with_the_latest_credentials_that_it_was_given(sqs, monkeypatch):
-    monkeypatch.setenv("AWS_ENDPOINT_URL", sqs.url)
-    credentials, keys = SharedCredentials(ReadOnlyCredentials("FIRST", "fake", None)), []
-    client = Clients(credentials.session(None, "us-east-1"))("sqs")
-    client.meta.events.register_first(
-        "before-send", lambda request, **_: keys.append(request.headers["Authorization"])
-    )
-    client.get_queue_url(QueueName=NAME)
-    credentials.renew(ReadOnlyCredentials("SECOND", "fake", None))
-    client.get_queue_url(QueueName=NAME)
-    assert [re.search("Credential=([A-Z]+)", str(key))[1] for key in keys] == ["FIRST", "SECOND"]
 
 
 def test_peek_reads_the_live_rule(sqs):

@@ -74,6 +74,7 @@ class Transport(NamedTuple):
 
     connections: type[Connections]
     direct_client: type[DirectClient]
+    calls_together: bool = False  # Its direct client has `call_together`.
 
 
 PURE_PYTHON = Transport(Connections, DirectClient)
@@ -93,7 +94,7 @@ class Clients:
         transport: Transport = PURE_PYTHON,
     ) -> None:
         self.session = session or Session()
-        self.timeout = timeout
+        self.timeout, self.calls_together = timeout, transport.calls_together
         self.relay = ""  # The state machine through which this identity reaches API destinations.
         self._attempts, self._credentials = attempts, credentials or {}
         self._calls_targets, self._transport = calls_targets, transport

@@ -29,7 +29,7 @@ class Connection:
         source = deployment.clients.session.get_credentials()
         assert source  # They have just been used.
         self._credentials = ReloadableCredentials(source, deployment.profile)
-        clients = Clients(self._credentials.session(deployment.profile, deployment.region), attempts=3)
+        clients = Clients(self._credentials.session(deployment.region), attempts=3)
         self.deployment = replace(deployment, clients=clients)
         self.functions = FunctionsCheck(self.deployment)
         self.proposals, self.searches, self.drafts = PendingProposals(), OpenSearches(), Drafts()

@@ -9,7 +9,9 @@ The world itself checks, at every call, that nothing is lost and that a duplicat
 import sys
 from collections import Counter, defaultdict
 from random import Random
+from unittest import mock
 
+from redrive.flows.drain import overlapping_rounds
 from redrive.flows.drain.pending import Pending
 from redrive.flows.drain.run import ARRIVED_LATER
 from tests.simulation.drain.dlq import Faults
@@ -17,13 +19,16 @@ from tests.simulation.drain.world import DISABLED_RULE, World, group_of
 from tests.support.messages import DLQ, FIFO, QUEUE, SIBLING
 
 _WORST = Faults(0.3, 0.05, 0.05, 0.03, 60)
-_PENDING = Pending(max_letters=80)  # Scaled down, as the in-flight limit is.
+# These two are scaled down, as the in-flight limit is.
+_PENDING = Pending(max_letters=80)
+_FEWEST_IN_AN_OVERLAPPING_ROUND = 3
 
 
 def play(seed):
     """Returns how often each fault was injected."""
     try:
-        return _play(seed)
+        with mock.patch.object(overlapping_rounds, "_FEWEST_LETTERS", _FEWEST_IN_AN_OVERLAPPING_ROUND):
+            return _play(seed)
     except Exception as error:
         error.add_note(f"Replay it with: python -m tests.simulation.drain.chaos {seed}")
         raise
@@ -34,18 +39,13 @@ def _play(seed):
     # Each seed turns some faults off, since a rare bug can hide behind a common fault.
     faults = Faults(*(random.choice([0, 0, random.random(), 1]) * worst for worst in vars(_WORST).values()))
     park = random.random() < 0.4
-    world = World(
-        seed,
-        faults,
-        clock_ahead=random.choice([0, 0.4, random.uniform(-290, 290)]),
-        renew_every=random.choice([None, 0.7]),
-    )
+    world = World(seed, faults, clock_ahead=random.choice([0, 0.4, random.uniform(-290, 290)]))
     good, never_sent = _fill(world)
     if random.random() < 0.3:
         world.queue.most_hidden = len(world.letters) - len(never_sent) // 2 + 10 if park else 100
     world.machine.pass_time(61)
     world.targets[QUEUE].capacity = random.choice([float("inf")] * 3 + [20])
-    options = {"park": park, "pending": _PENDING, "worker_count": random.choice([0, 0, 1, 3])}
+    options = {"park": park, "pending": _PENDING}
 
     if random.random() < 0.5:
         run = world.drain(
@@ -65,7 +65,7 @@ def _play(seed):
     check_report(world, run)
     if not run.error:
         _check_good_letters(world, run, waiting, park)
-    return world.queue.injected + Counter(worker=run.counts.delivered_by_workers, parked=run.parked)
+    return world.queue.injected + world.calls_made_together + Counter(parked=run.parked)
 
 
 def _fill(world):
@@ -101,35 +101,29 @@ def _trouble(world, run):
         target.failing = random.choice(["InternalError", "RequestThrottled", "AccessDenied"])
         world.queue.injected["outage"] += 1
         world.machine.at(
-            random.uniform(1, 150), lambda: run.processes[0].has_ended or setattr(target, "failing", "")
+            random.uniform(1, 150), lambda: run.process.has_ended or setattr(target, "failing", "")
         )
 
     troubles = [
         outage,
         outage,
-        lambda: world.kill(random.choice(run.processes), run),
+        lambda: world.kill(run),
         lambda: run.stop and run.stop.set(),
         lambda: world.denied.add(random.choice(["ChangeMessageVisibility", "DeleteMessage"])),
         lambda: setattr(world, "refuses_extensions", True),
     ]
     for trouble in random.sample(troubles, random.randint(1, 2)):
-        world.machine.at(
-            random.uniform(0.1, 3), lambda trouble=trouble: run.processes[0].has_ended or trouble()
-        )
+        world.machine.at(random.uniform(0.1, 3), lambda trouble=trouble: run.process.has_ended or trouble())
 
 
 def check_report(world, run):
     """Promise 9."""
-    if run.processes[0].status:
+    if run.process.status:
         return
     counts = run.counts
     assert run.most_pending < _PENDING.max_letters * 2, "its memory is not bounded"
     assert counts.set_aside == run.parked, "it miscounts what it parked"
-    if any(process.status for process in run.processes):
-        assert run.worker_faults, "a worker died, and nobody was told"
-    else:
-        assert counts.all_delivered == run.answered, "it miscounts what it delivered"
-    assert not any("ExpiredToken" in fault for fault in run.worker_faults), "a worker's credentials expired"
+    assert counts.delivered == run.answered, "it miscounts what it delivered"
     late = sum(count for (_, reason), count in counts.left.items() if reason == ARRIVED_LATER)
     assert late <= world.queue.injected["came back"], "it calls an earlier letter late"
     for target, reason in counts.failed + counts.failed_and_set_aside:
@@ -156,7 +150,7 @@ def _check_good_letters(world, run, good, park):
         target = world.targets[letter.get("TARGET_ARN")]
         if not (world.accepted[body] or _failed_by_chance(target, body)):
             assert _passes_for_an_outage(world, target, good), "a good letter was not delivered"
-    if not (queue.injected["lost_reply"] or queue.injected["in-flight limit"] or len(run.processes) > 1):
+    if not (queue.injected["lost_reply"] or queue.injected["in-flight limit"]):
         _check_order(world, run)
 
 

@@ -1,8 +1,7 @@
-"""Processes, threads and pipes on a virtual clock. A seed decides who runs next."""
+"""Processes and threads on a virtual clock. A seed decides who runs next."""
 
 import heapq
 import itertools
-from collections import deque
 from types import SimpleNamespace
 
 from greenlet import getcurrent, greenlet
@@ -41,7 +40,6 @@ class Process:
         self.threads = Threads(
             self.start, lambda size: _Pool(self), lambda: _Event(self), lambda: _Condition(self)
         )
-        self.ended, self.pipes = [], []  # `ended` has the threads that wait for it.
         self.locks_held = 0
         self._blocked = set()
 
@@ -62,9 +60,6 @@ class Process:
     def end(self, status=0):
         """No thread of it is woken again, so no `finally` runs: a killed process cleans nothing up."""
         self.has_ended, self.status = True, status
-        self.wake(self.ended)
-        for pipe in self.pipes:
-            pipe.close()
 
     def sleep(self, seconds):
         self.block([], seconds + 1e-6)
@@ -145,7 +140,17 @@ class _Condition:
 
 class _Pool:
     def __init__(self, process):
-        self.submit = process.start
+        self._process = process
+
+    def submit(self, call, *arguments):
+        results = []
+        thread = self._process.start(lambda: results.append(call(*arguments)))
+
+        def result():
+            thread.join()
+            return results[0]
+
+        return SimpleNamespace(result=result)
 
     def __enter__(self):
         return self
@@ -154,43 +159,4 @@ class _Pool:
         pass
 
     def map(self, call, inputs, while_waiting=None):
-        results = {}
-        threads = [
-            self.submit(lambda n=n, each=each: results.update({n: call(each)}))
-            for n, each in enumerate(inputs)
-        ]
-        for thread in threads:
-            thread.join()
-        return [results[n] for n in range(len(threads))]
-
-
-class PipeEnd:
-    def __init__(self, process):
-        self._process, self._inbox, self._waiting, self._is_closed = process, deque(), [], False
-        process.pipes.append(self)
-
-    @classmethod
-    def pair(cls, *processes):
-        one, other = map(cls, processes)
-        one.other, other.other = other, one
-        return one, other
-
-    def send(self, message):
-        if self._is_closed:
-            raise BrokenPipeError
-        self.other._inbox.append(message)
-        self._process.wake(self.other._waiting)
-
-    def poll(self):
-        return bool(self._inbox) or self._is_closed
-
-    def recv(self):
-        while not self.poll():
-            self._process.block(self._waiting)
-        if not self._inbox:
-            raise EOFError
-        return self._inbox.popleft()
-
-    def close(self):
-        self._is_closed = self.other._is_closed = True
-        self._process.wake(self.other._waiting)
+        return [future.result() for future in [self.submit(call, each) for each in inputs]]

@@ -5,13 +5,12 @@ import pytest
 
 from redrive.core.letters.enums import State
 from redrive.flows.delivery.plan import Planner
-from redrive.flows.drain import workers
 from redrive.flows.drain.in_flight import InFlightMessages, QueueTime
-from redrive.flows.drain.pending import Pending
+from redrive.flows.drain.overlapping_rounds import OverlappingRounds
 from redrive.flows.drain.received_letters import ReceivedLetters
 from redrive.flows.drain.run import Drain
 from redrive.flows.drain.target_sender import TargetSender
-from tests.simulation.drain.chaos import check_report, play
+from tests.simulation.drain.chaos import play
 from tests.simulation.drain.dlq import Faults
 from tests.simulation.drain.world import World
 
@@ -21,7 +20,12 @@ SEEDS = range(200)
 @pytest.mark.slow
 def test_the_promises_hold_through_every_kind_of_fault():
     injected = sum(map(play, SEEDS), Counter())
-    others = {"death", "outage", "in-flight limit", "came back", "worker", "parked"}
+    others = {"death", "outage", "in-flight limit", "came back", "parked"}
+    others |= {
+        "ReceiveMessage",
+        "SendMessageBatch",
+        "DeleteMessageBatch",
+    }  # Calls made together.
     assert injected.keys() == vars(Faults()).keys() - {"longest_lag"} | others
     assert min(injected.values()) > 10
 
@@ -34,12 +38,16 @@ def delete_all(record):
     return lambda self, letters: record(self, [each._replace(state=State.DELIVERED) for each in letters])
 
 
-def keep_the_first_credentials(work):
-    def without_renewal(drain, pipe, use_credentials):
-        first = []
-        work(drain, pipe, lambda credentials: use_credentials(first.append(credentials) or first[0]))
+def forget_the_rounds_under_way(send):
+    def until_a_stop(self):
+        record = self.record
+        self.record = lambda changes: self.may_send() and record(changes)
+        try:
+            return send(self)
+        finally:
+            self.record = record
 
-    return without_renewal
+    return until_a_stop
 
 
 def overlook_the_dlq(build):
@@ -67,6 +75,7 @@ def do_nothing(_):
         (QueueTime, "from_reply", never_ahead, "repeated, with no fault"),
         (TargetSender, "_note_failure", fail_since_the_epoch, "failed for longer than it did"),
         (ReceivedLetters, "defer_stuck", do_nothing, "a good letter was not delivered"),
+        (OverlappingRounds, "send", forget_the_rounds_under_way, "it miscounts what it delivered"),
         (Drain, "_queue_is_empty", lambda _: lambda self: True, "it says that it is done"),
     ],
 )
@@ -79,14 +88,6 @@ def test_it_fails_with_a_mend_removed(monkeypatch, owner, name, change, failure)
             if re.search(failure, str(found)):
                 return
     pytest.fail(f"no seed failed with {failure!r}")
-
-
-def test_it_fails_if_workers_keep_their_first_credentials(monkeypatch):
-    monkeypatch.setattr(workers, "work", keep_the_first_credentials(workers.work))
-    world = World(renew_every=0.7)
-    world.put(3000)
-    with pytest.raises(AssertionError, match="a worker's credentials expired"):
-        check_report(world, world.drain(worker_count=1, pending=Pending(max_letters=20)))
 
 
 def test_it_fails_if_a_refused_extension_is_ignored(monkeypatch):

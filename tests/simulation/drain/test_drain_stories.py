@@ -2,10 +2,14 @@
 
 import math
 from itertools import pairwise
+from unittest import mock
 
 import pytest
 
+from redrive.aws.delivery.target_client import AwsTargetClient
+from redrive.core.letters.failure import Failure
 from redrive.core.letters.selectors import Selectors
+from redrive.flows.delivery.send import RoundRunner
 from redrive.flows.drain.pending import Pending
 from redrive.flows.drain.run import ARRIVED_LATER
 from tests.simulation.drain.dlq import Faults
@@ -100,15 +104,13 @@ def test_large_poison_does_not_fill_the_limit_of_bytes():
     assert delivered_once(world, good)
 
 
-@pytest.mark.parametrize("worker_count", [0, 3])
-def test_it_ends_soon_when_only_poison_is_left(worker_count):
+def test_it_ends_soon_when_only_poison_is_left():
     world = World()
     for _ in range(300):
         world.put(2, poison="InternalError")
         world.put(3)
-    run = world.drain(worker_count=worker_count)
-    assert bool(run.counts.delivered_by_workers) == bool(worker_count)
-    assert (run.counts.all_delivered, run.counts.failed.total()) == (900, 600)
+    run = world.drain()
+    assert (run.counts.delivered, run.counts.failed.total()) == (900, 600)
     assert world.now - run.began < 200
 
 
@@ -280,27 +282,84 @@ def test_it_ends_though_letters_keep_arriving():
     assert world.now - run.began < 100
 
 
-def test_workers_get_the_renewed_credentials():
-    world = World(renew_every=0.7)
-    bodies = world.put(3000)
-    world.machine.pass_time(2)
-    run = world.drain(worker_count=2, pending=Pending(max_letters=10))
-    assert (run.worker_faults, run.counts.all_delivered) == ([], 3000)
-    assert run.counts.delivered_by_workers > 1000
+def at_full_speed(world, count, happen):
+    """Makes it happen once the target has had this many letters."""
+    if len(world.targets[QUEUE].calls) < count:
+        world.machine.at(0.005, lambda: at_full_speed(world, count, happen))
+    else:
+        happen()
+
+
+def test_an_outage_at_full_speed_meets_only_the_rounds_that_are_under_way():
+    world = World()
+    world.put(12_000)
+    at_full_speed(world, 6000, lambda: setattr(world.targets[QUEUE], "failing", "InternalError"))
+    world.drain()
+    refused = sum(bool(call.error) for call in world.targets[QUEUE].calls)
+    assert 100 < refused <= 750 + 60
+
+
+def test_a_bad_moment_that_fails_every_round_under_way_counts_as_one_failure():
+    world = World()
+    bodies, target = world.put(12_000), world.targets[QUEUE]
+    conclude, ended = RoundRunner.conclude, []
+
+    def recover_first(runner, plan, results, *arguments):
+        if target.failing and any(isinstance(result, Failure) for result in results):
+            target.failing = ""
+        changes = conclude(runner, plan, results, *arguments)
+        ended.append((sum(isinstance(result, Failure) for result in results), runner.pacer.breaker_open))
+        return changes
+
+    at_full_speed(world, 6000, lambda: setattr(target, "failing", "InternalError"))
+    with mock.patch.object(RoundRunner, "conclude", recover_first):
+        world.drain()
+    assert [is_open for failures, is_open in ended if failures] == [False]
     assert delivered_once(world, bodies)
 
 
-def test_what_a_worker_sent_and_could_not_delete_is_deleted_and_not_sent_again():
+def test_a_stop_at_full_speed_records_every_round_that_is_under_way():
+    world = World()
+    world.put(12_000)
+    run = world.drain(meanwhile=lambda run: at_full_speed(world, 6000, lambda: run.stop.set()))
+    assert run.counts.delivered == world.accepted.total() == 12_000 - len(world.queue.messages) < 7000
+    assert world.queue.hidden == 0
+
+
+@pytest.mark.parametrize(("options", "target"), [({"rate": 5000}, QUEUE), ({}, FIFO)])
+def test_rounds_do_not_overlap_under_a_rate_or_in_fifo_groups(options, target):
+    world, send = World(), AwsTargetClient.send
+    for n in range(3000):
+        world.put(target=target, group=f"g{n % 500}")
+    under_way = [0]
+
+    def count(*arguments):
+        under_way.append(under_way[-1] + 1)
+        results = send(*arguments)
+        under_way.append(under_way[-1] - 1)
+        return results
+
+    with mock.patch.object(AwsTargetClient, "send", count):
+        assert world.drain(**options).counts.delivered == 3000
+    assert max(under_way) == 1
+
+
+def test_a_queue_that_is_filled_as_fast_as_it_is_read_is_not_read_for_ever():
     world = World()
     bodies = world.put(3000)
-
-    def cut_off_the_worker(run):
-        world.machine.at(2, lambda: world.cut_off.add(run.processes[1]))
-
-    run = world.drain(worker_count=1, pending=Pending(max_letters=40), meanwhile=cut_off_the_worker)
-    assert "ExpiredToken" in run.worker_faults[0]
-    assert (run.counts.all_delivered, run.undeleted, world.queue.messages) == (3000, set(), {})
+    world.machine.pass_time(2)
+    world.machine.at(1.1, lambda: world.put(20_000))
+    run = world.drain()
     assert delivered_once(world, bodies)
+    assert run.counts.delivered == 3000
+
+
+def test_large_letters_are_received_one_call_to_a_thread():
+    world = World()
+    bodies = world.put(400, size=100_000)
+    world.drain()
+    assert delivered_once(world, bodies)
+    assert not world.calls_made_together["ReceiveMessage"]
 
 
 @pytest.mark.parametrize(

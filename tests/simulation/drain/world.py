@@ -9,25 +9,26 @@ from email.utils import formatdate
 from random import Random
 from types import SimpleNamespace
 
+from botocore import xform_name
 from botocore.exceptions import ClientError, ReadTimeoutError
 
 from redrive.aws.delivery.target_client import AwsTargetClient
 from redrive.aws.drain.dlq import SqsDlq
+from redrive.aws.errors import failure_of
 from redrive.core.config.schema import Config
 from redrive.core.errors import RedriveError
 from redrive.core.letters.selectors import Selectors
-from redrive.flows.drain import peek, workers
+from redrive.flows.drain import peek
 from redrive.flows.drain.in_flight import InFlightMessages
 from redrive.flows.drain.pending import Pending
 from redrive.flows.drain.plan import DrainPlan
 from redrive.flows.drain.run import Drain
 from tests.simulation.drain.dlq import Faults, Queue
-from tests.simulation.drain.processes import Machine, PipeEnd, Process
+from tests.simulation.drain.processes import Machine, Process
 from tests.simulation.world import Call, Target
 from tests.support.messages import DLQ, FIFO, QUEUE, RULE, SIBLING, arn, dead_letter, event
 
 DISABLED_RULE = arn("events", "rule/shop/retired")
-_KEY_OUTLIVES_RENEWAL = 1.5  # In botocore, ten minutes or more.
 
 
 @dataclass
@@ -36,11 +37,10 @@ class Run:
 
     began: float
     give_up_after: float
-    processes: list = field(default_factory=list)  # The main one first.
+    process: object = None
     counts: object = None
     error: object = None
     undeleted: set = field(default_factory=set)
-    worker_faults: list = field(default_factory=list)
     stop: object = None
     answered: int = 0  # Deliveries whose replies arrived.
     parked: int = 0
@@ -56,20 +56,20 @@ class _SeededPlan(DrainPlan):
 
 
 class World:
-    def __init__(self, seed=0, faults=None, *, most_hidden=120_000, clock_ahead=0, renew_every=None):
+    def __init__(self, seed=0, faults=None, *, most_hidden=120_000, clock_ahead=0):
         self.random = Random(seed)
         random.seed(seed)  # The SQS adapter's retries draw on it.
         self.machine = Machine(self.random)
         self.queue = Queue(self.machine, faults or Faults(), most_hidden)
-        self.clock_ahead, self.renew_every = clock_ahead, renew_every
+        self.clock_ahead = clock_ahead
         self.targets = {each: Target(each) for each in (QUEUE, SIBLING, FIFO, DLQ)}
         self.comes_back = set()  # Bodies that fail again after delivery, and return to the DLQ at once.
         self.denied = set()  # Operations on the DLQ.
         self.refuses_extensions = False
-        self.cut_off = set()  # Processes whose credentials no longer work.
         self.letters, self.parked = {}, []  # Messages by body; bodies.
         self.accepted, self.excused = Counter(), Counter()  # By body.
         self.calls_to_dlq, self.calls_to_targets = Counter(), 0
+        self.calls_made_together = Counter()  # By operation.
         self._numbers = itertools.count()
         self.queue.on_repeat_excused = lambda message: self.excused.update([message.body])
         self.queue.on_delete = self._check_not_lost
@@ -104,79 +104,51 @@ class World:
         self.machine.run(lambda: process.has_ended, 600)
         return found
 
-    def drain(
-        self, *, give_up_after=600, park=False, worker_count=0, pending=None, meanwhile=None, **options
-    ):
+    def drain(self, *, give_up_after=600, park=False, pending=None, meanwhile=None, **options):
         """Runs it to its end, as the command does. `meanwhile` is given the run as it starts."""
-        run = Run(self.now, give_up_after)
+        run, limit = Run(self.now, give_up_after), replace(pending or Pending())
         plan = _SeededPlan(Config(), options.pop("selectors", Selectors()), random=self.random, **options)
 
-        def new_drain(process, clients, **how):
-            in_flight, limit = self._in_flight(process, clients), replace(pending or Pending())
-            parallel_map = process.threads.pool(64).map
-            client = lambda target: AwsTargetClient(lambda: clients, process.clock, parallel_map)  # noqa: E731
-            return Drain(in_flight, plan, client, pending=limit, **how), limit
-
-        def store(process, messages):
-            process.sleep(0.01)
+        def store(messages):
+            run.process.sleep(0.01)
             self.parked += [message.body for message in messages]
             run.parked += len(messages)
-            process.sleep(0.01)
+            run.process.sleep(0.01)
             return messages
 
-        def start_worker(parent, began):
-            def work(process):
-                clients = _Clients(self, process, run, self._key())
-                try:
-                    drain, _ = new_drain(process, clients, full_speed_only=True)
-                    drain.began = began
-                    workers.work(drain, its_end, lambda key: setattr(clients, "key", key))
-                except (ClientError, RedriveError) as error:
-                    if not parent.has_ended:
-                        its_end.send(workers.Report(fault=str(error)))
-
-            def wait_for_exit():
-                while not child.has_ended:
-                    parent.block(child.ended)
-                return child.status
-
-            run.processes.append(child := self._start(work))
-            our_end, its_end = PipeEnd.pair(parent, child)
-            return workers.Worker(our_end, wait_for_exit)
+        def on_progress(counts):
+            run.most_pending = max(run.most_pending, limit.letters)
 
         def main(process):
-            set_aside = SimpleNamespace(store=lambda messages: store(process, messages)) if park else None
             clients = _Clients(self, process, run)
-            drain, limit = new_drain(process, clients, set_aside=set_aside, give_up_after=give_up_after)
-            started = [start_worker(process, drain.began) for _ in range(worker_count)]
-            others = workers.Workers(drain, started, self._key)
+            drain = Drain(
+                self._in_flight(process, clients),
+                plan,
+                lambda target: AwsTargetClient(lambda: clients, process.clock, process.threads.pool(64).map),
+                set_aside=SimpleNamespace(store=store) if park else None,
+                give_up_after=give_up_after,
+                pending=limit,
+            )
             run.stop, run.counts = drain.stop, drain.counts
-
-            def on_progress(counts):
-                others.update()
-                run.most_pending = max(run.most_pending, limit.letters)
-
             try:
                 drain.run(peek.sample(drain.in_flight, 10), on_progress)
             except (ClientError, RedriveError) as error:
                 run.error = error
-            run.worker_faults = others.stop()
             drain.in_flight.close()
             run.error, run.undeleted = run.error or drain.in_flight.error, drain.in_flight.undeleted
 
-        run.processes.append(self._start(main))
+        run.process = self._start(main)
         if meanwhile:
             meanwhile(run)
-        self.machine.run(lambda: all(each.has_ended for each in run.processes), 4 * give_up_after + 3600)
-        if not run.processes[0].status:
+        self.machine.run(lambda: run.process.has_ended, 4 * give_up_after + 3600)
+        if not run.process.status:
             self._excuse(each for each in self.queue.messages.values() if each.message.id in run.undeleted)
         return run
 
-    def kill(self, process, run):
-        if not process.has_ended:
-            self.queue.injected["death"] += 1
-            process.end(-9)
-            self._excuse(each for each in self.queue.messages.values() if each.reader in run.processes)
+    def kill(self, run):
+        self.queue.injected["death"] += 1
+        run.process.end(-9)
+        self._excuse(each for each in self.queue.messages.values() if each.reader is run.process)
 
     def _excuse(self, stored_messages):
         self.excused.update(each.message.body for each in stored_messages if self.accepted[each.message.body])
@@ -202,10 +174,6 @@ class World:
     def _check_not_lost(self, message):
         assert self.accepted[message.body] or message.body in self.parked, "a letter was lost"
 
-    def _key(self):
-        """The main process's credentials. Each is the time at which it is renewed."""
-        return (self.now // self.renew_every + 1) * self.renew_every if self.renew_every else None
-
     def _in_flight(self, process, clients):
         return InFlightMessages(SqsDlq(clients, DLQ, process.clock), process.clock, process.threads)
 
@@ -223,11 +191,12 @@ class World:
 class _Clients:
     """Stands in for one process's botocore clients of SQS and EventBridge."""
 
-    timeout = 20
+    timeout, calls_together = 20, True
     meta = SimpleNamespace(endpoint_url="", region_name="us-east-1")
 
-    def __init__(self, world, process, run, key=None):
-        self._world, self._queue, self._process, self._run, self.key = world, world.queue, process, run, key
+    def __init__(self, world, process, run, *, retries=True):
+        self._world, self._queue, self._process, self._run = world, world.queue, process, run
+        self._retries = retries
 
     def __call__(self, service, region=""):
         return self
@@ -237,9 +206,6 @@ class _Clients:
 
     def _arrive(self, operation):
         self._travel()
-        has_expired = self.key and self._world.now > self.key + _KEY_OUTLIVES_RENEWAL
-        if has_expired or self._process in self._world.cut_off:
-            raise _error("ExpiredToken", operation)
         if operation in self._world.denied:
             raise _error("AccessDenied", operation)
 
@@ -252,6 +218,20 @@ class _Clients:
             self._travel()
             if not lost:
                 return reply
+            if not self._retries:
+                raise ReadTimeoutError(endpoint_url=DLQ)
+
+    def call_together(self, operation, calls):
+        self._world.calls_made_together[operation] += len(calls)
+        once = getattr(_Clients(self._world, self._process, self._run, retries=False), xform_name(operation))
+
+        def attempt(parameters):
+            try:
+                return once(**parameters)
+            except (ClientError, ReadTimeoutError) as error:
+                return failure_of(error)
+
+        return self._process.threads.pool(len(calls)).map(attempt, calls)
 
     def _each_entry(self, operation, entries, effect):
         assert 0 < len(entries) <= 10

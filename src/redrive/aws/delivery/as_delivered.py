@@ -2,7 +2,6 @@
 
 import json
 from contextlib import suppress
-from dataclasses import replace
 
 from redrive.aws.clients import Clients
 from redrive.aws.delivery.routes import scheduler, sns
@@ -76,4 +75,4 @@ class AsDelivered:
 def _with_text_at(parsed: ParsedLetter, pointer: str, text: str) -> ParsedLetter:
     patch = json.dumps([{"op": "add", "path": pointer, "value": text}], ensure_ascii=False)
     payload = json_patch.apply(json_patch.parse(patch), parsed.payload)
-    return replace(parsed, payload=payload, document=parse_or_none(payload))
+    return parsed.with_payload(payload)

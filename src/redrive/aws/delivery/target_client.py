@@ -9,13 +9,14 @@ from redrive.aws.clients import Clients, in_parallel
 from redrive.aws.delivery.routes import ROUTES
 from redrive.aws.delivery.routes.base import Route
 from redrive.aws.delivery.targets import TARGET_CLASSES
-from redrive.aws.delivery.targets.base import RequestInput, Target
+from redrive.aws.delivery.targets.base import RequestInput, Result, Target
 from redrive.aws.delivery.targets.sqs import SqsTarget
 from redrive.aws.errors import AWS_ERRORS, failure_of, refusing
 from redrive.core import arn as arns
 from redrive.core.delivery.request import Accepted, Refused, Request, SendResult, Unsendable
 from redrive.core.deployment.limits import START_WINDOW
 from redrive.core.letters.enums import Cause
+from redrive.core.letters.failure import Failure
 from redrive.core.letters.signatures import RouteCheck
 from redrive.core.origins import ParsedLetter
 from redrive.core.target_types import TargetType, target_type_of
@@ -27,6 +28,7 @@ T = TypeVar("T")
 ROUTE_FRESHNESS = 15.0
 # So many calls of several letters keep a core busy. Each further connection would only cost its handshake.
 _BATCH_CALLS_AT_ONCE = 25
+_CALLS_TOGETHER = 50  # From one thread, which makes each of them cheaper.
 
 
 class _CheckedTarget(NamedTuple):
@@ -51,9 +53,8 @@ class AwsTargetClient:
     def build_request(self, token: str, parsed: ParsedLetter, to: str = "") -> Request:
         route_key = (parsed.origin, parsed.sender, parsed.target, to)
         route, (target, rate) = self._cached(route_key, lambda: self._route(parsed, to))
-        request_input = RequestInput(
-            token, parsed, route.parameters, redirected=to not in ("", parsed.target)
-        )
+        is_redirected = to not in ("", parsed.target)
+        request_input = RequestInput(token, parsed, route.parameters, is_redirected)
         try:
             built = target.build_request(route.reshape(request_input) if route.reshape else request_input)
         except (Unsendable, Refused):
@@ -67,27 +68,28 @@ class AwsTargetClient:
             route.address,
             built.body,
             built.size,
-            group=built.group,
-            own_max_age=route.own_max_age,
-            rate=rate,
-            owner_refusal=route.owner_refusal,
-            whole_event=route.whole_event,
-            manual_reason=route.manual_reason,
-            wait=route.wait,
-            outcome_unknown=route.outcome_unknown,
+            built.group,
+            route.own_max_age,
+            rate,
+            route.owner_refusal,
+            route.whole_event,
+            route.manual_reason,
+            route.wait,
+            route.outcome_unknown,
         )
 
     def send(
         self, requests: Sequence[Request], while_waiting: Callable[[], None] | None = None
     ) -> list[SendResult]:
-        results: list[SendResult] = [None] * len(requests)
+        results: dict[int, SendResult] = dict.fromkeys(range(len(requests)))
         addresses = {request.target for request in requests}
         try:
             targets = {address: self._checked_target(address).target for address in addresses}
         except Refused as refusal:
-            return [refusal.failure, *results[1:]]
+            return list((results | {0: refusal.failure}).values())
         except Unsendable:
-            return results  # The target changed since they were built. Building them again will say how.
+            # The target changed since they were built. Building them again will say how.
+            return list(results.values())
         if wait := max(request.wait for request in requests):
             targets = {
                 address: type(each)(each.arn, each.clients.with_timeout(wait))
@@ -97,44 +99,42 @@ class AwsTargetClient:
         else:
             last_start = self._clock.now() + targets[requests[0].target].clients.timeout
 
+        # A drain sends to all of its targets from one process, and these calls wait for the user's own code.
+        is_slow = bool(wait) or any(each.target_type.spec.http for each in targets.values())
+        parallel = self._parallel or partial(in_parallel, slow=is_slow)
+        first_target = targets[requests[0].target]
+        can_go_together = first_target.can_send_together and len(targets) == 1 and not is_slow
+        calls_per_thread = _CALLS_TOGETHER if can_go_together and first_target.clients.calls_together else 1
+
         def send_in_turn(batches: list[list[int]]) -> None:
             # A loop, since a nested function that called itself would keep these payloads in a cycle.
             unsent = deque(batches)
             while unsent and self._clock.now() <= last_start:
-                positions = unsent.popleft()
-                target = targets[requests[positions[0]].target]
-                try:
-                    answers = target.send([requests[n].body for n in positions])
-                except AWS_ERRORS as error:
-                    failure = failure_of(error)
-                    if failure.cause is Cause.REJECTED and len(positions) > 1:
+                calls = [unsent.popleft() for _ in range(min(len(unsent), calls_per_thread))]
+                bodies = [[requests[n].body for n in positions] for positions in calls]
+                outcomes = _call(targets[requests[calls[0][0]].target], bodies)
+                for positions, outcome in zip(calls, outcomes, strict=True):
+                    if not isinstance(outcome, Failure):
+                        results.update(zip(positions, outcome, strict=True))
+                    elif outcome.cause is Cause.REJECTED and len(positions) > 1:
                         # One invalid entry can fail a whole call, and the others are not to blame for it.
                         middle = len(positions) // 2
-                        unsent.appendleft(positions[middle:])
-                        unsent.appendleft(positions[:middle])
-                        continue
-                    answers = [failure] * len(positions)
-                for n, answer in zip(positions, answers, strict=True):
-                    results[n] = answer
+                        unsent.extendleft([positions[middle:], positions[:middle]])
+                    else:
+                        results.update(dict.fromkeys(positions, outcome))
 
-        # A drain sends to all of its targets from one process, and these calls wait for the user's own code.
-        is_slow = bool(wait) or any(each.target_type.spec.http for each in targets.values())
-        parallel = self._parallel or partial(in_parallel, slow=is_slow)
         # A batch can fail in part, so a FIFO group has one letter in flight at a time,
         # and stops at the first that is not accepted.
-        groups = _fifo_groups(requests)
-        while groups:
-            heads = [group.popleft() for group in groups]
-            batches = list(_batches(targets, requests, sorted(heads)))
-            at_once = len(batches) if len(batches) == len(heads) else min(len(batches), _BATCH_CALLS_AT_ONCE)
-            shares = [batches[start::at_once] for start in range(at_once)]
+        heads, next_in_group = _fifo_order(requests)
+        while heads:
+            batches = list(_batches(targets, requests, heads))
+            threads = 1 if calls_per_thread > 1 else _threads_for(len(batches), len(heads))
+            shares = [batches[start::threads] for start in range(threads)]
             parallel(send_in_turn, shares, while_waiting if wait else None)
-            groups = [
-                rest
-                for rest, head in zip(groups, heads, strict=True)
-                if rest and isinstance(results[head], Accepted)
-            ]
-        return results
+            heads = sorted(
+                next_in_group[n] for n in heads if n in next_in_group and isinstance(results[n], Accepted)
+            )
+        return list(results.values())
 
     def depth(self, target: str) -> int | None:
         if target_type_of(target) is not TargetType.SQS:
@@ -166,9 +166,7 @@ class AwsTargetClient:
         """A recent answer, refusals included, so that a thousand letters ask once."""
         if (now := self._clock.now()) > self._cache_expires:
             self._cache, self._cache_expires = {}, now + ROUTE_FRESHNESS
-        if key in self._cache:
-            answer = self._cache[key]
-        else:
+        if (answer := self._cache.get(key)) is None:
             try:
                 answer = find()
             except (Refused, Unsendable) as error:
@@ -181,12 +179,33 @@ class AwsTargetClient:
         return cast(T, answer)
 
 
-def _fifo_groups(requests: Sequence[Request]) -> list[deque[int]]:
-    """The positions of each group's requests, in order. A request with no group is a group of one."""
-    groups: dict[str | int, deque[int]] = defaultdict(deque)
+def _call(target: Target, batches: list[list[Any]]) -> list[list[Result] | Failure]:
+    """The results of each batch, or the Failure of its whole call."""
+    if len(batches) > 1:
+        return target.send_together(batches)
+    try:
+        return [target.send(batches[0])]
+    except AWS_ERRORS as error:
+        return [failure_of(error)]
+
+
+def _threads_for(calls: int, letters: int) -> int:
+    return calls if calls == letters else min(calls, _BATCH_CALLS_AT_ONCE)
+
+
+def _fifo_order(requests: Sequence[Request]) -> tuple[list[int], dict[int, int]]:
+    """The positions of the requests that wait for no other, and for each in a group, that of the next."""
+    heads: list[int] = []
+    next_in_group: dict[int, int] = {}
+    last_of_group: dict[str, int] = {}
     for position, request in enumerate(requests):
-        groups[request.group or position].append(position)
-    return list(groups.values())
+        if request.group in last_of_group:
+            next_in_group[last_of_group[request.group]] = position
+        else:
+            heads.append(position)
+        if request.group:
+            last_of_group[request.group] = position
+    return heads, next_in_group
 
 
 def _batches(

@@ -1,16 +1,18 @@
 """Any SQS queue, reached with the operator's own credentials."""
 
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Final, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, cast
 
 from botocore.exceptions import ClientError
 
 from redrive.aws.clients import Clients
 from redrive.aws.errors import code_of, date_of, if_missing
 from redrive.aws.ledger.throttling import retry_delays
+from redrive.aws.transport.compiled.direct import CompiledClient
 from redrive.core import arn as arns
 from redrive.core.errors import InputError, RedriveError
+from redrive.core.letters.failure import Failure
 from redrive.core.letters.message import Message
 from redrive.core.util import exact_json
 from redrive.flows.drain.in_flight import QueueCounts, QueueTime
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from types_boto3_sqs.type_defs import (
         ChangeMessageVisibilityBatchRequestEntryTypeDef,
         DeleteMessageBatchRequestEntryTypeDef,
+        ReceiveMessageRequestTypeDef,
     )
 
 _URL = re.compile(r"https?://(?P<host>[^/]+)/(?:.*/)?(?P<account>\d{12})/(?P<name>[\w.-]+)/?")
@@ -88,27 +91,30 @@ class SqsDlq:
 
     def receive(self, visibility: int) -> list[tuple[Message, str]]:
         try:
-            reply = self.sqs.receive_message(
-                QueueUrl=self.url,
-                MaxNumberOfMessages=10,
-                WaitTimeSeconds=_LONG_POLL,
-                VisibilityTimeout=visibility,
-                MessageAttributeNames=["All"],
-                MessageSystemAttributeNames=["All"],
-            )
+            reply = self.sqs.receive_message(**self._receive_parameters(visibility, _LONG_POLL))
         except ClientError as error:
             if code_of(error) != "OverLimit":
                 raise
             self._clock.sleep(_LONG_POLL)
             return []
-        return [
-            (Message.from_wire(each, self.arn), each["ReceiptHandle"]) for each in reply.get("Messages", ())
-        ]
+        return self._messages_in(reply)
+
+    def receive_together(self, visibility: int, calls: int) -> list[tuple[Message, str]]:
+        # A long poll that found nothing would keep the messages of the others waiting.
+        replies = self._call_together("ReceiveMessage", [self._receive_parameters(visibility, 0)] * calls)
+        return [each for reply in replies for each in self._messages_in(reply)]
+
+    def delete_together(self, batches: Sequence[Sequence[str]]) -> set[str]:
+        calls = [{"QueueUrl": self.url, "Entries": _delete_entries(handles)} for handles in batches]
+        replies = self._call_together("DeleteMessageBatch", calls)
+        return {
+            handles[int(entry["Id"])]
+            for handles, reply in zip(batches, replies, strict=True)
+            for entry in reply.get("Successful", ())
+        }
 
     def delete(self, handles: Sequence[str]) -> None:
-        entries: list[DeleteMessageBatchRequestEntryTypeDef] = [
-            {"Id": str(n), "ReceiptHandle": handle} for n, handle in enumerate(handles)
-        ]
+        entries = _delete_entries(handles)
         for delay in retry_delays():
             if delay:
                 self._clock.sleep(delay)
@@ -132,3 +138,27 @@ class SqsDlq:
 
     def _attributes(self, *names: "QueueAttributeFilterType") -> dict["QueueAttributeNameType", str]:
         return self.sqs.get_queue_attributes(QueueUrl=self.url, AttributeNames=list(names))["Attributes"]
+
+    def _receive_parameters(self, visibility: int, wait: int) -> "ReceiveMessageRequestTypeDef":
+        return {
+            "QueueUrl": self.url,
+            "MaxNumberOfMessages": 10,
+            "WaitTimeSeconds": wait,
+            "VisibilityTimeout": visibility,
+            "MessageAttributeNames": ["All"],
+            "MessageSystemAttributeNames": ["All"],
+        }
+
+    def _messages_in(self, reply: Mapping[str, Any]) -> list[tuple[Message, str]]:
+        return [
+            (Message.from_wire(each, self.arn), each["ReceiptHandle"]) for each in reply.get("Messages", ())
+        ]
+
+    def _call_together(self, operation: str, calls: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
+        """A call that fails has an empty reply."""
+        replies = cast(CompiledClient, self.sqs).call_together(operation, calls)
+        return ({} if isinstance(reply, Failure) else reply for reply in replies)
+
+
+def _delete_entries(handles: Sequence[str]) -> "list[DeleteMessageBatchRequestEntryTypeDef]":
+    return [{"Id": str(n), "ReceiptHandle": handle} for n, handle in enumerate(handles)]

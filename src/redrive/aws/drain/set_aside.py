@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from redrive.aws.clients import in_parallel
 from redrive.aws.delivery.targets.messages import attributes_of
 from redrive.aws.drain.dlq import SqsDlq
 from redrive.core.errors import InputError, RedriveError
-from redrive.core.letters.message import MAX_ATTRIBUTES, MAX_BYTES, Message, size_of
+from redrive.core.letters.message import MAX_ATTRIBUTES, MAX_BYTES, Message
 
 if TYPE_CHECKING:
     from types_boto3_sqs.type_defs import SendMessageBatchRequestEntryTypeDef
@@ -66,17 +67,15 @@ class SetAsideQueue:
         total = 0
         for number, message in enumerate(messages):
             attributes, size = attributes_of(message.forwarded().attributes)
-            size += size_of(message.body)
+            size += message.size
             if len(attributes) <= MAX_ATTRIBUTES and size <= MAX_BYTES:
                 entries.append(
                     {"Id": str(number), "MessageBody": message.body, "MessageAttributes": attributes}
                 )
                 total += size
         batch_size = 10 if total <= MAX_BYTES else 1
-        safe: list[Message] = []
-        for start in range(0, len(entries), batch_size):
-            reply = self._queue.sqs.send_message_batch(
-                QueueUrl=self._queue.url, Entries=entries[start : start + batch_size]
-            )
-            safe += [messages[int(each["Id"])] for each in reply.get("Successful", ())]
-        return safe
+        replies = in_parallel(
+            lambda batch: self._queue.sqs.send_message_batch(QueueUrl=self._queue.url, Entries=batch),
+            (entries[start : start + batch_size] for start in range(0, len(entries), batch_size)),
+        )
+        return [messages[int(each["Id"])] for reply in replies for each in reply.get("Successful", ())]

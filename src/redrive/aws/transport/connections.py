@@ -64,7 +64,7 @@ class _Host(NamedTuple):
     address: urllib3.util.Url
 
 
-class _Connection(HTTPSConnection):
+class HttpsConnection(HTTPSConnection):
     """Writes a request's head and body together, which saves a TLS record, a system call and a packet.
 
     It is not used again after a long rest.
@@ -101,17 +101,17 @@ class _Connection(HTTPSConnection):
 class HttpsPool(urllib3.HTTPSConnectionPool):
     """The connections to one host."""
 
-    ConnectionCls = _Connection
+    ConnectionCls = HttpsConnection
 
-    def take_open_connection(self) -> _Connection | None:
+    def take_open_connection(self) -> HttpsConnection | None:
         """For a caller that writes and reads for itself, and then gives it back. None if none is idle."""
-        connection = cast(_Connection, self._get_conn())
+        connection = cast(HttpsConnection, self._get_conn())
         if connection.is_closed:
             self._put_conn(connection)
             return None
         return connection
 
-    def give_back(self, connection: _Connection) -> None:
+    def give_back(self, connection: HttpsConnection) -> None:
         connection.used_at = time.time()
         self._put_conn(connection)
 

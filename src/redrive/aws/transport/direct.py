@@ -9,7 +9,7 @@ import json
 import random
 import time
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from io import BytesIO
 from typing import Any, cast
@@ -91,11 +91,8 @@ class DirectClient:
         unanswered: Exception | None = None  # The error of a transaction that may have taken effect.
         while True:
             try:
-                return (
-                    self._invoke(model, parameters)
-                    if operation == "Invoke"
-                    else self._post(model, parameters)
-                )
+                (request,) = self._requests(model, [parameters])
+                return self._reply(model, self.send_signed(request, operation), request)
             except (ClientError, BotoCoreError) as error:
                 cause = failure_of(error).cause
                 if attempt >= self._attempts or not _is_retryable(error):
@@ -109,11 +106,8 @@ class DirectClient:
 
     def send_signed(self, request: PlainRequest, operation: str) -> AWSResponse:
         """Sign a request for this client's service and region, and send it once."""
-        if (credentials := self._credentials()) is None:
-            raise NoCredentialsError
-        sign(request, credentials.get_frozen_credentials(), self._model.signing_name, self.meta.region_name)
-        _, response = self._events.emit_until_response(f"{self._event}.{operation}", request=request)
-        assert isinstance(response, AWSResponse)  # `Clients` has registered a handler that always answers.
+        self._sign([request])
+        response: AWSResponse = self._emit_before_send(request, operation)
         return response
 
     def encode(self, parameters: Mapping[str, Any]) -> bytes:
@@ -127,54 +121,54 @@ class DirectClient:
     def _call_with_keywords(self, operation: str, /, **parameters: Any) -> dict[str, Any]:
         return self.call(operation, parameters)
 
-    def _post(self, model: OperationModel, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        headers = {
-            "X-Amz-Target": f"{model.metadata['targetPrefix']}.{model.name}",
-            "Content-Type": f"application/x-amz-json-{model.metadata['jsonVersion']}",
-        }
+    def _requests(self, model: OperationModel, calls: Iterable[Mapping[str, Any]]) -> list[PlainRequest]:
+        headers = {"Host": self._host, "User-Agent": USER_AGENT}
+        add_recursion_detection_header({"headers": headers})
+        if model.name == "Invoke":
+            return [self._invoke_request(model, headers, parameters) for parameters in calls]
+        headers["X-Amz-Target"] = f"{model.metadata['targetPrefix']}.{model.name}"
+        headers["Content-Type"] = f"application/x-amz-json-{model.metadata['jsonVersion']}"
         if self._model.is_query_compatible:
             headers["x-amzn-query-mode"] = "true"
-        request = self._request("/", headers, self.encode(parameters))
-        response = self._succeeded(model, self.send_signed(request, model.name))
-        try:
-            reply = self.decode(response.content or b"{}")
-        except ValueError:
-            raise HTTPClientError(error=f"the reply to {model.name} is not JSON") from None
-        return reply | _metadata(response)
+        return [PlainRequest("POST", f"{self._url}/", headers, self.encode(each)) for each in calls]
 
-    def _invoke(self, model: OperationModel, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    def _invoke_request(
+        self, model: OperationModel, headers: dict[str, str], parameters: Mapping[str, Any]
+    ) -> PlainRequest:
         if others := parameters.keys() - {"FunctionName", "InvocationType", "Payload"}:
             raise TypeError(f"invoke does not take {sorted(others)}")
         path = model.http["requestUri"].format(FunctionName=quote(parameters["FunctionName"], safe=""))
-        invocation_type = parameters.get("InvocationType")
-        headers = {"X-Amz-Invocation-Type": invocation_type} if invocation_type else {}
+        if invocation_type := parameters.get("InvocationType"):
+            headers = headers | {"X-Amz-Invocation-Type": invocation_type}
         payload = parameters.get("Payload", b"")
-        request = self._request(path, headers, payload.encode() if isinstance(payload, str) else payload)
+        body = payload.encode() if isinstance(payload, str) else payload
         # The headers say what came of it. A caller that loses the rest must not have to run it again.
-        request.stream_output = invocation_type != "Event"
-        response = self._succeeded(model, self.send_signed(request, model.name))
-        reply: dict[str, Any] = {"StatusCode": response.status_code}
-        if invocation_type == "Event":
-            reply["Payload"] = BytesIO(response.content)
-        else:
-            length: Any = response.headers.get("content-length")
-            reply["Payload"] = StreamingBody(response.raw, length)
-        for field, header in (
-            ("FunctionError", "x-amz-function-error"),
-            ("ExecutedVersion", "x-amz-executed-version"),
-        ):
-            if header in response.headers:
-                reply[field] = response.headers[header]
-        return reply | _metadata(response)
+        return PlainRequest("POST", self._url + path, headers, body, stream_output=invocation_type != "Event")
 
-    def _request(self, path: str, headers: dict[str, str], body: bytes) -> PlainRequest:
-        headers |= {"Host": self._host, "User-Agent": USER_AGENT}
-        add_recursion_detection_header({"headers": headers})
-        return PlainRequest("POST", self._url + path, headers, body)
+    def _sign(self, requests: Iterable[PlainRequest]) -> None:
+        if (credentials := self._credentials()) is None:
+            raise NoCredentialsError
+        frozen = credentials.get_frozen_credentials()
+        for request in requests:
+            sign(request, frozen, self._model.signing_name, self.meta.region_name)
 
-    def _succeeded(self, model: OperationModel, response: AWSResponse) -> AWSResponse:
+    def _emit_before_send(self, request: PlainRequest, operation: str) -> Any:
+        """`Clients` has registered a last handler, which sends the request and so always answers."""
+        _, answer = self._events.emit_until_response(f"{self._event}.{operation}", request=request)
+        return answer
+
+    def _reply(self, model: OperationModel, response: AWSResponse, request: PlainRequest) -> dict[str, Any]:
+        self._raise_if_refused(model, response)
+        if model.name == "Invoke":
+            return _invoke_reply(response, is_streamed=request.stream_output) | _metadata(response)
+        try:
+            return self.decode(response.content or b"{}") | _metadata(response)
+        except ValueError:
+            raise HTTPClientError(error=f"the reply to {model.name} is not JSON") from None
+
+    def _raise_if_refused(self, model: OperationModel, response: AWSResponse) -> None:
         if response.status_code < 300:
-            return response
+            return
         headers = HeadersDict(response.headers)
         raw = {"status_code": response.status_code, "headers": headers, "body": response.content}
         parser = create_parser("rest-json" if model.name == "Invoke" else "json")
@@ -204,6 +198,22 @@ def _as_botocore_gives_it(structure: dict[str, Any]) -> dict[str, Any]:
         if type(structure.get(name)) is str:
             structure[name] = base64.b64decode(structure[name])
     return structure
+
+
+def _invoke_reply(response: AWSResponse, *, is_streamed: bool) -> dict[str, Any]:
+    reply: dict[str, Any] = {"StatusCode": response.status_code}
+    if is_streamed:
+        length: Any = response.headers.get("content-length")
+        reply["Payload"] = StreamingBody(response.raw, length)
+    else:
+        reply["Payload"] = BytesIO(response.content)
+    for field, header in (
+        ("FunctionError", "x-amz-function-error"),
+        ("ExecutedVersion", "x-amz-executed-version"),
+    ):
+        if header in response.headers:
+            reply[field] = response.headers[header]
+    return reply
 
 
 def _metadata(response: AWSResponse) -> dict[str, Any]:

@@ -15,6 +15,7 @@ class PlainRequest(AWSPreparedRequest):
     """A request that is ready to send once signed. Its URL is encoded, and its headers include `Host`."""
 
     params = ()  # The signer then reads the query from the URL.
+    is_sent_in_steps = False  # Its caller wants an `Exchange` in place of the response.
 
     def __init__(
         self, method: str, url: str, headers: dict[str, str], body: bytes, *, stream_output: bool = False

@@ -17,7 +17,7 @@ from redrive.aws.drain.set_aside import SetAsideFile, SetAsideQueue
 from redrive.aws.operator import probes
 from redrive.aws.operator.explain_errors import explained
 from redrive.cli import options, output
-from redrive.cli.drain import display, dlq_access, processes, suggestion
+from redrive.cli.drain import display, dlq_access, suggestion, tuning
 from redrive.cli.signals import TERMINATION, on_first_signal
 from redrive.core import arn as arns
 from redrive.core.config import validators
@@ -29,11 +29,9 @@ from redrive.core.letters.message import Message
 from redrive.core.letters.selectors import Selectors
 from redrive.flows.delivery import redirects
 from redrive.flows.drain import peek as peeking
-from redrive.flows.drain.counts import DrainCounts
 from redrive.flows.drain.in_flight import MOST_IN_FLIGHT, InFlightMessages
 from redrive.flows.drain.plan import DrainPlan
 from redrive.flows.drain.run import Drain, SetAside
-from redrive.flows.drain.workers import Workers
 from redrive.flows.ports import TargetClient
 
 _SAMPLE = 1000
@@ -99,24 +97,18 @@ def drain(
             )
         set_aside = _open_set_aside(park_to, clients, dlq, config) if park_to else None
         with dlq_access.receiving(dlq) as in_flight:
-            target_clients = processes.target_clients(clients, config)
+            target_clients = dlq_access.target_clients(clients, config)
             run = Drain(in_flight, plan, target_clients, set_aside=set_aside, give_up_after=give_up_after)
-            workers = processes.start_workers(clients, dlq, plan, run)
-            try:
-                sample = _preview_and_ask(in_flight, dlq, plan, target_clients, park_to, yes)
-            except BaseException:
-                workers.stop()
-                raise
-            processes.reduce_garbage_collection()
+            tuning.tune_for(dlq.first_counts.visible)
+            sample = _preview_and_ask(in_flight, dlq, plan, target_clients, park_to, yes)
             with _stopping_on_signal(run.stop) as signals:
                 has_ended = False
                 try:
                     if sample is not None:
-                        _run_with_progress(run, sample, workers, dlq, selectors.limit)
+                        with display.progress(dlq, selectors.limit) as show:
+                            run.run(sample, show)
                         has_ended = True
                 finally:
-                    for fault in workers.stop():
-                        output.say((f"A worker process stopped early: {fault}", "yellow"), stderr=True)
                     took_nothing = has_ended and run.counts.moved_nothing and not signals
                     examples = run.examples if took_nothing else []
                     instead = suggestion.command_for(plan, examples, target_clients, in_flight.clock.now())
@@ -162,18 +154,6 @@ def _preview_and_ask(
         preview = summary | how | {"warnings": warnings, "next": instead}
         options.confirm(display.question(plan, park_to), yes, preview)
     return sample
-
-
-def _run_with_progress(
-    run: Drain, sample: list[Message], workers: Workers, dlq: SqsDlq, limit: int | None
-) -> None:
-    with display.progress(dlq, limit) as show:
-
-        def on_progress(counts: DrainCounts) -> None:
-            workers.update()
-            show(counts)
-
-        run.run(sample, on_progress)
 
 
 def _open_set_aside(place: str, clients: Clients, dlq: SqsDlq, config: Config) -> SetAside | None:

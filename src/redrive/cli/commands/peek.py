@@ -4,7 +4,7 @@ import click
 
 from redrive.aws.operator.explain_errors import explained
 from redrive.cli import output
-from redrive.cli.drain import display, dlq_access, processes
+from redrive.cli.drain import display, dlq_access
 from redrive.core.config.schema import Config
 from redrive.core.letters.selectors import Selectors
 from redrive.flows.drain import peek as peeking
@@ -45,7 +45,7 @@ def peek(
         with dlq_access.receiving(dlq) as in_flight:
             messages = peeking.sample(in_flight, min(sample, selectors.limit or sample))
         plan = DrainPlan(config, selectors, max_age, everything=everything)
-        target_clients = processes.target_clients(clients, config)
+        target_clients = dlq_access.target_clients(clients, config)
         summary = display.summary(dlq, messages, plan, target_clients, payloads=payloads)
     if as_json:
         output.emit(summary)

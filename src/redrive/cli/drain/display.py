@@ -154,7 +154,7 @@ def progress(dlq: SqsDlq, limit: int | None) -> Iterator[Callable[[DrainCounts],
         def show(counts: DrainCounts) -> None:
             nonlocal logged_at
             passed_over = counts.set_aside + counts.left.total() + counts.failed.total()
-            done = counts.all_delivered + counts.handed_over + (0 if limit else passed_over)
+            done = counts.delivered + counts.handed_over + (0 if limit else passed_over)
             total = min(limit or sys.maxsize, max(counts.received, dlq.first_counts.total))
             rate = bar.tasks[task].speed or 0
             note = _progress_note(counts, rate)
@@ -189,8 +189,8 @@ def report(
     if as_json:
         output.emit(
             {
-                "delivered": 0 if is_copy else counts.all_delivered,
-                "copied": counts.all_delivered if is_copy else 0,
+                "delivered": 0 if is_copy else counts.delivered,
+                "copied": counts.delivered if is_copy else 0,
                 "handed_over": counts.handed_over,
                 "parked": counts.set_aside,
                 "left": counts.left.total(),
@@ -214,7 +214,7 @@ def report(
         )
     else:
         parked = f", and parked {counts.set_aside:,}" if counts.set_aside else ""
-        sent = units.count(counts.all_delivered)
+        sent = units.count(counts.delivered)
         done = f"Copied {sent}, and deleted none." if is_copy else f"Delivered {sent}{parked}."
         output.say((done, "green"))
         if counts.handed_over:

@@ -1,15 +1,17 @@
-"""What `peek` and `drain` share: their options, and opening the DLQ that the operator names."""
+"""What `peek` and `drain` share: their options, the DLQ that the operator names, and its targets."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import click
 
 from redrive.aws.clients import Clients
+from redrive.aws.delivery.target_client import AwsTargetClient
 from redrive.aws.drain.dlq import SqsDlq, parse_queue_address
 from redrive.aws.operator.residency import inherited
+from redrive.aws.transport.compiled import COMPILED
 from redrive.cli import deployment_options, options, output
-from redrive.cli.drain import processes
 from redrive.cli.signals import exit_on_termination
 from redrive.core import arn as arns
 from redrive.core.config import validators
@@ -19,6 +21,8 @@ from redrive.core.util import units
 from redrive.flows.drain.in_flight import InFlightMessages
 from redrive.flows.drain.threads import Threads
 from redrive.flows.ports import Clock
+
+_ATTEMPTS = 8  # At the DLQ itself, where no pacer retries for us.
 
 shared_options = options.together(
     click.argument("queue"),
@@ -39,7 +43,9 @@ shared_options = options.together(
 
 def open_dlq(queue: str, profile: str | None, region: str | None, yes: bool) -> tuple[Clients, SqsDlq]:
     region = parse_queue_address(queue).region or region
-    clients = processes.clients_of(deployment_options.connect(profile, region).session)
+    clients = Clients(
+        deployment_options.connect(profile, region).session, attempts=_ATTEMPTS, transport=COMPILED
+    )
     dlq = SqsDlq(clients, queue)
     if policy := dlq.redrive_policy:
         warning = (
@@ -63,6 +69,20 @@ def under_residency(config: Config, clients: Clients, dlq: SqsDlq, to: str | Non
                 "See [residency] in the settings."
             )
     return config
+
+
+def target_clients(clients: Clients, config: Config) -> Callable[[str], AwsTargetClient]:
+    clients_by_timeout = functools.cache(clients.for_targets)
+    for service in ("events", "sqs"):
+        # Made now, since later every sending thread would wait for them.
+        clients_by_timeout(config.retry.attempt_timeout)(service, clients.session.region_name)
+
+    @functools.cache  # So that a sender need not look up again what the preview has just looked up.
+    def target_client(target: str) -> AwsTargetClient:
+        timeout = config.for_target(target).retry.attempt_timeout
+        return AwsTargetClient(functools.partial(clients_by_timeout, timeout), Clock())
+
+    return target_client
 
 
 @contextmanager

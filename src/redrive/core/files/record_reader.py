@@ -11,7 +11,7 @@ from redrive.core.files import exports, sqs_message
 from redrive.core.files.json_stream import FileRecord
 from redrive.core.letters.ids import digest
 from redrive.core.letters.letter import Letter
-from redrive.core.letters.message import MAX_BYTES, Attribute, Message, size_of
+from redrive.core.letters.message import MAX_BYTES, Attribute, Message
 from redrive.core.origins import unknown
 from redrive.core.policy.arrival import arrive
 from redrive.core.util import exact_json, units
@@ -36,7 +36,7 @@ class RecordReader:
             message = self._failed_send(found, keys) if "payload" in keys else self._message(found)
             # As on arrival, with no policy: what is imported waits for an operator whatever it says.
             letter = arrive(message, Config(), message.sent_at or self._now)[0]
-        if letter.content and size_of(letter.content.message.body) > MAX_BYTES:
+        if letter.content and letter.content.message.size > MAX_BYTES:
             raise ValueError("its payload is over 1 MiB, which no queue or target takes")
         return letter
 

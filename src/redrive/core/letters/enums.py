@@ -1,6 +1,7 @@
 """The words that Redrive uses for a letter's past and future. docs/reference/glossary.md defines them."""
 
 from enum import StrEnum
+from functools import cached_property
 
 
 class Origin(StrEnum):
@@ -16,7 +17,7 @@ class Origin(StrEnum):
     SUBSCRIBER = "subscriber"
     UNKNOWN = "unknown"
 
-    @property
+    @cached_property
     def next_failure_is_unseen(self) -> bool:
         """If the consumer fails on it again, it comes back as a new letter, with no link to this one."""
         return self in (Origin.SQS, Origin.SNS)
@@ -33,12 +34,12 @@ class Cause(StrEnum):
     CRASHED = "crashed"
     UNKNOWN = "unknown"
 
-    @property
+    @cached_property
     def is_temporary(self) -> bool:
         """Time alone may mend it."""
         return self in (Cause.THROTTLED, Cause.TRANSIENT)
 
-    @property
+    @cached_property
     def is_refusal(self) -> bool:
         """It may be the owner's decision, so it is never tried again automatically."""
         return self in (Cause.DENIED, Cause.MISSING)
@@ -53,7 +54,7 @@ class State(StrEnum):
     DELIVERED = "delivered"
     DISCARDED = "discarded"
 
-    @property
+    @cached_property
     def finished(self) -> bool:
         return self in (State.DELIVERED, State.DISCARDED)
 
@@ -74,7 +75,7 @@ class Action(StrEnum):
     PARK = "park"
     DISCARD = "discard"
 
-    @property
+    @cached_property
     def state(self) -> State:
         return _STATE_AFTER[self]
 

@@ -14,7 +14,6 @@ from redrive.core.letters.message import Message
 from redrive.core.letters.reasons import Undeliverable
 from redrive.core.letters.signatures import Signature
 from redrive.core.origins import ParsedLetter, wrapped
-from redrive.core.util import exact_json
 from redrive.core.util.values import immutable
 
 MAX_HISTORY = 40
@@ -67,7 +66,7 @@ class LetterContent:
             parsed = replace(parsed, trace=trace)
         if self.patched is None:
             return parsed
-        repaired = replace(parsed, payload=self.patched, document=exact_json.parse_or_none(self.patched))
+        repaired = parsed.with_payload(self.patched)
         if parsed.undeliverable is Undeliverable.BROKEN_RENDERING:
             # New text cures broken text. It cannot supply a missing target, or open an encrypted event.
             return replace(repaired, undeliverable=None)

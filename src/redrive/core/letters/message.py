@@ -37,6 +37,13 @@ class Message:
     body: str
     attributes: Mapping[str, Attribute] = field(default_factory=dict)
     system: Mapping[str, str] = field(default_factory=dict)
+    size: int = field(init=False, compare=False)  # Of the body, in bytes.
+    sent_at: float | None = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        stamp = self.system.get("SentTimestamp", "")
+        self.sent_at = int(stamp) / 1000 if is_count(stamp) else None  # type: ignore[misc]
+        self.size = size_of(self.body)  # type: ignore[misc]
 
     @classmethod
     def from_wire(cls, record: Mapping[str, Any], queue: str = "") -> "Message":
@@ -81,11 +88,6 @@ class Message:
             return ""
         kept = [part for part in header.replace(" ", "").split(";") if _TRACE_PART.fullmatch(part)]
         return ";".join(kept[:3]) if any(part.startswith("Root=") for part in kept[:3]) else ""
-
-    @property
-    def sent_at(self) -> float | None:
-        stamp = self.system.get("SentTimestamp", "")
-        return int(stamp) / 1000 if is_count(stamp) else None
 
     @property
     def fifo_sequence(self) -> float:

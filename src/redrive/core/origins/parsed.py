@@ -1,7 +1,7 @@
 """What an origin's parser takes and gives, and the helpers that parsers share."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any, TypeVar
 
 from redrive.core import arn as arns
@@ -9,13 +9,14 @@ from redrive.core.letters.enums import Cause, Exhausted, Origin
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.message import Attribute, Message
 from redrive.core.letters.reasons import Undeliverable
-from redrive.core.util import units
+from redrive.core.util import exact_json, units
 from redrive.core.util.values import immutable
 
 T = TypeVar("T")
 
 NO_ERROR = Failure(Cause.UNKNOWN, "no error given")
 
+_NOT_PARSED = object()
 _ENVELOPE = frozenset({"id", "source", "detail-type", "time", "detail"})
 _CONDITIONS = {condition.value: condition for condition in Exhausted}
 
@@ -37,7 +38,7 @@ class ParsedLetter:
     origin: Origin
     failure: Failure
     payload: str  # The bytes that the target should get.
-    document: Any = None  # The payload, parsed.
+    _document: Any = field(default=_NOT_PARSED, compare=False)
     target: str = ""
     sender: str = ""  # The rule, schedule, bus, pipe or topic that was delivering it.
     time: float | None = None
@@ -51,6 +52,20 @@ class ParsedLetter:
     record: Any = None  # Lambda's record of the invocation, parsed.
 
     @property
+    def document(self) -> Any:
+        """The payload, parsed. None if it is not JSON."""
+        if self._document is _NOT_PARSED:
+            self._document = exact_json.parse_or_none(self.payload)  # type: ignore[misc]
+        return self._document
+
+    def forget_document(self) -> None:
+        """It takes several times the memory of the payload, and most types of target never ask for it."""
+        self._document = _NOT_PARSED  # type: ignore[misc]
+
+    def with_payload(self, payload: str, **changes: Any) -> "ParsedLetter":
+        return replace(self, payload=payload, _document=_NOT_PARSED, **changes)
+
+    @property
     def deliverable(self) -> bool:
         return not self.undeliverable
 
@@ -62,7 +77,7 @@ class ParsedLetter:
     @property
     def event(self) -> dict[str, Any] | None:
         """The EventBridge envelope, unless a transformation took it away."""
-        return self.document if is_envelope(self.document) else None
+        return document if is_envelope(document := self.document) else None
 
 
 def is_envelope(document: Any) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from redrive.core import arn as arns
 from redrive.core.letters.enums import Cause, Exhausted, Origin
-from redrive.core.letters.message import MAX_BYTES, is_count, size_of
+from redrive.core.letters.message import MAX_BYTES, is_count
 from redrive.core.letters.reasons import Undeliverable
 from redrive.core.origins import bus
 from redrive.core.origins.parsed import (
@@ -90,9 +90,9 @@ def _read_attributes(target_arn: str, rule_arn: str, code: str, retries: str, co
 
 def _reason_to_review(decoded: DecodedMessage, broken_rendering: bool) -> str | None:
     message = decoded.message
-    if "SentTimestamp" in message.system and message.sent_at is None:
+    if message.sent_at is None and "SentTimestamp" in message.system:
         return "SentTimestamp is not a number"
-    if size_of(message.body) >= MAX_BYTES:
+    if message.size >= MAX_BYTES:
         return "the body is too long for EventBridge to have written it"
     if decoded.json_error and not broken_rendering and not _QUOTED_LINES.fullmatch(message.body):
         return f"the body is {decoded.json_error}"

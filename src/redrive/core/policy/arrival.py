@@ -8,7 +8,7 @@ from redrive.core.letters.enums import Action, HoldScope
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.ids import digest
 from redrive.core.letters.letter import HistoryStep, Letter, LetterContent
-from redrive.core.letters.message import Message, size_of
+from redrive.core.letters.message import Message
 from redrive.core.letters.reasons import Reason
 from redrive.core.letters.signatures import Signature
 from redrive.core.origins import ParsedLetter, wrapped
@@ -46,7 +46,7 @@ def arrive(message: Message, config: Config, now: float, function: str = "") -> 
         state,
         since,
         round(sent, 3),
-        size_of(message.body),
+        message.size,
         (HistoryStep(now, state, decision.reason),),
         content,
         fifo_sequence=message.fifo_sequence,

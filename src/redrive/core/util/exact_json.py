@@ -20,7 +20,7 @@ class InvalidJson(ValueError):
 
 def parse(text: str) -> Any:
     try:
-        document = json.loads(text)
+        document = _DECODER.decode(text)
     except RecursionError:
         raise InvalidJson(f"nested more than {MAX_DEPTH} deep") from None
     except ValueError:
@@ -38,7 +38,8 @@ def parse_or_none(text: str) -> Any:
 
 
 def too_deep(document: Any, text: str) -> bool:
-    if text.count("{") + text.count("[") <= MAX_DEPTH:
+    # Each level takes two brackets.
+    if len(text) <= 2 * MAX_DEPTH or text.count("{") + text.count("[") <= MAX_DEPTH:
         return False
     level = [document] if isinstance(document, dict | list) else []
     for _ in range(MAX_DEPTH):

@@ -63,6 +63,10 @@ class RoundPlan:
     def is_empty(self) -> bool:
         return not (self.to_send or self.decided)
 
+    @property
+    def is_probing(self) -> bool:
+        return self.failing_head == self.to_send[0].letter.id
+
 
 @dataclass(frozen=True)
 class Planner:

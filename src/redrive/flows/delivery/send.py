@@ -1,10 +1,10 @@
 """Sends a source's letters to their target, a round at a time. Dispatch, jobs and drain all use this."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from redrive.core.delivery.pacing import Pacer, RoundResults
+from redrive.core.delivery.pacing import MAX_ROUND, Pacer, RoundResults
 from redrive.core.delivery.request import Accepted, Refused, SendResult
 from redrive.core.letters.change import Change
 from redrive.core.letters.enums import Cause, State
@@ -38,7 +38,7 @@ class RoundRunner:
     def ready_at(self, source: LetterSource) -> float:
         return self._empty_plan(source, self.clock.now()).pacer.ready_at
 
-    def plan(self, source: LetterSource, *, stopped: bool = False) -> RoundPlan:
+    def plan(self, source: LetterSource, *, stopped: bool = False, most: int = MAX_ROUND) -> RoundPlan:
         """Choose the next round. In a stopped lane letters are still held or parked, but none is sent."""
         now = self.clock.now()
         plan = self._empty_plan(source, now)
@@ -46,7 +46,7 @@ class RoundRunner:
             plan.again_at = ready_at
             return plan
         try:
-            room = 0 if stopped else self._room(plan, now)
+            room = 0 if stopped else min(most, self._room(plan, now))
             Planner(plan, source, self.policy, self.target_client, self.dedupe_lookup, now).choose(room)
         except Refused as refusal:
             # The route could not be checked, and an unchecked route is not taken.
@@ -67,20 +67,24 @@ class RoundRunner:
         if not plan.to_send:
             return []
         started = self.clock.now()
-        is_probing = plan.failing_head == plan.to_send[0].letter.id
-        if is_probing:
+        if plan.is_probing:
             results = self._send_until_one_is_answered(plan.to_send, while_waiting)
         else:
             results = self.target_client.send([planned.request for planned in plan.to_send], while_waiting)
-        now = self.clock.now()
+        return self.conclude(plan, results, source, started)
 
+    def conclude(
+        self, plan: RoundPlan, results: Sequence[SendResult], source: LetterSource, started: float
+    ) -> list[Change]:
+        """Tell the pacer how a round went, and work out what becomes of each letter that was sent."""
+        now = self.clock.now()
         delivered, failed = [], []
         for planned, result in zip(plan.to_send, results, strict=False):
             if isinstance(result, Accepted):
                 delivered.append(self._delivered(plan, planned, result, now))
             elif isinstance(result, Failure):
                 failed.append((planned, result))
-        if is_probing and delivered:
+        if plan.is_probing and delivered:
             failures = [self._overtaken(planned.letter, failure, now) for planned, failure in failed]
         else:
             failures = [

@@ -12,9 +12,8 @@ class DrainCounts:
 
     received: int = 0
     taken: int = 0  # Passed to a sender. This is what a limit applies to.
-    delivered: int = 0  # By this process.
+    delivered: int = 0
     handed_over: int = 0  # To a function that cannot be waited for, so with an unknown outcome.
-    delivered_by_workers: int = 0
     set_aside: int = 0
     left: ByTargetAndReason = field(default_factory=Counter)  # Not selected.
     failed: ByTargetAndReason = field(default_factory=Counter)  # Selected, and still in the queue.
@@ -23,12 +22,8 @@ class DrainCounts:
     target_problems: dict[str, str] = field(default_factory=dict)  # What holds each target up, if anything.
 
     @property
-    def all_delivered(self) -> int:
-        return self.delivered + self.delivered_by_workers
-
-    @property
     def moved_nothing(self) -> bool:
-        return not (self.all_delivered or self.handed_over or self.set_aside)
+        return not (self.delivered or self.handed_over or self.set_aside)
 
     @property
     def is_complete(self) -> bool:

@@ -1,7 +1,7 @@
 """Keeps hidden the messages that have been received from a DLQ and not yet deleted."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Protocol, TypeVar
@@ -20,6 +20,7 @@ WAIT_FOR_UNSEEN = 70
 MOST_IN_FLIGHT = 120_000  # SQS hides about this many of a queue's messages, and then gives out no more.
 
 _THREADS = 16
+_DELETES_TOGETHER = 25
 _LONGEST_WHILE_SENDING = 60
 _LONGEST_WHILE_LEFT = 900
 _EXTEND_WITHIN = 12  # Seconds before a message would become visible.
@@ -64,8 +65,14 @@ class DlqClient(Protocol):
     def receive(self, visibility: int) -> list[tuple[Message, str]]:
         """Up to ten messages, each with its receipt handle. It waits a moment for the first."""
 
+    def receive_together(self, visibility: int, calls: int) -> list[tuple[Message, str]]:
+        """The messages of several calls. None waits or is tried again, so an empty result proves nothing."""
+
     def delete(self, handles: Sequence[str]) -> None:
         """Raises unless every one is deleted."""
+
+    def delete_together(self, batches: Sequence[Sequence[str]]) -> set[str]:
+        """One attempt at each batch. Returns the handles that are known to be deleted."""
 
     def change_visibility(self, handles: Sequence[str], seconds: int) -> dict[str, str]:
         """Returns the error code of each handle that could not be changed."""
@@ -116,10 +123,14 @@ class InFlightMessages:
     def __len__(self) -> int:
         return len(self._hidden)
 
-    def receive(self) -> list[Message] | None:
+    def receive(self, calls: int = 1) -> list[Message] | None:
         """The messages that are new to us; None if the queue gave nothing."""
         asked_at = self._now()
-        if not (received := self.dlq.receive(VISIBILITY)):
+        if calls == 1:
+            received = self.dlq.receive(VISIBILITY)
+        else:
+            received = self.dlq.receive_together(VISIBILITY, calls)
+        if not received:
             return None
         extend_at = asked_at + VISIBILITY - _EXTEND_WITHIN
         new = []
@@ -148,11 +159,6 @@ class InFlightMessages:
             handles = [self._hidden.pop(message_id).handle for message_id in message_ids]
         for batch in _batches(handles):
             self._in_background(partial(self._make_visible, batch))
-
-    def delete_when_received(self, message_ids: Iterable[str]) -> None:
-        """Another process has delivered these, and could not delete them."""
-        with self._lock:
-            self.undeleted.update(each for each in message_ids if each not in self._hidden)
 
     def delete(self, message_ids: Sequence[str]) -> None:
         with self._lock:
@@ -203,11 +209,7 @@ class InFlightMessages:
 
     def _extend(self, messages: Sequence[_HiddenMessage], seconds: int) -> None:
         by_handle = {hidden.handle: hidden for hidden in messages}
-        try:
-            error_codes = self.dlq.change_visibility(list(by_handle), seconds)
-        except Exception as error:
-            self.error = self.error or error
-            return
+        error_codes = self.dlq.change_visibility(list(by_handle), seconds)
         with self._lock:
             for handle, hidden in by_handle.items():
                 # One that has since been deleted, received again or left cannot be sent twice.
@@ -234,21 +236,23 @@ class InFlightMessages:
                 count -= count % BATCH
             messages = self._to_delete[:count]
             del self._to_delete[:count]
-        batches = list(_batches(messages))
-        # To hand a thread a task costs a third as much as the call, so each gets its share as one.
-        for start in range(min(len(batches), _THREADS)):
-            self._in_background(partial(self._delete_in_turn, batches[start::_THREADS]))
+        if messages:
+            self._in_background(partial(self._delete_all, messages))
 
-    def _delete_in_turn(self, batches: Sequence[Sequence[tuple[str, str]]]) -> None:
-        for batch in batches:
-            self._delete(batch)
+    def _delete_all(self, messages: Sequence[tuple[str, str]]) -> None:
+        for some in _batches(messages, _DELETES_TOGETHER * BATCH):
+            deleted = self.dlq.delete_together(list(_batches([handle for _, handle in some])))
+            with self._lock:
+                self.undeleted.difference_update(
+                    message_id for message_id, handle in some if handle in deleted
+                )
+            for batch in _batches(
+                [(message_id, handle) for message_id, handle in some if handle not in deleted]
+            ):
+                self._in_background(partial(self._delete_with_retries, batch))
 
-    def _delete(self, messages: Sequence[tuple[str, str]]) -> None:
-        try:
-            self.dlq.delete([handle for _, handle in messages])
-        except Exception as error:
-            self.error = self.error or error
-            return
+    def _delete_with_retries(self, messages: Sequence[tuple[str, str]]) -> None:
+        self.dlq.delete([handle for _, handle in messages])
         with self._lock:
             self.undeleted.difference_update(message_id for message_id, _ in messages)
 
@@ -256,6 +260,8 @@ class InFlightMessages:
         def run() -> None:
             try:
                 call()
+            except Exception as error:
+                self.error = self.error or error
             finally:
                 with self._lock:
                     self._calls_under_way -= 1
@@ -271,5 +277,5 @@ class InFlightMessages:
                 self._lock.wait()
 
 
-def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    return (items[start : start + BATCH] for start in range(0, len(items), BATCH))
+def _batches(items: Sequence[T], size: int = BATCH) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))

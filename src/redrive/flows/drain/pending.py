@@ -11,7 +11,7 @@ _SMALLEST_SHARE = 2  # A FIFO head, and the letter that could show it to be pois
 class Pending:
     """A letter is pending from when it is passed to a sender until it is delivered, given up or deferred."""
 
-    max_letters: int = 1200
+    max_letters: int = 2000
     max_bytes: int = 48 << 20
     letters: int = 0
     bytes: int = 0
@@ -26,12 +26,9 @@ class Pending:
         self.letters -= 1
         self.bytes -= size
 
-    def has_room(self, expected: int, undeleted: int) -> bool:
-        """Undeleted letters count, since they are the ones that a kill would repeat."""
-        return (
-            self.letters + undeleted + expected < self.max_letters
-            and self.bytes + expected * self.largest < self.max_bytes
-        )
+    def room(self, undeleted: int) -> float:
+        """How many more letters fit. Undeleted ones count, since they are those that a kill would repeat."""
+        return min(self.max_letters - self.letters - undeleted, (self.max_bytes - self.bytes) / self.largest)
 
     @property
     def is_crowded(self) -> bool:

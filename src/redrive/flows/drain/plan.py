@@ -82,7 +82,7 @@ class DrainPlan:
     def can_send(self, parsed: ParsedLetter) -> bool:
         return parsed.is_whole if self.to else parsed.deliverable
 
-    @property
+    @cached_property
     def _ageless_origins(self) -> frozenset[Origin]:
         return _ORDINARY_MESSAGES if self.everything else frozenset()
 
@@ -101,6 +101,7 @@ class DrainPlan:
             return DrainDecision(letter, parsed, False, NOT_SELECTED)
         if not self._takes(letter, parsed):
             return DrainDecision(letter, parsed, False, letter.reason)
+        parsed.forget_document()
         if self.group:
             parsed = replace(parsed, group=self.group)
         return DrainDecision(letter, parsed, True, self._reason_not_to_send(letter, parsed, now) or "")

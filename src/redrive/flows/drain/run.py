@@ -3,7 +3,7 @@ a message is deleted only after its target has accepted it, or after it is safel
 
 import math
 import threading
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -16,14 +16,12 @@ from redrive.flows.drain.in_flight import BATCH, WAIT_FOR_UNSEEN, InFlightMessag
 from redrive.flows.drain.pending import Pending
 from redrive.flows.drain.plan import DrainDecision, DrainPlan
 from redrive.flows.drain.received_letters import Deferred
+from redrive.flows.drain.receives import RECEIVER_THREADS, Receives
 from redrive.flows.drain.target_sender import TargetSender
 from redrive.flows.ports import TargetClient
 
 ARRIVED_LATER = "it arrived after the drain began"
 
-_RECEIVER_THREADS = 16  # Each needs a connection, whose handshake costs as much CPU as several calls.
-_DELIVERIES_TO_PROVE_HEALTH = 30
-_EMPTY_REPLIES = 3  # In a row, before the queue may have nothing new. One can be empty while messages remain.
 _TICK = 0.05
 _MOST_EXAMPLES = 50
 
@@ -45,7 +43,7 @@ class _Undelivered(NamedTuple):
 
 
 class Drain:
-    """One process's drain of one DLQ. Receiver threads pass letters to a TargetSender for each target."""
+    """The drain of one DLQ. Receiver threads pass letters to a TargetSender for each target."""
 
     def __init__(
         self,
@@ -55,24 +53,17 @@ class Drain:
         *,
         set_aside: SetAside | None = None,
         give_up_after: float = 600,
-        full_speed_only: bool = False,
         pending: Pending | None = None,
     ) -> None:
-        """With `full_speed_only` it stops once the queue has nothing new, or anything limits a target."""
         self.in_flight, self.plan = in_flight, plan
-        self.give_up_after, self.full_speed_only = give_up_after, full_speed_only
+        self.give_up_after = give_up_after
         self._target_clients = target_clients
         self._set_aside = set_aside
         self._clock = in_flight.clock
         self._limit = plan.selectors.limit or math.inf
 
         self.stop = in_flight.threads.event()
-        self.began = in_flight.dlq.time.opened_at
-        self.healthy_targets: Collection[str] = ()  # As another process has found them.
-        self.has_workers = False  # Other processes may hold messages.
-        # The letters that a process has sent in vain, by message id. Each has a reason if that is final.
-        self.failed_elsewhere: dict[str, str] = {}
-        self._parked_after_a_send: dict[str, str] = {}
+        self._began = in_flight.dlq.time.opened_at
 
         self._changed = in_flight.threads.condition()  # Guards all below.
         self.counts = DrainCounts()
@@ -84,23 +75,8 @@ class Drain:
         self._unfinished = 0  # Letters that are taken, and neither delivered nor given up.
         self._recalled: set[str] = set()
         self._distributed = 0
-        self._receives_under_way = 0
-        self._empty_replies = 0
+        self._receives = Receives()
         self._last_progress_at = self._clock.now()
-
-    @property
-    def targets_at_full_speed(self) -> list[str]:
-        """The targets so far, or none if anything limits one of them."""
-        senders = dict(self._senders)
-        if self.counts.delivered < _DELIVERIES_TO_PROVE_HEALTH:
-            return []
-        return [] if any(sender.is_limited for sender in senders.values()) else list(senders)
-
-    @property
-    def failed_here(self) -> dict[str, str]:
-        """Once it has run: the `failed_elsewhere` of the process that gets its messages next."""
-        retrying = (letter.content for sender in self._senders.values() for letter in sender.retrying)
-        return {content.message.id: "" for content in retrying if content} | self._parked_after_a_send
 
     @property
     def examples(self) -> list[Message]:
@@ -111,11 +87,11 @@ class Drain:
         """`on_progress` is called many times a second."""
         if self.in_flight.error:
             raise self.in_flight.error  # What was received may no longer be ours alone.
-        # A letter that comes back must be stamped later than `began`, however soon it does.
-        self._clock.sleep(min(1, max(0, self.began - self._clock.now())))
+        # A letter that comes back must be stamped later than `_began`, however soon it does.
+        self._clock.sleep(min(1, max(0, self._began - self._clock.now())))
         try:
-            self._distribute(already_received)
-            for _ in range(_RECEIVER_THREADS):
+            self._distribute(already_received, calls=1)
+            for _ in range(RECEIVER_THREADS):
                 self._start_thread(self._receive_until_stopped)
             self._wait_until_done(on_progress)
         finally:
@@ -137,8 +113,7 @@ class Drain:
 
     @property
     def has_received_all(self) -> bool:
-        has_nothing_new = self._empty_replies >= _EMPTY_REPLIES or self.counts.taken >= self._limit
-        return has_nothing_new and not self.has_workers
+        return self._receives.find_nothing_new or self.counts.taken >= self._limit
 
     @property
     def is_crowded(self) -> bool:
@@ -168,8 +143,6 @@ class Drain:
                 handed_over += bool(letter.handed_over_as)
             else:
                 undelivered.append(_Undelivered(message, letter.target, letter.reason, selected=True))
-                if self.full_speed_only and letter.tried_at and not letter.is_refused:
-                    self._parked_after_a_send[message.id] = letter.reason
         if self.plan.copy_id:
             for message_id in delivered:
                 self.in_flight.leave(message_id)  # While it is in flight, it is never taken for a new one.
@@ -221,10 +194,7 @@ class Drain:
             }
             on_progress(self.counts)
             with self._changed:
-                if self.has_workers:
-                    # What they release when they end has yet to be looked for.
-                    self._last_progress_at = self._clock.now()
-                if self._has_room_to_receive():
+                if self._receives_to_start():
                     self._changed.notify()
             if self._unfinished or not self.has_received_all:
                 continue
@@ -232,7 +202,7 @@ class Drain:
                 return
             if self._clock.now() > checked_at + 1:
                 checked_at = self._clock.now()
-                if self.full_speed_only or self._queue_is_empty():
+                if self._queue_is_empty():
                     return
 
     def _queue_is_empty(self) -> bool:
@@ -269,53 +239,53 @@ class Drain:
     def _receive_until_stopped(self) -> None:
         while True:
             with self._changed:
-                while not (self.stop.is_set() or self._has_room_to_receive()):
+                while not (self.stop.is_set() or (calls := self._receives_to_start())):
                     self._changed.wait()
                 if self.stop.is_set():
                     return
-                self._receives_under_way += 1
-                if self._has_room_to_receive():
+                self._receives.under_way += calls
+                if self._receives_to_start():
                     self._changed.notify()
-            self._distribute(self.in_flight.receive() or ())
+            self._distribute(self.in_flight.receive(calls) or (), calls)
             with self._changed:
-                self._receives_under_way -= 1
+                self._receives.under_way -= calls
 
-    def _has_room_to_receive(self) -> bool:
-        expected = self._receives_under_way * BATCH
-        if expected < len(self._recalled):
-            return True  # Their senders have kept room for them.
-        if self._empty_replies >= _EMPTY_REPLIES and self._receives_under_way:
-            return False  # One thread is enough to poll an empty queue.
-        under_limit = self.counts.taken + expected < self._limit
-        return under_limit and self._pending.has_room(expected, len(self.in_flight.undeleted))
+    def _receives_to_start(self) -> int:
+        room = min(self._limit - self.counts.taken, self._pending.room(len(self.in_flight.undeleted)))
+        return self._receives.to_start(room, len(self._recalled))
 
-    def _distribute(self, messages: Sequence[Message]) -> None:
+    def _distribute(self, messages: Sequence[Message], calls: int) -> None:
         """Pass each message to its target's sender, set it aside, or leave it in the queue."""
         now, counts = self._clock.now(), self.counts
         decisions = [self.plan.decide(message, now) for message in messages]
         undelivered: list[_Undelivered] = []
+        new = 0
         with self._changed:
-            self._empty_replies += 1
             for message, decision in zip(messages, decisions, strict=True):
                 target = decision.letter.target
                 if message.id in self._recalled:
                     self._recalled.remove(message.id)
-                    self._pass_to_sender(LoadedLetter(decision.letter, decision.parsed))
+                    self._pass_to_sender(decision)
                     continue
                 counts.received += 1
-                if (sent_at := message.sent_at) and sent_at > self.began:
+                if message.sent_at and message.sent_at > self._began:
                     # Or letters that fail again and come back would be sent round for ever.
                     self._leave(message.id, counts.left, target, ARRIVED_LATER)
                     continue
-                counts.unseen, self._empty_replies, self._last_progress_at = 0, 0, now
+                new += 1
                 if not counts.delivered:
                     self._keep_if_oldest(decision.letter, message)
                 if decision.selected and counts.taken >= self._limit:
                     self.in_flight.leave(message.id)
-                elif reason := decision.reason or self.failed_elsewhere.get(message.id):
-                    undelivered.append(_Undelivered(message, target, reason, decision.selected))
+                elif decision.reason:
+                    undelivered.append(_Undelivered(message, target, decision.reason, decision.selected))
                 else:
-                    self._take(decision, has_failed=message.id in self.failed_elsewhere)
+                    counts.taken += 1
+                    self._unfinished += 1
+                    self._pass_to_sender(decision)
+            if new:
+                counts.unseen, self._last_progress_at = 0, now
+            self._receives.note_replies(calls, new, sum(message.size for message in messages))
         self._set_aside_or_leave(undelivered)
         with self._changed:
             self._distributed += len(messages)
@@ -325,28 +295,13 @@ class Drain:
         if letter.since < kept[0] if kept else len(self._oldest) < _MOST_EXAMPLES:
             self._oldest[letter.incident] = letter.since, message
 
-    def _take(self, decision: DrainDecision, *, has_failed: bool) -> None:
-        letter = decision.letter
-        if has_failed:
-            # As untried letters, a worker's poison would come all at once and pass for an outage.
-            letter = letter._replace(tried_at=self._clock.now(), failed_sends=1)
-        self.counts.taken += 1
-        self._unfinished += 1
-        self._pass_to_sender(LoadedLetter(letter, decision.parsed))
-
-    def _pass_to_sender(self, loaded: LoadedLetter) -> None:
-        self._pending.add(loaded.letter.size)
-        target = self.plan.to or loaded.letter.target
+    def _pass_to_sender(self, decision: DrainDecision) -> None:
+        self._pending.add(decision.letter.size)
+        target = self.plan.to or decision.letter.target
         if target not in self._senders:
-            sender = self._senders[target] = TargetSender(
-                target,
-                self,
-                self._clock,
-                self.in_flight.threads,
-                known_healthy=target in self.healthy_targets,
-            )
+            sender = self._senders[target] = TargetSender(target, self, self._clock, self.in_flight.threads)
             self._start_thread(lambda: sender.run(self._target_clients(target)))
-        self._senders[target].add(loaded)
+        self._senders[target].add(LoadedLetter(decision.letter, decision.parsed))
 
     def _set_aside_or_leave(self, letters: Sequence[_Undelivered]) -> None:
         if not letters:

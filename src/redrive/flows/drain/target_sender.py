@@ -2,14 +2,17 @@
 
 from collections import deque
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Protocol
 
 from redrive.core.delivery.pacing import Pacer, PacerState
+from redrive.core.letters.change import Change
 from redrive.core.letters.letter import Letter
 from redrive.core.util import units
 from redrive.flows.delivery.send import RoundRunner
 from redrive.flows.delivery.source import LoadedLetter
 from redrive.flows.drain.in_flight import BATCH, WAIT_FOR_UNSEEN
+from redrive.flows.drain.overlapping_rounds import MOST_UNDER_WAY, OverlappingRounds
 from redrive.flows.drain.plan import DrainPlan
 from redrive.flows.drain.received_letters import Deferrals, Deferred, ReceivedLetters
 from redrive.flows.drain.threads import Threads
@@ -31,7 +34,6 @@ class SenderOwner(Deferrals, Protocol):
 
     plan: DrainPlan
     give_up_after: float
-    full_speed_only: bool
 
     @property
     def may_send(self) -> bool: ...
@@ -41,7 +43,7 @@ class SenderOwner(Deferrals, Protocol):
 
     @property
     def has_received_all(self) -> bool:
-        """No new letter is coming, and no other process is at work."""
+        """No new letter is coming."""
 
     @property
     def is_crowded(self) -> bool:
@@ -69,24 +71,18 @@ class SenderOwner(Deferrals, Protocol):
 class TargetSender:
     """The loop that sends one target's letters, round by round. A drain runs each in a thread of its own."""
 
-    def __init__(
-        self, target: str, owner: SenderOwner, clock: Clock, threads: Threads, *, known_healthy: bool
-    ) -> None:
-        self._target, self._owner, self._clock = target, owner, clock
+    def __init__(self, target: str, owner: SenderOwner, clock: Clock, threads: Threads) -> None:
+        self._target, self._owner, self._clock, self._threads = target, owner, clock, threads
         self._arrivals: deque[LoadedLetter] = deque()
         self._woken = threads.event()
         self._failing_since = 0.0  # While the breaker is open.
         self._failed_at = 0.0
         self._gave_up_because = ""
-        self.is_limited = False  # A rate, a FIFO group or the target's health keeps it from full speed.
         self.problem = ""  # What holds the target up, if anything does.
-        self.retrying: list[Letter] = []  # Those that had failed, and were still pending when it ended.
 
         self._policy = owner.plan.policy_for(target)
-        self._target_config, random = self._policy.target_config, self._policy.random
-        self._pacer = Pacer(
-            PacerState(), self._target_config.retry, self._target_config.rate, random, proven=known_healthy
-        )
+        config = self._policy.target_config
+        self._pacer = Pacer(PacerState(), config.retry, config.rate, self._policy.random)
 
     def add(self, letter: LoadedLetter) -> None:
         self._arrivals.append(letter)
@@ -100,6 +96,8 @@ class TargetSender:
         owner = self._owner
         source = ReceivedLetters(owner.plan, self._arrivals, owner, target_client)
         runner = RoundRunner(self._target, self._policy, target_client, self._pacer, self._clock, _no_log)
+        pool, record = self._threads.pool(MOST_UNDER_WAY), partial(self._record, source)
+        overlapping = OverlappingRounds(runner, source, pool, lambda: owner.may_send, record)
         while owner.may_send:
             self._let_a_batch_gather(source)
             if not owner.may_send:
@@ -107,19 +105,14 @@ class TargetSender:
             self._woken.clear()
             self._defer_and_recall(source)
             if reason := self._reason_to_give_up(runner, source):
-                if owner.full_speed_only:
-                    break
                 owner.leave_deferred(source.give_up(reason, needs_payloads=owner.sets_aside))
                 wait = _LONGEST_WAIT
             else:
-                wait = self._send_round(runner, source)
+                wait = self._send(runner, source, overlapping)
             given_up, source.given_up = source.given_up, []
             owner.record(given_up)
-            if owner.full_speed_only and (self.is_limited or self._has_only_repeats(source)):
-                break
             if not given_up:
                 self._wait(wait)
-        self.retrying = [letter for letter in source.all_letters() if letter.failed_sends]
 
     def _let_a_batch_gather(self, source: ReceivedLetters) -> None:
         """Among many targets, a receive brings each a letter or none, and every letter would cost a call."""
@@ -127,24 +120,26 @@ class TargetSender:
         if lacks_a_batch and self._owner.target_count > _FEW_TARGETS:
             self._clock.sleep(min(_GATHERING_PER_TARGET * self._owner.target_count, _LONGEST_GATHERING))
 
-    def _send_round(self, runner: RoundRunner, source: ReceivedLetters) -> float:
-        """Returns how long to wait for the next."""
+    def _send(self, runner: RoundRunner, source: ReceivedLetters, overlapping: OverlappingRounds) -> float:
+        """Sends overlapping rounds while it can, or else one round. Returns how long to wait for the next."""
         pacer, steps = self._pacer, self._pacer.pace.backoff_step
-        round_plan = runner.plan(source)
-        hands_over = any(planned.request.outcome_unknown for planned in round_plan.to_send)
-        has_to_wait = pacer.is_limited or bool(self._target_config.max_backlog)
-        self.is_limited = has_to_wait or hands_over or source.has_groups or source.has_deferred
-        if self.is_limited and self._owner.full_speed_only:
-            return 0
-        changes = round_plan.decided + runner.send(round_plan, source)
-        source.apply(changes)
-        self._owner.record(change.after for change in changes if not change.stays_loaded)
-        self.problem = round_plan.note or (runner.last_failure if pacer.breaker_open else "")
+        wait, note = 0.0, ""
+        if not overlapping.send():
+            round_plan = runner.plan(source)
+            changes = round_plan.decided + runner.send(round_plan, source)
+            self._record(source, changes)
+            wait = 0 if changes else round_plan.again_at - self._clock.now()
+            note = round_plan.note
+        self.problem = note or (runner.last_failure if pacer.breaker_open else "")
         if not pacer.breaker_open:
             self._failing_since = self._failed_at = 0
         elif pacer.pace.backoff_step > steps:
             self._note_failure(source)
-        return 0 if changes else round_plan.again_at - self._clock.now()
+        return wait
+
+    def _record(self, source: ReceivedLetters, changes: Sequence[Change]) -> None:
+        source.apply(changes)
+        self._owner.record(change.after for change in changes if not change.stays_loaded)
 
     def _note_failure(self, source: ReceivedLetters) -> None:
         pace, now, limit = self._pacer.pace, self._clock.now(), self._owner.give_up_after

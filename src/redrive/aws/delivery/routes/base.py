@@ -10,7 +10,6 @@ from redrive.core.delivery.request import Refused
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.signatures import RouteCheck
 from redrive.core.policy.age_limit import LONGEST_EVENT_AGE
-from redrive.core.util import exact_json
 
 T = TypeVar("T")
 
@@ -51,7 +50,4 @@ def max_age(target: Mapping[str, Any]) -> float:
 
 
 def with_payload(request_input: RequestInput, payload: str, **changes: Any) -> RequestInput:
-    parsed = replace(
-        request_input.parsed, payload=payload, document=exact_json.parse_or_none(payload), **changes
-    )
-    return request_input._replace(parsed=parsed)
+    return replace(request_input, parsed=request_input.parsed.with_payload(payload, **changes))

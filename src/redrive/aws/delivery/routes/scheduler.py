@@ -1,5 +1,6 @@
 """Scheduler's letter goes to its TARGET_ARN, whatever address the request in its body names."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -61,4 +62,4 @@ def unwrap(live_input: str | None, request_input: RequestInput) -> RequestInput:
     parsed = request_input.parsed
     unwrapped = read_request(parsed, live_input)
     request_input = with_payload(request_input, unwrapped.payload, group=parsed.group or unwrapped.group)
-    return request_input._replace(parameters=unwrapped.parameters)
+    return replace(request_input, parameters=unwrapped.parameters)

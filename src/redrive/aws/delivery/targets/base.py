@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import Any, ClassVar, cast
 
 from botocore.client import BaseClient
 from botocore.exceptions import ClientError
@@ -18,6 +18,7 @@ from redrive.core.letters.failure import Failure
 from redrive.core.origins.scheduler_request import UNKNOWN_SHAPE, SchedulerRequest, Unwrapped
 from redrive.core.policy import classify
 from redrive.core.target_types import TargetType
+from redrive.core.util.values import immutable
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -26,7 +27,8 @@ Result = Accepted | Failure
 _NO_ANSWER = Failure(Cause.TRANSIENT, "the reply left this entry out")
 
 
-class RequestBody(NamedTuple):
+@immutable
+class RequestBody:
     """The part of a `Request` that depends on the type of target."""
 
     body: Any  # What `Target.send` gets back.
@@ -42,6 +44,7 @@ class Target(ABC):
     max_bytes: ClassVar[int]  # Of one letter.
     batch_size: ClassVar[int] = 1  # The most letters in one call.
     batch_bytes: ClassVar[int] = 0  # The most bytes in a call of several letters.
+    can_send_together: ClassVar[bool] = False  # It has `send_together`.
 
     def __init__(self, arn: Arn, clients: Clients) -> None:
         self.arn, self.clients = arn, clients
@@ -66,6 +69,13 @@ class Target(ABC):
     @abstractmethod
     def send(self, bodies: Sequence[Any]) -> list[Result]:
         """Make one call, and return a result for each request. An exception fails them all."""
+
+    def send_together(self, batches: Sequence[Sequence[Any]]) -> list[list[Result] | Failure]:
+        """As `send` for each batch, with all of the calls under way at once. Only with drain's transport.
+
+        A call that fails as a whole gives a Failure.
+        """
+        raise NotImplementedError
 
     def exists(self, caller_account: str) -> bool | None:
         """Whether the target is there, for `doctor` and for a diagnosis. None if that cannot be told."""

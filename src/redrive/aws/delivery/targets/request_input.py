@@ -8,6 +8,7 @@ from urllib.parse import quote
 from redrive.core.delivery.request import Unsendable
 from redrive.core.origins import ParsedLetter
 from redrive.core.util import json_path
+from redrive.core.util.values import immutable
 
 TRANSFORMS = ("Input", "InputPath", "InputTransformer")
 
@@ -37,7 +38,8 @@ def transforms(parameters: Mapping[str, Any]) -> dict[str, Any]:
     return {key: parameters[key] for key in TRANSFORMS if parameters.get(key, "$") != "$"}
 
 
-class RequestInput(NamedTuple):
+@immutable
+class RequestInput:
     """One letter and its target's live parameters, from which a `Target` builds a request."""
 
     token: str  # The same on every try of one letter, until a reply has spent it.

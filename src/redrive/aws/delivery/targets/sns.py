@@ -1,6 +1,7 @@
 """An SNS topic, standard or FIFO."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from redrive.aws.delivery.targets import messages
@@ -45,7 +46,7 @@ class SnsTarget(Target):
             request_input.parsed.trace,
         )
         # A call has one trace for all its entries. One that nobody records is not worth a call of its own.
-        return request._replace(body=_Entry(request.body, "" if "Sampled=0" in trace.split(";") else trace))
+        return replace(request, body=_Entry(request.body, "" if "Sampled=0" in trace.split(";") else trace))
 
     def batch_key(self, body: Any) -> Hashable:
         return str(body.trace)

@@ -1,7 +1,7 @@
 """An SQS queue, standard or FIFO."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, cast
 
 from redrive.aws.delivery.targets import messages
 from redrive.aws.delivery.targets.base import (
@@ -14,11 +14,14 @@ from redrive.aws.delivery.targets.base import (
     results_by_id,
 )
 from redrive.core.arn import Arn
+from redrive.core.letters.failure import Failure
 from redrive.core.origins.scheduler_request import SchedulerRequest, Unwrapped
 from redrive.core.target_types import TargetType
 
 if TYPE_CHECKING:
     from types_boto3_sqs import SQSClient
+
+    from redrive.aws.transport.compiled.direct import CompiledClient
 
 
 def queue_url(client: "SQSClient", arn: Arn) -> str:
@@ -33,6 +36,7 @@ class SqsTarget(Target):
     client: "SQSClient"
     max_bytes = batch_bytes = MIB
     batch_size = 10
+    can_send_together = True
 
     def build_request(self, request_input: RequestInput) -> RequestBody:
         request = messages.build_request(request_input, self.arn, "MessageBody")
@@ -45,6 +49,15 @@ class SqsTarget(Target):
         url = queue_url(self.client, self.arn)
         reply = self.client.send_message_batch(QueueUrl=url, Entries=numbered(bodies))
         return results_by_id(reply, len(bodies))
+
+    def send_together(self, batches: Sequence[Sequence[Any]]) -> list[list[Result] | Failure]:
+        url = queue_url(self.client, self.arn)
+        calls = [{"QueueUrl": url, "Entries": numbered(bodies)} for bodies in batches]
+        replies = cast("CompiledClient", self.client).call_together("SendMessageBatch", calls)
+        return [
+            reply if isinstance(reply, Failure) else results_by_id(reply, len(bodies))
+            for bodies, reply in zip(batches, replies, strict=True)
+        ]
 
     def exists(self, caller_account: str) -> bool | None:
         name = self.arn.resource

@@ -7,4 +7,4 @@ from redrive.aws.clients import Transport
 from redrive.aws.transport.compiled.connections import CompiledConnections
 from redrive.aws.transport.compiled.direct import CompiledClient
 
-COMPILED = Transport(CompiledConnections, CompiledClient)
+COMPILED = Transport(CompiledConnections, CompiledClient, calls_together=True)

@@ -5,54 +5,140 @@ urllib3 still opens, tunnels, verifies and pools each connection, and llhttp par
 
 import socket
 import ssl
-from typing import Any, cast
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
+from typing import Any, Protocol, cast
 
 import httptools
 from botocore import exceptions
 from botocore.awsrequest import AWSPreparedRequest, AWSResponse
+from urllib3.util import wait_for_read
 
-from redrive.aws.transport.connections import Connections, HttpsPool
+from redrive.aws.transport.connections import Connections, HttpsConnection, HttpsPool
 from redrive.aws.transport.signing import PlainRequest
 
 _READ_SIZE = 16_384  # The most that one TLS record holds, and so the most that one read gives.
+_FITS_A_SEND_BUFFER = 32_768  # Bytes. The system takes this much without waiting for the other end.
+_SHORTEST_COUNTED_WAIT = 0.5  # Seconds. To count one costs a system call.
+_MOST_THREADS = 512  # So that the calls to a few targets that hang leave room for all others.
+
+
+class Exchange(Protocol):
+    """A request and its response in two steps, so that one thread can have many under way."""
+
+    def write(self) -> None: ...
+
+    def read(self) -> AWSResponse: ...
 
 
 class CompiledConnections(Connections):
     """Leaves to `Connections` a request that is botocore's, is streamed, or needs a new connection."""
 
-    def send(self, request: AWSPreparedRequest, **_: Any) -> AWSResponse:
-        if not (isinstance(request, PlainRequest) and _can_be_written_as_it_is(request)):
+    def __init__(self, ca_bundle: str | None, connect_timeout: float, read_timeout: float) -> None:
+        super().__init__(ca_bundle, connect_timeout, read_timeout)
+        self._threads = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="redrive-exchange")
+
+    def send(self, request: AWSPreparedRequest, **_: Any) -> Any:
+        """The response or, for a request that `is_sent_in_steps`, an Exchange that has not begun."""
+        if not (isinstance(request, PlainRequest) and request.is_sent_in_steps):
+            return self._send_and_wait(request)
+        is_small = len(cast(bytes, request.body)) <= _FITS_A_SEND_BUFFER
+        if is_small and (exchange := self._on_an_open_connection(request)):
+            return exchange
+        # To connect, or to send so much, takes round trips for which the next request must not wait.
+        return _InAThread(self._threads, partial(self._send_and_wait, request))
+
+    def _send_and_wait(self, request: AWSPreparedRequest) -> AWSResponse:
+        if not (exchange := self._on_an_open_connection(request)):
             return super().send(request)
+        exchange.write()
+        return exchange.read()
+
+    def _on_an_open_connection(self, request: AWSPreparedRequest) -> Exchange | None:
+        if not (isinstance(request, PlainRequest) and _can_be_written_as_it_is(request)):
+            return None
         pool, path = self._pool_and_path(request)
         if not (isinstance(pool, HttpsPool) and (connection := pool.take_open_connection())):
-            return super().send(request)
-        may_be_reused = False
-        try:
-            reply = self._exchange(connection.sock, request, path)
-            may_be_reused = reply.keeps_alive
-            return reply
-        except TimeoutError as error:
-            raise exceptions.ReadTimeoutError(endpoint_url=request.url, error=error) from error
-        except ssl.SSLError as error:
-            raise exceptions.SSLError(endpoint_url=request.url, error=error) from error
-        except (OSError, httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-            raise exceptions.ConnectionClosedError(endpoint_url=request.url, error=error) from error
-        finally:
-            if not may_be_reused:
-                connection.close()  # Or the next call would read what is left of this reply.
-            pool.give_back(connection)
-
-    def _exchange(self, secured: socket.socket, request: PlainRequest, path: str) -> "_Reply":
-        if secured.gettimeout() != self._read_timeout:  # To set it takes a system call.
-            secured.settimeout(self._read_timeout)
-        body = cast(bytes, request.body)
-        headers = "".join([f"{name}: {value}\r\n" for name, value in request.headers.items()])
-        head = (
-            f"{request.method} {path} HTTP/1.1\r\n{headers}"
-            f"Accept-Encoding: identity\r\nContent-Length: {len(body)}\r\n\r\n"
+            return None
+        return _OnAnOpenConnection(
+            pool, connection, request.url, _as_bytes(request, path), self._read_timeout
         )
-        secured.sendall(head.encode() + body)
-        return _Reply(request.url, secured)
+
+
+class _InAThread:
+    """An Exchange that leaves all of its waiting to another thread."""
+
+    def __init__(self, threads: Executor, send: Callable[[], AWSResponse]) -> None:
+        self._threads, self._send = threads, send
+
+    def write(self) -> None:
+        self._response = self._threads.submit(self._send)
+
+    def read(self) -> AWSResponse:
+        try:
+            return self._response.result()
+        finally:
+            del self._response  # Its error refers to this frame, and that cycle would keep the payloads.
+
+
+class _OnAnOpenConnection:
+    """An Exchange that has a connection to itself, and gives it back to its pool when it ends."""
+
+    def __init__(
+        self, pool: HttpsPool, connection: HttpsConnection, url: str, request: bytes, timeout: float
+    ) -> None:
+        self._pool, self._connection = pool, connection
+        self._url, self._request, self._timeout = url, request, timeout
+        self._socket: socket.socket = connection.sock
+
+    def write(self) -> None:
+        try:
+            if self._socket.gettimeout() != self._timeout:  # To set it takes a system call.
+                self._socket.settimeout(self._timeout)
+            self._socket.sendall(self._request)
+        except OSError as error:
+            raise self._end_with(error) from error
+        self._written_at = time.monotonic()
+
+    def read(self) -> AWSResponse:
+        try:
+            self._wait_out_the_timeout()
+            reply = _Reply(self._url, self._socket)
+        except (OSError, httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            raise self._end_with(error) from error
+        if not reply.keeps_alive:
+            self._connection.close()
+        self._pool.give_back(self._connection)
+        return reply
+
+    def _wait_out_the_timeout(self) -> None:
+        """The time spent on other replies counts, or fifty calls that hang would take fifty timeouts."""
+        if (waited := time.monotonic() - self._written_at) < _SHORTEST_COUNTED_WAIT:
+            return
+        if not wait_for_read(self._socket, max(0, self._timeout - waited)):
+            raise TimeoutError
+
+    def _end_with(self, error: Exception) -> exceptions.BotoCoreError:
+        """Closes the connection, or the next call would read the rest of this reply."""
+        self._connection.close()
+        self._pool.give_back(self._connection)
+        if isinstance(error, TimeoutError):
+            return exceptions.ReadTimeoutError(endpoint_url=self._url, error=error)
+        if isinstance(error, ssl.SSLError):
+            return exceptions.SSLError(endpoint_url=self._url, error=error)
+        return exceptions.ConnectionClosedError(endpoint_url=self._url, error=error)
+
+
+def _as_bytes(request: PlainRequest, path: str) -> bytes:
+    body = cast(bytes, request.body)
+    headers = "".join([f"{name}: {value}\r\n" for name, value in request.headers.items()])
+    head = (
+        f"{request.method} {path} HTTP/1.1\r\n{headers}"
+        f"Accept-Encoding: identity\r\nContent-Length: {len(body)}\r\n\r\n"
+    )
+    return head.encode() + body
 
 
 def _can_be_written_as_it_is(request: PlainRequest) -> bool:
