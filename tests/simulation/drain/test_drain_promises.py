@@ -38,14 +38,12 @@ def delete_all(record):
     return lambda self, letters: record(self, [each._replace(state=State.DELIVERED) for each in letters])
 
 
-def forget_the_rounds_under_way(send):
+def forget_the_rounds_under_way(finish):
     def until_a_stop(self):
-        record = self.record
-        self.record = lambda changes: self.may_send() and record(changes)
-        try:
-            return send(self)
-        finally:
-            self.record = record
+        if not self.owner.may_send:
+            self._under_way.clear()
+            return
+        finish(self)
 
     return until_a_stop
 
@@ -75,7 +73,7 @@ def do_nothing(_):
         (QueueTime, "from_reply", never_ahead, "repeated, with no fault"),
         (TargetSender, "_note_failure", fail_since_the_epoch, "failed for longer than it did"),
         (ReceivedLetters, "defer_stuck", do_nothing, "a good letter was not delivered"),
-        (OverlappingRounds, "send", forget_the_rounds_under_way, "it miscounts what it delivered"),
+        (OverlappingRounds, "_finish_the_oldest", forget_the_rounds_under_way, "it miscounts what it delivered"),
         (Drain, "_queue_is_empty", lambda _: lambda self: True, "it says that it is done"),
     ],
 )

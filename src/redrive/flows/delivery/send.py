@@ -92,12 +92,19 @@ class RoundRunner:
                 for planned, failure in failed
             ]
         by_change = [(change, failure) for change, (_, failure) in zip(failures, failed, strict=True)]
-        plan.pacer.observe(_round_results(delivered, by_change, plan.pacer), started, now)
+        plan.pacer.observe(
+            _round_results([each.after for each in delivered], by_change, plan.pacer), started, now
+        )
         refusals = [change.after for change in failures if change.after.is_refused]
         if refusals and plan.pacer.is_refused and plan.pacer is not self.fallback_pacer:
             source.note_refusal(Failure(refusals[-1].cause, refusals[-1].signature))
         self._log_failures(failed, plan.to or self.target)
         return delivered + failures
+
+    def conclude_without_history(self, plan: RoundPlan, started: float) -> None:
+        """For a round that was accepted whole, and a caller that stores no revision of a delivered letter."""
+        delivered = [planned.letter for planned in plan.to_send]
+        plan.pacer.observe(_round_results(delivered, [], plan.pacer), started, self.clock.now())
 
     def _send_until_one_is_answered(
         self, letters: list[PlannedLetter], while_waiting: Callable[[], None] | None
@@ -206,7 +213,7 @@ class RoundRunner:
 
 
 def _round_results(
-    delivered: list[Change], failed: list[tuple[Change, Failure]], pacer: Pacer
+    delivered: list[Letter], failed: list[tuple[Change, Failure]], pacer: Pacer
 ) -> RoundResults:
     """Sorts a round's failures into those that are the letters' own, and those that may be the target's."""
     rejected = poison = first_tries_failed = refused = 0
@@ -222,7 +229,7 @@ def _round_results(
             poison += 1
         else:
             target_failures.append(failure)
-    repeats_accepted = sum(change.after.attempts > 0 for change in delivered)
+    repeats_accepted = sum(letter.attempts > 0 for letter in delivered)
     return RoundResults(
         len(delivered), target_failures, rejected, poison, first_tries_failed, repeats_accepted, refused
     )

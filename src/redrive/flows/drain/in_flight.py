@@ -1,6 +1,6 @@
 """Keeps hidden the messages that have been received from a DLQ and not yet deleted."""
 
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -110,7 +110,8 @@ class InFlightMessages:
         self._now = clock.now
         self._lock = threads.condition()
         self._hidden: dict[str, _HiddenMessage] = {}
-        self._deleted_ids: OrderedDict[str, None] = OrderedDict()
+        self._deleted_lately: set[str] = set()
+        self._deleted_earlier: set[str] = set()
         self._to_delete: list[tuple[str, str]] = []  # Ids and handles.
         self._pool = threads.pool(_THREADS)
         self._calls_under_way = 0
@@ -137,7 +138,7 @@ class InFlightMessages:
         with self._lock:
             # SQS may hand a message out twice, and then only the later handle deletes it.
             for message, handle in received:
-                if message.id in self._deleted_ids or message.id in self.undeleted:
+                if self._is_done_with(message.id):
                     self._to_delete.append((message.id, handle))
                     self.undeleted.add(message.id)
                 elif hidden := self._hidden.get(message.id):
@@ -163,11 +164,12 @@ class InFlightMessages:
     def delete(self, message_ids: Sequence[str]) -> None:
         with self._lock:
             self.undeleted.update(message_ids)
-            for message_id in message_ids:
-                self._to_delete.append((message_id, self._hidden.pop(message_id).handle))
-                self._deleted_ids[message_id] = None
-            while len(self._deleted_ids) > _DELETED_IDS_KEPT:
-                self._deleted_ids.popitem(last=False)
+            self._to_delete += [
+                (message_id, self._hidden.pop(message_id).handle) for message_id in message_ids
+            ]
+            if len(self._deleted_lately) > _DELETED_IDS_KEPT:
+                self._deleted_earlier, self._deleted_lately = self._deleted_lately, set()
+            self._deleted_lately.update(message_ids)
         self._start_deletes(full_batches_only=self._has_tried_a_delete)
         if message_ids and not self._has_tried_a_delete:
             # An operator who may send but not delete should learn it from one letter, not thousands.
@@ -199,6 +201,13 @@ class InFlightMessages:
         batches = _batches([hidden.handle for hidden in self._hidden.values()])
         with self._pool:
             return sum(self._pool.map(self._make_visible, batches))
+
+    def _is_done_with(self, message_id: str) -> bool:
+        return (
+            message_id in self._deleted_lately
+            or message_id in self._deleted_earlier
+            or message_id in self.undeleted
+        )
 
     def _make_visible(self, handles: Sequence[str]) -> int:
         """Returns how many stay hidden."""

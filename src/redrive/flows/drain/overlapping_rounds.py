@@ -5,17 +5,15 @@ while it has nothing else to do.
 """
 
 from collections import deque
-from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from redrive.core.delivery.request import Accepted, SendResult
-from redrive.core.letters.change import Change
 from redrive.flows.delivery.plan import RoundPlan
 from redrive.flows.delivery.send import RoundRunner
 from redrive.flows.delivery.source import LoadedLetter
-from redrive.flows.drain.received_letters import ReceivedLetters
+from redrive.flows.drain.received_letters import MessageOwner, ReceivedLetters
 
 MOST_UNDER_WAY = 3  # Each is at most half the size that the pacer allows.
 _FEWEST_LETTERS = 50  # Smaller rounds would have many batches that are not full.
@@ -36,9 +34,8 @@ class OverlappingRounds:
 
     runner: RoundRunner
     source: ReceivedLetters
+    owner: MessageOwner
     pool: Executor
-    may_send: Callable[[], bool]
-    record: Callable[[Sequence[Change]], None]
     _under_way: deque[_Round] = field(default_factory=deque)
 
     def send(self) -> bool:
@@ -63,13 +60,13 @@ class OverlappingRounds:
     def _start_a_round(self) -> bool:
         runner, source = self.runner, self.source
         size = min(runner.pacer.round_size // 2, len(source.loaded) + len(source.arrivals))
-        if size < _FEWEST_LETTERS or not self._is_at_full_speed or not self.may_send():
+        if size < _FEWEST_LETTERS or not self._is_at_full_speed or not self.owner.may_send:
             return False
         plan = runner.plan(source, most=runner.pacer.round_size // 2)
         # Only a plan finds out about a FIFO group or a target's own rate. It has changed no letter yet.
         if not (plan.to_send and self._is_at_full_speed):
             return False
-        self.record(plan.decided)
+        source.apply(plan.decided)
         letters = [source.loaded.pop(planned.letter.id) for planned in plan.to_send]
         results = self.pool.submit(runner.target_client.send, [planned.request for planned in plan.to_send])
         self._under_way.append(_Round(plan, letters, runner.clock.now(), results))
@@ -78,12 +75,16 @@ class OverlappingRounds:
     def _finish_the_oldest(self) -> None:
         plan, letters, started, future = self._under_way.popleft()
         results = future.result()
-        if not all(isinstance(result, Accepted) for result in results):
-            # The pacer is told of them all as one round, or one bad moment would count as several.
-            while self._under_way:
-                later = self._under_way.popleft()
-                plan.to_send += later.plan.to_send
-                letters += later.letters
-                results += later.results.result()
-            self.source.loaded.update((each.letter.id, each) for each in letters)
-        self.record(self.runner.conclude(plan, results, self.source, started))
+        if all(isinstance(result, Accepted) for result in results):
+            self.runner.conclude_without_history(plan, started)
+            handed_over = sum(planned.request.outcome_unknown for planned in plan.to_send)
+            self.owner.record_accepted([each.letter for each in letters], handed_over)
+            return
+        # The pacer is told of them all as one round, or one bad moment would count as several.
+        while self._under_way:
+            later = self._under_way.popleft()
+            plan.to_send += later.plan.to_send
+            letters += later.letters
+            results += later.results.result()
+        self.source.loaded.update((each.letter.id, each) for each in letters)
+        self.source.apply(self.runner.conclude(plan, results, self.source, started))

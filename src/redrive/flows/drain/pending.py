@@ -22,8 +22,8 @@ class Pending:
         self.bytes += size
         self.largest = max(self.largest, size)
 
-    def remove(self, size: int) -> None:
-        self.letters -= 1
+    def remove(self, letters: int, size: int) -> None:
+        self.letters -= letters
         self.bytes -= size
 
     def room(self, undeleted: int) -> float:

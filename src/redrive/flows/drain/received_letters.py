@@ -7,7 +7,7 @@ recalled: made visible, received again, and put back in their place in their FIF
 
 import heapq
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -15,6 +15,7 @@ from operator import itemgetter
 from typing import NamedTuple, Protocol
 
 from redrive.core.delivery.request import Refused, Unsendable
+from redrive.core.letters.change import Change
 from redrive.core.letters.enums import State
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.letter import Letter
@@ -57,8 +58,18 @@ class Deferred:
         return self.group or self.letter.id
 
 
-class Deferrals(Protocol):
-    """What the drain does with the messages of deferred letters."""
+class MessageOwner(Protocol):
+    """What the drain does with the messages of a source's letters."""
+
+    @property
+    def may_send(self) -> bool:
+        """It has not been told to stop, and can still delete messages and keep them hidden."""
+
+    def record(self, letters: Sequence[Letter]) -> None:
+        """They are delivered, or will not be tried again."""
+
+    def record_accepted(self, letters: Sequence[Letter], handed_over: int) -> None:
+        """Their target has accepted them. So many of them have an unknown outcome."""
 
     def defer(self, letter: Letter) -> None:
         """Stop counting a letter as pending, since its payload has been dropped from memory."""
@@ -77,7 +88,7 @@ class ReceivedLetters(LetterSource):
         self,
         drain_plan: DrainPlan,
         arrivals: deque[LoadedLetter],
-        deferrals: Deferrals,
+        owner: MessageOwner,
         target_client: TargetClient,
     ) -> None:
         """Other threads add to `arrivals`."""
@@ -89,7 +100,7 @@ class ReceivedLetters(LetterSource):
         self.given_up: list[Letter] = []  # For the sender to record.
         self.refusal: Failure | None = None
         self._target_client = target_client
-        self._deferrals = deferrals
+        self._owner = owner
         self._lines: dict[str, deque[Deferred]] = {}  # A FIFO group in order, or one letter that has none.
         self._recalled: dict[str, Deferred] = {}  # By letter id.
         self._state_at_empty_search: tuple[int, ...] = ()
@@ -109,6 +120,11 @@ class ReceivedLetters(LetterSource):
             self._learn_groups(new)
         self._load(len(new))
         return bool(new)
+
+    def apply(self, changes: Iterable[Change]) -> None:
+        """The queue is the ledger, so this also has the drain delete, leave or set aside their messages."""
+        super().apply(changes := list(changes))
+        self._owner.record([change.after for change in changes if not change.stays_loaded])
 
     def note_refusal(self, refusal: Failure) -> None:
         self.refusal = refusal
@@ -154,12 +170,12 @@ class ReceivedLetters(LetterSource):
         for each in chosen:
             each.recalled_at = now
             self._recalled[each.letter.id] = each
-        self._deferrals.recall(chosen)
+        self._owner.recall(chosen)
 
     def forget_recalled_before(self, time: float) -> None:
         """Another reader has them, or they have expired."""
         for each in list(self._recalled.values()):
-            if not each.returned and each.recalled_at < time and self._deferrals.forget(each):
+            if not each.returned and each.recalled_at < time and self._owner.forget(each):
                 del self._recalled[each.letter.id]
                 self._lines[each.line].remove(each)
                 self._load_returned(each.line)
@@ -230,7 +246,7 @@ class ReceivedLetters(LetterSource):
 
     def _defer(self, each: LoadedLetter) -> Deferred:
         assert each.letter.content
-        self._deferrals.defer(each.letter)
+        self._owner.defer(each.letter)
         return Deferred(each.letter._replace(content=None), each.letter.content.message.id, each.group or "")
 
     def _load_returned(self, key: str) -> None:

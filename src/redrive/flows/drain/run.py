@@ -3,7 +3,7 @@ a message is deleted only after its target has accepted it, or after it is safel
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -12,7 +12,7 @@ from redrive.core.letters.letter import Letter
 from redrive.core.letters.message import Message
 from redrive.flows.delivery.source import LoadedLetter
 from redrive.flows.drain.counts import ByTargetAndReason, DrainCounts
-from redrive.flows.drain.in_flight import BATCH, WAIT_FOR_UNSEEN, InFlightMessages
+from redrive.flows.drain.in_flight import WAIT_FOR_UNSEEN, InFlightMessages
 from redrive.flows.drain.pending import Pending
 from redrive.flows.drain.plan import DrainDecision, DrainPlan
 from redrive.flows.drain.received_letters import Deferred
@@ -131,37 +131,32 @@ class Drain:
     def share(self) -> int:
         return self._pending.share(self.target_count)
 
-    def record(self, letters: Iterable[Letter]) -> None:
-        if not (letters := list(letters)):
+    def record(self, letters: Sequence[Letter]) -> None:
+        delivered = [letter for letter in letters if letter.state is State.DELIVERED]
+        self.record_accepted(delivered, handed_over=sum(bool(letter.handed_over_as) for letter in delivered))
+        others = [letter for letter in letters if letter.state is not State.DELIVERED]
+        self._set_aside_or_leave(
+            [_Undelivered(_message_of(each), each.target, each.reason, selected=True) for each in others]
+        )
+        self._finish(others)
+
+    def record_accepted(self, letters: Sequence[Letter], handed_over: int) -> None:
+        if not letters:
             return
-        delivered, undelivered, handed_over = [], [], 0
-        for letter in letters:
-            assert letter.content
-            message = letter.content.message
-            if letter.state is State.DELIVERED:
-                delivered.append(message.id)
-                handed_over += bool(letter.handed_over_as)
-            else:
-                undelivered.append(_Undelivered(message, letter.target, letter.reason, selected=True))
+        message_ids = [_message_of(letter).id for letter in letters]
         if self.plan.copy_id:
-            for message_id in delivered:
+            for message_id in message_ids:
                 self.in_flight.leave(message_id)  # While it is in flight, it is never taken for a new one.
         else:
-            self.in_flight.delete(delivered)
+            self.in_flight.delete(message_ids)
         with self._changed:
-            self.counts.delivered += len(delivered) - handed_over
+            self.counts.delivered += len(letters) - handed_over
             self.counts.handed_over += handed_over
-        self._set_aside_or_leave(undelivered)
-        with self._changed:
-            self._unfinished -= len(letters)
-            self._last_progress_at = self._clock.now()
-            for letter in letters:
-                self._pending.remove(letter.size)
-            self._changed.notify(len(letters) // BATCH + 1)
+        self._finish(letters)
 
     def defer(self, letter: Letter) -> None:
         with self._changed:
-            self._pending.remove(letter.size)
+            self._pending.remove(1, letter.size)
 
     def recall(self, letters: Sequence[Deferred]) -> None:
         message_ids = [each.message_id for each in letters]
@@ -184,6 +179,15 @@ class Drain:
             self._unfinished -= len(letters)
             for each in letters:
                 self._leave(each.message_id, self.counts.failed, each.letter.target, each.letter.reason)
+
+    def _finish(self, letters: Sequence[Letter]) -> None:
+        if not letters:
+            return
+        with self._changed:
+            self._unfinished -= len(letters)
+            self._last_progress_at = self._clock.now()
+            self._pending.remove(len(letters), sum(letter.size for letter in letters))
+            self._changed.notify()
 
     def _wait_until_done(self, on_progress: Callable[[DrainCounts], None]) -> None:
         checked_at = 0.0
@@ -324,3 +328,8 @@ class Drain:
     def _leave(self, message_id: str, counter: ByTargetAndReason, target: str, reason: str) -> None:
         counter[target, reason] += 1
         self.in_flight.leave(message_id)
+
+
+def _message_of(letter: Letter) -> Message:
+    assert letter.content
+    return letter.content.message

@@ -1,20 +1,17 @@
 """Sends the letters that a drain has taken for one target."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Protocol
 
 from redrive.core.delivery.pacing import Pacer, PacerState
-from redrive.core.letters.change import Change
-from redrive.core.letters.letter import Letter
 from redrive.core.util import units
 from redrive.flows.delivery.send import RoundRunner
 from redrive.flows.delivery.source import LoadedLetter
 from redrive.flows.drain.in_flight import BATCH, WAIT_FOR_UNSEEN
 from redrive.flows.drain.overlapping_rounds import MOST_UNDER_WAY, OverlappingRounds
 from redrive.flows.drain.plan import DrainPlan
-from redrive.flows.drain.received_letters import Deferrals, Deferred, ReceivedLetters
+from redrive.flows.drain.received_letters import Deferred, MessageOwner, ReceivedLetters
 from redrive.flows.drain.threads import Threads
 from redrive.flows.ports import Clock, TargetClient
 
@@ -29,14 +26,11 @@ _LAST_CANARIES = 40  # With the 15 or so before them, they very seldom miss one 
 _TIME_FOR_LAST_CANARIES = 0.1  # Of `give_up_after`.
 
 
-class SenderOwner(Deferrals, Protocol):
+class SenderOwner(MessageOwner, Protocol):
     """The drain, as its senders see it."""
 
     plan: DrainPlan
     give_up_after: float
-
-    @property
-    def may_send(self) -> bool: ...
 
     @property
     def sets_aside(self) -> bool: ...
@@ -60,9 +54,6 @@ class SenderOwner(Deferrals, Protocol):
     @property
     def share(self) -> int:
         """How many stuck letters a sender may keep in memory."""
-
-    def record(self, letters: Iterable[Letter]) -> None:
-        """They are delivered, or will not be tried again."""
 
     def leave_deferred(self, letters: Sequence[Deferred]) -> None:
         """They will not be tried again."""
@@ -96,8 +87,7 @@ class TargetSender:
         owner = self._owner
         source = ReceivedLetters(owner.plan, self._arrivals, owner, target_client)
         runner = RoundRunner(self._target, self._policy, target_client, self._pacer, self._clock, _no_log)
-        pool, record = self._threads.pool(MOST_UNDER_WAY), partial(self._record, source)
-        overlapping = OverlappingRounds(runner, source, pool, lambda: owner.may_send, record)
+        overlapping = OverlappingRounds(runner, source, owner, self._threads.pool(MOST_UNDER_WAY))
         while owner.may_send:
             self._let_a_batch_gather(source)
             if not owner.may_send:
@@ -127,7 +117,7 @@ class TargetSender:
         if not overlapping.send():
             round_plan = runner.plan(source)
             changes = round_plan.decided + runner.send(round_plan, source)
-            self._record(source, changes)
+            source.apply(changes)
             wait = 0 if changes else round_plan.again_at - self._clock.now()
             note = round_plan.note
         self.problem = note or (runner.last_failure if pacer.breaker_open else "")
@@ -136,10 +126,6 @@ class TargetSender:
         elif pacer.pace.backoff_step > steps:
             self._note_failure(source)
         return wait
-
-    def _record(self, source: ReceivedLetters, changes: Sequence[Change]) -> None:
-        source.apply(changes)
-        self._owner.record(change.after for change in changes if not change.stays_loaded)
 
     def _note_failure(self, source: ReceivedLetters) -> None:
         pace, now, limit = self._pacer.pace, self._clock.now(), self._owner.give_up_after

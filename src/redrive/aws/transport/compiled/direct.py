@@ -1,6 +1,7 @@
 """Writes and reads the JSON of drain's direct calls with orjson, and makes many calls from one thread."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from itertools import repeat
 from typing import Any, TypeVar
@@ -16,6 +17,8 @@ from redrive.aws.transport.signing import PlainRequest
 from redrive.core.letters.failure import Failure
 
 T = TypeVar("T")
+
+_NO_TRACE = nullcontext()
 
 
 class CompiledClient(DirectClient):
@@ -61,7 +64,7 @@ class CompiledClient(DirectClient):
     def _prepare(self, operation: str, request: PlainRequest, trace: str) -> Exchange | AWSResponse:
         """Any handler of `before-send` may answer for itself, as it may for botocore."""
         request.is_sent_in_steps = True
-        with tracing.passing_on(trace):
+        with tracing.passing_on(trace) if trace else _NO_TRACE:
             prepared: Exchange | AWSResponse = self._emit_before_send(request, operation)
         return prepared
 
@@ -78,10 +81,10 @@ def _read(call: Exchange | AWSResponse) -> AWSResponse:
 
 def _step(step: Callable[..., T], calls: Iterable[Any], *arguments: Iterable[Any]) -> Iterator[T | Failure]:
     """Like `map`, but a call that fails gives its Failure from then on, and stops no other."""
-    for call, *its_arguments in zip(calls, *arguments, strict=False):
+    for each in zip(calls, *arguments, strict=False):
         outcome: T | Failure
         try:
-            outcome = call if isinstance(call, Failure) else step(call, *its_arguments)
+            outcome = each[0] if isinstance(each[0], Failure) else step(*each)
         except AWS_ERRORS as error:
             outcome = failure_of(error)
         yield outcome
