@@ -150,9 +150,11 @@ class SqsDlq:
         }
 
     def _messages_in(self, reply: Mapping[str, Any]) -> list[tuple[Message, str]]:
-        return [
-            (Message.from_wire(each, self.arn), each["ReceiptHandle"]) for each in reply.get("Messages", ())
-        ]
+        return [(self._message(each), each["ReceiptHandle"]) for each in reply.get("Messages", ())]
+
+    def _message(self, record: Mapping[str, Any]) -> Message:
+        attributes, system = record.get("MessageAttributes"), record.get("Attributes") or {}
+        return Message.from_wire_fields(record["MessageId"], self.arn, record["Body"], attributes, system)
 
     def _call_together(self, operation: str, calls: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
         """A call that fails has an empty reply."""

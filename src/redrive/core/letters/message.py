@@ -49,13 +49,23 @@ class Message:
     def from_wire(cls, record: Mapping[str, Any], queue: str = "") -> "Message":
         """Read a message as ReceiveMessage gives it, or as Lambda does, which differs in letter case."""
         fields = _lowered(record)
-        attributes = _attributes(fields.get("messageattributes"))
-        system = {name: str(value) for name, value in _items(fields.get("attributes"))}
+        return cls.from_wire_fields(
+            str(fields.get("messageid") or ""),
+            str(fields.get("eventsourcearn") or queue),
+            str(fields.get("body") or ""),
+            fields.get("messageattributes"),
+            {name: str(value) for name, value in _items(fields.get("attributes"))},
+        )
+
+    @classmethod
+    def from_wire_fields(
+        cls, id_: str, queue: str, body: str, message_attributes: object, system: dict[str, str]
+    ) -> "Message":
+        attributes = _attributes(message_attributes)
         # A producer can set our attribute too. If SQS itself moved the message here, it was the producer.
         if _CARRIER in attributes and "DeadLetterQueueSourceArn" not in system:
             system = _with_carried(system, attributes.pop(_CARRIER))
-        id_, body = str(fields.get("messageid") or ""), str(fields.get("body") or "")
-        return cls(id_, str(fields.get("eventsourcearn") or queue), body, attributes, system)
+        return cls(id_, queue, body, attributes, system)
 
     def to_wire(self) -> dict[str, Any]:
         return {

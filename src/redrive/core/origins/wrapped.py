@@ -12,12 +12,13 @@ from redrive.core.util import exact_json
 from redrive.core.util.exact_json import text_at
 
 _DETAIL_TYPES = tuple(f"Lambda Function Invocation Result - {result}" for result in ("Failure", "Success"))
+_WRAPPING_ORIGINS = (Origin.SNS, Origin.UNKNOWN)
 _MOST_WRAPPERS = 2  # A bus, and then a topic.
 
 
 def may_wrap_a_record(parsed: ParsedLetter, owner: str) -> bool:
     """In a subscription's own DLQ, or with a service's attributes, the wrapper's delivery has failed."""
-    return parsed.origin in (Origin.SNS, Origin.UNKNOWN) and target_type_of(owner) is not TargetType.SNS
+    return parsed.origin in _WRAPPING_ORIGINS and target_type_of(owner) is not TargetType.SNS
 
 
 def lambda_record_in(message: Message) -> ParsedLetter | None:

@@ -5,6 +5,7 @@ shorter, but an error can quote the payload, and signatures go into logs and ale
 """
 
 import re
+from dataclasses import replace
 from functools import lru_cache
 
 from redrive.core.letters.enums import Cause, Exhausted
@@ -148,7 +149,8 @@ def of_rule(code: str, text: str, exhausted: Exhausted, *, http: bool) -> Failur
         # If EventBridge retried it, then EventBridge thought that time might mend it.
         cause = Cause.TRANSIENT if was_retried else Cause.UNKNOWN
     signed = _with_code(signature, code if is_name(code) else NO_ERROR_CODE)
-    return Failure(cause, signed, code, text, exhausted, asked_to_stop=asked_to_stop)
+    failure = Failure(cause, signed, code, text, exhausted)
+    return replace(failure, asked_to_stop=True) if asked_to_stop else failure
 
 
 def of_service(name: str, text: str = "", status: int = 0, retry_after: float = 0) -> Failure:

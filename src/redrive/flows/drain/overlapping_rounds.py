@@ -13,10 +13,11 @@ from redrive.core.delivery.request import Accepted, SendResult
 from redrive.flows.delivery.plan import RoundPlan
 from redrive.flows.delivery.send import RoundRunner
 from redrive.flows.delivery.source import LoadedLetter
+from redrive.flows.drain.in_flight import BATCH
 from redrive.flows.drain.received_letters import MessageOwner, ReceivedLetters
 
 MOST_UNDER_WAY = 3  # Each is at most half the size that the pacer allows.
-_FEWEST_LETTERS = 50  # Smaller rounds would have many batches that are not full.
+_FEWEST_LETTERS = 50  # Fewer are not worth a thread.
 
 
 class _Round(NamedTuple):
@@ -60,9 +61,10 @@ class OverlappingRounds:
     def _start_a_round(self) -> bool:
         runner, source = self.runner, self.source
         size = min(runner.pacer.round_size // 2, len(source.loaded) + len(source.arrivals))
+        size -= size % BATCH
         if size < _FEWEST_LETTERS or not self._is_at_full_speed or not self.owner.may_send:
             return False
-        plan = runner.plan(source, most=runner.pacer.round_size // 2)
+        plan = runner.plan(source, most=size)
         # Only a plan finds out about a FIFO group or a target's own rate. It has changed no letter yet.
         if not (plan.to_send and self._is_at_full_speed):
             return False

@@ -1,5 +1,6 @@
 """Bounds the letters that a drain has in memory."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 _CROWDED = 0.75
@@ -17,14 +18,14 @@ class Pending:
     bytes: int = 0
     largest: int = 1
 
-    def add(self, size: int) -> None:
-        self.letters += 1
-        self.bytes += size
-        self.largest = max(self.largest, size)
+    def add(self, sizes: Sequence[int]) -> None:
+        self.letters += len(sizes)
+        self.bytes += sum(sizes)
+        self.largest = max([self.largest, *sizes])
 
-    def remove(self, letters: int, size: int) -> None:
-        self.letters -= letters
-        self.bytes -= size
+    def remove(self, sizes: Sequence[int]) -> None:
+        self.letters -= len(sizes)
+        self.bytes -= sum(sizes)
 
     def room(self, undeleted: int) -> float:
         """How many more letters fit. Undeleted ones count, since they are those that a kill would repeat."""

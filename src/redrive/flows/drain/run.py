@@ -3,6 +3,7 @@ a message is deleted only after its target has accepted it, or after it is safel
 
 import math
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -156,7 +157,7 @@ class Drain:
 
     def defer(self, letter: Letter) -> None:
         with self._changed:
-            self._pending.remove(1, letter.size)
+            self._pending.remove([letter.size])
 
     def recall(self, letters: Sequence[Deferred]) -> None:
         message_ids = [each.message_id for each in letters]
@@ -186,7 +187,7 @@ class Drain:
         with self._changed:
             self._unfinished -= len(letters)
             self._last_progress_at = self._clock.now()
-            self._pending.remove(len(letters), sum(letter.size for letter in letters))
+            self._pending.remove([letter.size for letter in letters])
             self._changed.notify()
 
     def _wait_until_done(self, on_progress: Callable[[DrainCounts], None]) -> None:
@@ -263,13 +264,14 @@ class Drain:
         now, counts = self._clock.now(), self.counts
         decisions = [self.plan.decide(message, now) for message in messages]
         undelivered: list[_Undelivered] = []
+        to_send: list[DrainDecision] = []
         new = 0
         with self._changed:
             for message, decision in zip(messages, decisions, strict=True):
                 target = decision.letter.target
                 if message.id in self._recalled:
                     self._recalled.remove(message.id)
-                    self._pass_to_sender(decision)
+                    to_send.append(decision)
                     continue
                 counts.received += 1
                 if message.sent_at and message.sent_at > self._began:
@@ -286,7 +288,8 @@ class Drain:
                 else:
                     counts.taken += 1
                     self._unfinished += 1
-                    self._pass_to_sender(decision)
+                    to_send.append(decision)
+            self._pass_to_senders(to_send)
             if new:
                 counts.unseen, self._last_progress_at = 0, now
             self._receives.note_replies(calls, new, sum(message.size for message in messages))
@@ -299,13 +302,19 @@ class Drain:
         if letter.since < kept[0] if kept else len(self._oldest) < _MOST_EXAMPLES:
             self._oldest[letter.incident] = letter.since, message
 
-    def _pass_to_sender(self, decision: DrainDecision) -> None:
-        self._pending.add(decision.letter.size)
-        target = self.plan.to or decision.letter.target
+    def _pass_to_senders(self, decisions: Sequence[DrainDecision]) -> None:
+        self._pending.add([each.letter.size for each in decisions])
+        by_target: dict[str, list[LoadedLetter]] = defaultdict(list)
+        for each in decisions:
+            by_target[self.plan.to or each.letter.target].append(LoadedLetter(each.letter, each.parsed))
+        for target, letters in by_target.items():
+            self._sender_for(target).add(letters)
+
+    def _sender_for(self, target: str) -> TargetSender:
         if target not in self._senders:
             sender = self._senders[target] = TargetSender(target, self, self._clock, self.in_flight.threads)
             self._start_thread(lambda: sender.run(self._target_clients(target)))
-        self._senders[target].add(LoadedLetter(decision.letter, decision.parsed))
+        return self._senders[target]
 
     def _set_aside_or_leave(self, letters: Sequence[_Undelivered]) -> None:
         if not letters:

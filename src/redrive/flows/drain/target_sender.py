@@ -75,13 +75,12 @@ class TargetSender:
         config = self._policy.target_config
         self._pacer = Pacer(PacerState(), config.retry, config.rate, self._policy.random)
 
-    def add(self, letter: LoadedLetter) -> None:
-        self._arrivals.append(letter)
+    def add(self, letters: Sequence[LoadedLetter]) -> None:
+        self._arrivals.extend(letters)
         self.wake()
 
     def wake(self) -> None:
-        if not self._woken.is_set():  # Asking takes no lock, and this is called for every letter.
-            self._woken.set()
+        self._woken.set()
 
     def run(self, target_client: TargetClient) -> None:
         owner = self._owner

@@ -22,7 +22,7 @@ _NO_TRACE = nullcontext()
 
 
 class CompiledClient(DirectClient):
-    """It leaves each received message as SQS wrote it, since `Message.from_wire` reads that form too."""
+    """It leaves each received message as SQS wrote it, since `Message` reads that form too."""
 
     def call_together(
         self, operation: str, calls: Sequence[Mapping[str, Any]], traces: Iterable[str] = repeat("")
