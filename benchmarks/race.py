@@ -57,9 +57,6 @@ def rows():
         yield "lumigo-cli", f"{count:,} × 1 KB", *race(peer(), count)
         yield "lumigo-cli, 100 pollers", f"{count:,} × 1 KB", *race(peer("-c", "100"), count)
         yield "redrive drain", f"{count:,} × 1 KB", *race(drain, count)
-    if taskset := shutil.which("taskset"):
-        on_one_core = [taskset, "--cpu-list", "0", *drain]
-        yield "redrive drain, on one core", "50,000 × 1 KB", *race(on_one_core, 50_000)
     yield "redrive drain", "20,000 × 1 KB, 200 targets", *race(drain, 20_000, lanes=200, runs=1)
     yield "redrive drain", "10,000 × 1 KB, to Lambda", *race(drain, 10_000, service="lambda")
     yield "redrive drain", "1,000 × 250 KB", *race(drain, 1000, 250 * KB, runs=1)

@@ -73,7 +73,12 @@ def do_nothing(_):
         (QueueTime, "from_reply", never_ahead, "repeated, with no fault"),
         (TargetSender, "_note_failure", fail_since_the_epoch, "failed for longer than it did"),
         (ReceivedLetters, "defer_stuck", do_nothing, "a good letter was not delivered"),
-        (OverlappingRounds, "_finish_the_oldest", forget_the_rounds_under_way, "it miscounts what it delivered"),
+        (
+            OverlappingRounds,
+            "_finish_the_oldest",
+            forget_the_rounds_under_way,
+            "it miscounts what it delivered",
+        ),
         (Drain, "_queue_is_empty", lambda _: lambda self: True, "it says that it is done"),
     ],
 )
