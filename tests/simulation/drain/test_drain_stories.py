@@ -215,6 +215,17 @@ def test_a_long_blocked_group_holds_up_no_other_and_then_goes_on_in_order():
     assert run.counts.failed.total() == 1
 
 
+def test_a_failing_head_is_passed_though_an_outage_spoilt_the_first_try_of_the_letters_behind_it():
+    world = World()
+    world.put(target=FIFO, group="a", poison="InternalError")
+    world.machine.pass_time(2)
+    behind = world.put(20, target=FIFO, group="a")
+    world.targets[FIFO].failing = "InternalError"
+    world.machine.at(100, lambda: setattr(world.targets[FIFO], "failing", ""))
+    world.drain()
+    assert delivered_once(world, behind)
+
+
 def test_several_failing_heads_are_each_passed():
     world, good = World(), []
     for group in "abcd":

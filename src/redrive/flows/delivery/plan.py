@@ -22,7 +22,7 @@ DedupeLookup = Callable[[Sequence[str]], Mapping[str, DedupeRecord]]
 
 _LOADS_PER_PLAN = 4  # A longer search goes on in the next plan, so that the lease is renewed between.
 _CANARY_STEPS_PER_REPEAT = 8
-_PROBE_EVERY = 10  # Failures of a FIFO head.
+_FAILURES_FOR_EACH_PROBE = 10  # Of a FIFO head in an outage, before one more letter behind it is tried.
 _FAILURES_BEFORE_PROBE_IN_A_JOB = 5  # A job gives up sooner than `max_attempts` would come.
 _RECENT_SUCCESS = 600.0
 
@@ -158,7 +158,7 @@ class Planner:
         failures, limit = head.failed_sends + 1, self.policy.target_config.retry.max_attempts
         if self.source.gives_up_early:
             return max(0, min(limit, _FAILURES_BEFORE_PROBE_IN_A_JOB) - failures)
-        return limit - failures if failures <= limit else -failures % _PROBE_EVERY
+        return limit - failures if failures <= limit else -failures % self.source.failures_between_probes
 
     def _learn_group(self, loaded: LoadedLetter) -> bool:
         if loaded.group is None or loaded.letter.id in self._prepared:
@@ -212,7 +212,7 @@ class Planner:
                 plan.failing_head = head.id
             return
         # The next may be poison too. But in an outage each probe is a call to a sick target.
-        so_far = max(1, (head.failed_sends + 1) // _PROBE_EVERY)
+        so_far = max(1, (head.failed_sends + 1) // _FAILURES_FOR_EACH_PROBE)
         probes = MOST_PROBES if self._has_recent_success else min(MOST_PROBES, so_far)
         self._take(group, 1 + probes)
         plan.failing_head = head.id

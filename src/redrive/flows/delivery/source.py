@@ -52,6 +52,7 @@ class LetterSource(ABC):
 
     by_operator = False  # An operator chose these letters, and so answers for their age and mode.
     gives_up_early = False  # It stops after a few failures, so a failing FIFO head must be probed sooner.
+    failures_between_probes = 10  # Of a FIFO head that has had all its attempts.
     to = ""  # Where they go, if not to their own target.
     token_suffix = ""  # So that a target does not take a send that is meant as a repeat of an earlier one.
     max_loaded_bytes = 48 << 20

@@ -84,6 +84,8 @@ class MessageOwner(Protocol):
 class ReceivedLetters(LetterSource):
     """The messages that have been received for one target."""
 
+    failures_between_probes = 2  # A head fails only some seventeen times before a drain gives up.
+
     def __init__(
         self,
         drain_plan: DrainPlan,
