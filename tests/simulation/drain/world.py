@@ -86,7 +86,7 @@ class World:
             body = event({"tenant": group, "padding": "x" * size}, id=name, at=self.now)
             self.letters[body] = dead_letter(code, body=body, target=target, rule=rule, id=name)
             self.queue.put(self.letters[body])
-            self.machine.now += 0.001
+            self.machine.now += 0.002  # Rounding must not give two the same millisecond.
             if poison:
                 self.targets[target].poison[body] = poison
             bodies.append(body)
