@@ -5,6 +5,7 @@ import sys
 import time
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -177,6 +178,20 @@ def test_a_drain_that_is_ended_at_its_question_leaves_no_message_hidden(sqs, how
         process.send_signal(how)
         assert process.wait(60) == 128 + how
     assert (len(sqs.visible), sqs.hidden) == (30, {})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads another process's limits")
+def test_it_raises_a_low_limit_of_open_files(sqs):
+    import resource
+
+    sqs.put(throttled(30))
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    lower = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (256, hard))
+    with sqs.start("drain", NAME, preexec_fn=lower) as process:
+        next(line for line in process.stderr if "INCIDENT" in line)
+        limits = resource.prlimit(process.pid, resource.RLIMIT_NOFILE)
+        process.terminate()
+    assert limits == (min(4096, hard), hard)
 
 
 def test_it_stops_at_once_if_it_may_not_delete(sqs):

@@ -256,7 +256,7 @@ class Simulation:
 class _Clients:
     """Stands in for the botocore clients of SQS, Lambda and EventBridge."""
 
-    timeout = 20
+    timeout, call_budget = 20, None
     meta = SimpleNamespace(endpoint_url="")
 
     def __init__(self, simulation):

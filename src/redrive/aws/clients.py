@@ -11,6 +11,7 @@ from botocore.credentials import Credentials
 from botocore.exceptions import BotoCoreError, InvalidConfigError
 
 from redrive.aws.transport import forms, tracing
+from redrive.aws.transport.call_budget import CallBudget
 from redrive.aws.transport.connections import Connections
 from redrive.aws.transport.direct import DIRECT_CALLS, USER_AGENT, DirectClient
 from redrive.aws.transport.session import Session
@@ -94,7 +95,8 @@ class Clients:
         transport: Transport = PURE_PYTHON,
     ) -> None:
         self.session = session or Session()
-        self.timeout, self.calls_together = timeout, transport.calls_together
+        self.timeout = timeout
+        self.call_budget = CallBudget() if transport.calls_together else None
         self.relay = ""  # The state machine through which this identity reaches API destinations.
         self._attempts, self._credentials = attempts, credentials or {}
         self._calls_targets, self._transport = calls_targets, transport

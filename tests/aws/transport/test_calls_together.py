@@ -5,6 +5,7 @@ import json
 import threading
 import time
 import tracemalloc
+from contextlib import ExitStack
 
 import pytest
 import time_machine
@@ -12,6 +13,7 @@ import time_machine
 from redrive.aws.clients import Clients
 from redrive.aws.delivery.target_client import AwsTargetClient
 from redrive.aws.delivery.targets.lambda_ import _Invocation
+from redrive.aws.transport.call_budget import CallBudget
 from redrive.aws.transport.compiled import COMPILED
 from redrive.core.delivery.request import Accepted, Request
 from redrive.core.letters.enums import Cause
@@ -119,6 +121,29 @@ def test_calls_that_hang_share_one_timeout(service):
     began = time.monotonic()
     assert {outcome.signature for outcome in send(sqs, numbered_calls())} == {"ReadTimeoutError"}
     assert time.monotonic() - began < CALLS - 2
+
+
+def test_a_connection_that_closed_while_its_reply_waited_to_be_read_is_not_used_again(service):
+    sqs = connected(service)
+
+    def first_is_slow_and_the_others_then_close(request):
+        time.sleep(0.5 if number_of(request) == "0" else 0)
+        return Raw(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}", then_close=number_of(request) != "0")
+
+    service.reply = first_is_slow_and_the_others_then_close
+    assert not any(
+        isinstance(each, Failure) for each in sqs.call_together("SendMessageBatch", numbered_calls())
+    )
+    service.reply = echo
+    assert send(sqs, numbered_calls()) == [str(n) for n in range(CALLS)]
+
+
+def test_the_budget_bounds_the_calls_of_all_targets_and_keeps_none_waiting():
+    budget = CallBudget()
+    with ExitStack() as under_way:
+        assert [under_way.enter_context(budget.take(250)) for _ in range(6)] == [50, 50, 50, 10, 1, 1]
+    with budget.take(30) as granted:
+        assert granted == 30
 
 
 def test_without_credentials_every_call_fails_and_none_is_made(service, monkeypatch):

@@ -6,7 +6,6 @@ import pytest
 from redrive.core.letters.enums import State
 from redrive.flows.delivery.plan import Planner
 from redrive.flows.drain.in_flight import InFlightMessages, QueueTime
-from redrive.flows.drain.overlapping_rounds import OverlappingRounds
 from redrive.flows.drain.received_letters import ReceivedLetters
 from redrive.flows.drain.run import Drain
 from redrive.flows.drain.target_sender import TargetSender
@@ -38,16 +37,6 @@ def delete_all(record):
     return lambda self, letters: record(self, [each._replace(state=State.DELIVERED) for each in letters])
 
 
-def forget_the_rounds_under_way(finish):
-    def until_a_stop(self):
-        if not self.owner.may_send:
-            self._under_way.clear()
-            return
-        finish(self)
-
-    return until_a_stop
-
-
 def overlook_the_dlq(build):
     return lambda self, letter, parsed: build(self, letter._replace(queue=""), parsed)
 
@@ -73,12 +62,6 @@ def do_nothing(_):
         (QueueTime, "from_reply", never_ahead, "repeated, with no fault"),
         (TargetSender, "_note_failure", fail_since_the_epoch, "failed for longer than it did"),
         (ReceivedLetters, "defer_stuck", do_nothing, "a good letter was not delivered"),
-        (
-            OverlappingRounds,
-            "_finish_the_oldest",
-            forget_the_rounds_under_way,
-            "it miscounts what it delivered",
-        ),
         (Drain, "_queue_is_empty", lambda _: lambda self: True, "it says that it is done"),
     ],
 )

@@ -1,16 +1,21 @@
 """Each story has one kind of trouble, at the real limits and with the default settings."""
 
 import math
+from dataclasses import replace
 from itertools import pairwise
 from unittest import mock
 
 import pytest
 
 from redrive.aws.delivery.target_client import AwsTargetClient
+from redrive.core.config.schema import Config
+from redrive.core.config.target import TargetSection
+from redrive.core.delivery.request import Accepted
 from redrive.core.letters.failure import Failure
 from redrive.core.letters.selectors import Selectors
 from redrive.flows.delivery.send import RoundRunner
 from redrive.flows.drain.pending import Pending
+from redrive.flows.drain.receives import Receives
 from redrive.flows.drain.run import ARRIVED_LATER
 from tests.simulation.drain.dlq import Faults
 from tests.simulation.drain.world import DISABLED_RULE, World
@@ -56,10 +61,10 @@ def test_letters_for_many_targets_still_go_in_batches():
     assert world.calls_to_targets < len(bodies) / 3
 
 
-def put_with_poison(world, bad, arrangement):
-    """Fills the DLQ with 3,000 letters, and returns the bodies of the good ones."""
+def put_with_poison(world, bad, arrangement, total=3000):
+    """Fills the DLQ, and returns the bodies of the good ones."""
     good = []
-    is_poison = [True] * bad + [False] * (3000 - bad)
+    is_poison = [True] * bad + [False] * (total - bad)
     if arrangement == "mixed":
         world.random.shuffle(is_poison)
     turn = {"last": bad, "around": bad // 2}.get(arrangement, 0)
@@ -70,10 +75,10 @@ def put_with_poison(world, bad, arrangement):
 
 
 @pytest.mark.parametrize("arrangement", ["mixed", "first", "last", "around"])
-@pytest.mark.parametrize("bad", [1200, 1800])
+@pytest.mark.parametrize("bad", [Pending().max_letters, Pending().max_letters * 3 // 2])
 def test_good_letters_get_past_more_poison_than_memory_holds(bad, arrangement):
     world = World()
-    good = put_with_poison(world, bad, arrangement)
+    good = put_with_poison(world, bad, arrangement, total=Pending().max_letters * 5 // 2)
     run = world.drain()
     assert delivered_once(world, good)
     assert (run.counts.delivered, run.counts.failed.total(), world.queue.hidden) == (len(good), bad, 0)
@@ -337,12 +342,18 @@ def test_a_stop_at_full_speed_records_every_round_that_is_under_way():
     assert world.queue.hidden == 0
 
 
-@pytest.mark.parametrize(("options", "target"), [({"rate": 5000}, QUEUE), ({}, FIFO)])
-def test_rounds_do_not_overlap_under_a_rate_or_in_fifo_groups(options, target):
-    world, send = World(), AwsTargetClient.send
-    for n in range(3000):
-        world.put(target=target, group=f"g{n % 500}")
-    under_way = [0]
+def test_a_kill_at_full_speed_repeats_no_more_letters_than_memory_holds():
+    world = World()
+    bodies = world.put(12_000)
+    world.drain(meanwhile=lambda run: at_full_speed(world, 6000, lambda: world.kill(run)))
+    world.machine.pass_time(100)
+    assert world.drain().counts.is_complete
+    assert world.accepted.keys() == set(bodies)
+    assert 0 < world.accepted.total() - len(bodies) <= Pending().max_letters
+
+
+def most_rounds_under_way(world, **options):
+    send, under_way = AwsTargetClient.send, [0]
 
     def count(*arguments):
         under_way.append(under_way[-1] + 1)
@@ -351,18 +362,55 @@ def test_rounds_do_not_overlap_under_a_rate_or_in_fifo_groups(options, target):
         return results
 
     with mock.patch.object(AwsTargetClient, "send", count):
-        assert world.drain(**options).counts.delivered == 3000
-    assert max(under_way) == 1
+        world.drain(**options)
+    return max(under_way)
 
 
-def test_a_queue_that_is_filled_as_fast_as_it_is_read_is_not_read_for_ever():
+@pytest.mark.parametrize(
+    ("options", "target", "rounds"),
+    [
+        ({}, QUEUE, 3),
+        ({"rate": 5000}, QUEUE, 1),
+        ({"config": Config(target=(TargetSection(("*",), max_backlog=10**6),))}, QUEUE, 1),
+        ({}, FIFO, 1),
+    ],
+)
+def test_rounds_overlap_only_if_nothing_limits_the_target(options, target, rounds):
     world = World()
-    bodies = world.put(3000)
-    world.machine.pass_time(2)
-    world.machine.at(1.1, lambda: world.put(20_000))
-    run = world.drain()
+    bodies = [world.put(target=target, group=f"g{n % 500}")[0] for n in range(3000)]
+    assert most_rounds_under_way(world, **options) == rounds
     assert delivered_once(world, bodies)
-    assert run.counts.delivered == 3000
+
+
+def test_rounds_do_not_overlap_while_many_letters_fail():
+    world = World()
+    for _ in range(1000):
+        world.put(poison="InternalError")
+        world.put()
+    assert most_rounds_under_way(world) == 1
+
+
+def test_hand_overs_at_full_speed_are_not_counted_as_delivered():
+    world, build = World(), AwsTargetClient.build_request
+    world.put(3000)
+
+    def of_unknown_outcome(*arguments):
+        return replace(build(*arguments), outcome_unknown=True)
+
+    with (
+        mock.patch.object(AwsTargetClient, "build_request", of_unknown_outcome),
+        mock.patch("redrive.aws.delivery.targets.base.ACCEPTED", Accepted(request_id="r-1")),
+    ):
+        counts = world.drain().counts
+    assert (counts.delivered, counts.handed_over) == (0, 3000)
+
+
+def test_only_long_polls_show_that_the_queue_has_nothing_new():
+    receives = Receives()
+    for _ in range(10):
+        receives.note_replies(calls=12, new_messages=0, size=0)
+    assert not receives.find_nothing_new
+    assert receives.to_start(room=1000, recalled=0) == 1
 
 
 def test_large_letters_are_received_one_call_to_a_thread():

@@ -15,6 +15,7 @@ from botocore.exceptions import ClientError, ReadTimeoutError
 from redrive.aws.delivery.target_client import AwsTargetClient
 from redrive.aws.drain.dlq import SqsDlq
 from redrive.aws.errors import failure_of
+from redrive.aws.transport.call_budget import CallBudget
 from redrive.core.config.schema import Config
 from redrive.core.errors import RedriveError
 from redrive.core.letters.selectors import Selectors
@@ -107,7 +108,8 @@ class World:
     def drain(self, *, give_up_after=600, park=False, pending=None, meanwhile=None, **options):
         """Runs it to its end, as the command does. `meanwhile` is given the run as it starts."""
         run, limit = Run(self.now, give_up_after), replace(pending or Pending())
-        plan = _SeededPlan(Config(), options.pop("selectors", Selectors()), random=self.random, **options)
+        config, selectors = options.pop("config", Config()), options.pop("selectors", Selectors())
+        plan = _SeededPlan(config, selectors, random=self.random, **options)
 
         def store(messages):
             run.process.sleep(0.01)
@@ -191,12 +193,12 @@ class World:
 class _Clients:
     """Stands in for one process's botocore clients of SQS and EventBridge."""
 
-    timeout, calls_together = 20, True
+    timeout = 20
     meta = SimpleNamespace(endpoint_url="", region_name="us-east-1")
 
     def __init__(self, world, process, run, *, retries=True):
         self._world, self._queue, self._process, self._run = world, world.queue, process, run
-        self._retries = retries
+        self._retries, self.call_budget = retries, CallBudget()
 
     def __call__(self, service, region=""):
         return self

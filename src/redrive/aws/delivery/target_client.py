@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -13,6 +14,7 @@ from redrive.aws.delivery.targets.base import RequestInput, Result, Target
 from redrive.aws.delivery.targets.sqs import SqsTarget
 from redrive.aws.errors import AWS_ERRORS, failure_of, refusing
 from redrive.core import arn as arns
+from redrive.core.delivery.pacing import MAX_ROUND
 from redrive.core.delivery.request import Accepted, Refused, Request, SendResult, Unsendable
 from redrive.core.deployment.limits import START_WINDOW
 from redrive.core.letters.enums import Cause
@@ -28,7 +30,7 @@ T = TypeVar("T")
 ROUTE_FRESHNESS = 15.0
 # So many calls of several letters keep a core busy. Each further connection would only cost its handshake.
 _BATCH_CALLS_AT_ONCE = 25
-_CALLS_TOGETHER = 50  # From one thread, which makes each of them cheaper.
+_BATCH_CALLS_OF_HALF_A_ROUND = 16  # A drain has three under way, and they must not take every thread.
 
 
 class _CheckedTarget(NamedTuple):
@@ -64,7 +66,7 @@ class AwsTargetClient:
             raise Unsendable(f"its payload does not fit this target ({type(error).__name__})") from None
         if built.size > target.max_bytes:
             raise Unsendable(f"the payload is over the {target.max_bytes:,} bytes that this target takes")
-        return Request(
+        return Request(  # By position, which takes half the time.
             route.address,
             built.body,
             built.size,
@@ -104,15 +106,16 @@ class AwsTargetClient:
         parallel = self._parallel or partial(in_parallel, slow=is_slow)
         first_target = targets[requests[0].target]
         can_go_together = first_target.can_send_together and len(targets) == 1 and not is_slow
-        calls_per_thread = _CALLS_TOGETHER if can_go_together and first_target.clients.calls_together else 1
+        budget = first_target.clients.call_budget if can_go_together else None
 
         def send_in_turn(batches: list[list[int]]) -> None:
             # A loop, since a nested function that called itself would keep these payloads in a cycle.
             unsent = deque(batches)
             while unsent and self._clock.now() <= last_start:
-                calls = [unsent.popleft() for _ in range(min(len(unsent), calls_per_thread))]
-                bodies = [[requests[n].body for n in positions] for positions in calls]
-                outcomes = _call(targets[requests[calls[0][0]].target], bodies)
+                with budget.take(len(unsent)) if budget else nullcontext(1) as count:
+                    calls = [unsent.popleft() for _ in range(count)]
+                    bodies = [[requests[n].body for n in positions] for positions in calls]
+                    outcomes = _call(targets[requests[calls[0][0]].target], bodies)
                 for positions, outcome in zip(calls, outcomes, strict=True):
                     if not isinstance(outcome, Failure):
                         results.update(zip(positions, outcome, strict=True))
@@ -128,7 +131,7 @@ class AwsTargetClient:
         heads, next_in_group = _fifo_order(requests)
         while heads:
             batches = list(_batches(targets, requests, heads))
-            threads = 1 if calls_per_thread > 1 else _threads_for(len(batches), len(heads))
+            threads = 1 if budget else _threads_for(len(batches), len(heads))
             shares = [batches[start::threads] for start in range(threads)]
             parallel(send_in_turn, shares, while_waiting if wait else None)
             heads = sorted(
@@ -190,7 +193,9 @@ def _call(target: Target, batches: list[list[Any]]) -> list[list[Result] | Failu
 
 
 def _threads_for(calls: int, letters: int) -> int:
-    return calls if calls == letters else min(calls, _BATCH_CALLS_AT_ONCE)
+    if calls == letters:
+        return calls
+    return min(calls, _BATCH_CALLS_AT_ONCE if letters > MAX_ROUND / 2 else _BATCH_CALLS_OF_HALF_A_ROUND)
 
 
 def _fifo_order(requests: Sequence[Request]) -> tuple[list[int], dict[int, int]]:

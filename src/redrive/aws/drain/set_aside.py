@@ -4,10 +4,10 @@ import json
 import os
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from redrive.aws.clients import in_parallel
 from redrive.aws.delivery.targets.messages import attributes_of
 from redrive.aws.drain.dlq import SqsDlq
 from redrive.core.errors import InputError, RedriveError
@@ -15,6 +15,8 @@ from redrive.core.letters.message import MAX_ATTRIBUTES, MAX_BYTES, Message
 
 if TYPE_CHECKING:
     from types_boto3_sqs.type_defs import SendMessageBatchRequestEntryTypeDef
+
+_THREADS = 16
 
 
 class SetAsideFile:
@@ -61,6 +63,7 @@ class SetAsideQueue:
         if queue.arn.endswith(".fifo"):
             raise InputError(f"{queue.arn} is a FIFO queue. Park letters in a standard one, or in a file.")
         self._queue = queue
+        self._threads = ThreadPoolExecutor(_THREADS)
 
     def store(self, messages: Sequence[Message]) -> Sequence[Message]:
         entries: list[SendMessageBatchRequestEntryTypeDef] = []
@@ -74,7 +77,7 @@ class SetAsideQueue:
                 )
                 total += size
         batch_size = 10 if total <= MAX_BYTES else 1
-        replies = in_parallel(
+        replies = self._threads.map(
             lambda batch: self._queue.sqs.send_message_batch(QueueUrl=self._queue.url, Entries=batch),
             (entries[start : start + batch_size] for start in range(0, len(entries), batch_size)),
         )

@@ -23,7 +23,7 @@ from botocore.httpsession import ProxyConfiguration, create_urllib3_context, get
 from botocore.utils import get_environ_proxies
 from urllib3.connection import HTTPSConnection
 
-# A function has 1,024 descriptors, and at most about 65 calls under way to any one host.
+# A function has 1,024 descriptors, and at most about 65 calls under way to any one host. A drain has 250.
 _MOST_HOSTS = 12
 _MOST_IDLE_PER_HOST = 256
 # Seconds. A connection that was dropped while Lambda had us frozen still looks open. Each would fail one
@@ -112,7 +112,6 @@ class HttpsPool(urllib3.HTTPSConnectionPool):
         return connection
 
     def give_back(self, connection: HttpsConnection) -> None:
-        connection.used_at = time.time()
         self._put_conn(connection)
 
 

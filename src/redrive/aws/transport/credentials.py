@@ -28,13 +28,13 @@ class ReloadableCredentials(Credentials):
 
 
 class _Provider(CredentialProvider):
-    """Gives botocore the shared credentials."""
+    """Gives botocore credentials that are already made."""
 
     METHOD = "shared"
 
     def __init__(self, credentials: Credentials) -> None:
         super().__init__()
-        self._shared = credentials
+        self._credentials = credentials
 
     def load(self) -> Credentials:
-        return self._shared
+        return self._credentials

@@ -16,7 +16,7 @@ from redrive.flows.delivery.source import LoadedLetter
 from redrive.flows.drain.in_flight import BATCH
 from redrive.flows.drain.received_letters import MessageOwner, ReceivedLetters
 
-MOST_UNDER_WAY = 3  # Each is at most half the size that the pacer allows.
+MOST_ROUNDS = 3  # Each is at most half the size that the pacer allows.
 _FEWEST_LETTERS = 50  # Fewer are not worth a thread.
 
 
@@ -45,7 +45,7 @@ class OverlappingRounds:
             return False
         try:
             while self._under_way:
-                if len(self._under_way) == MOST_UNDER_WAY or not self._start_a_round():
+                if len(self._under_way) == MOST_ROUNDS or not self._start_a_round():
                     self._finish_the_oldest()
         finally:
             while self._under_way:
@@ -56,7 +56,7 @@ class OverlappingRounds:
     def _is_at_full_speed(self) -> bool:
         pacer, source = self.runner.pacer, self.source
         is_limited = pacer.is_limited or self.runner.policy.target_config.max_backlog
-        return not (is_limited or pacer.sees_failures or source.has_groups or source.has_deferred)
+        return not (is_limited or pacer.sees_failures or source.has_groups)
 
     def _start_a_round(self) -> bool:
         runner, source = self.runner, self.source
@@ -65,7 +65,7 @@ class OverlappingRounds:
         if size < _FEWEST_LETTERS or not self._is_at_full_speed or not self.owner.may_send:
             return False
         plan = runner.plan(source, most=size)
-        # Only a plan finds out about a FIFO group or a target's own rate. It has changed no letter yet.
+        # Only a plan finds a FIFO group, a target's own rate or a route that fails. No letter has changed.
         if not (plan.to_send and self._is_at_full_speed):
             return False
         source.apply(plan.decided)
@@ -77,10 +77,10 @@ class OverlappingRounds:
     def _finish_the_oldest(self) -> None:
         plan, letters, started, future = self._under_way.popleft()
         results = future.result()
-        if all(isinstance(result, Accepted) for result in results):
+        hands_over = any(planned.request.outcome_unknown for planned in plan.to_send)
+        if all(isinstance(result, Accepted) for result in results) and not hands_over:
             self.runner.conclude_without_history(plan, started)
-            handed_over = sum(planned.request.outcome_unknown for planned in plan.to_send)
-            self.owner.record_accepted([each.letter for each in letters], handed_over)
+            self.owner.record_accepted([each.letter for each in letters])
             return
         # The pacer is told of them all as one round, or one bad moment would count as several.
         while self._under_way:

@@ -68,8 +68,8 @@ class MessageOwner(Protocol):
     def record(self, letters: Sequence[Letter]) -> None:
         """They are delivered, or will not be tried again."""
 
-    def record_accepted(self, letters: Sequence[Letter], handed_over: int) -> None:
-        """Their target has accepted them. So many of them have an unknown outcome."""
+    def record_accepted(self, letters: Sequence[Letter]) -> None:
+        """They are delivered, though their state does not say so."""
 
     def defer(self, letter: Letter) -> None:
         """Stop counting a letter as pending, since its payload has been dropped from memory."""

@@ -8,7 +8,7 @@ from redrive.flows.drain.in_flight import BATCH
 RECEIVER_THREADS = 16
 
 _MOST_TOGETHER = 12
-_MOST_UNDER_WAY = 48  # Each needs a connection, whose handshake costs as much CPU as dozens of calls.
+_MOST_RECEIVES = 48  # Each needs a connection, whose handshake costs as much CPU as dozens of calls.
 _MOST_BYTES_TOGETHER = 1 << 20  # The replies are read one after another, which would slow large ones.
 _EMPTY_REPLIES = 3  # In a row, before the queue may have nothing new. One can be empty while messages remain.
 
@@ -31,7 +31,7 @@ class Receives:
             return 1  # Their senders have kept room for them.
         if self.find_nothing_new and self.under_way:
             return 0  # One thread is enough to poll an empty queue.
-        if self.under_way + self._together > _MOST_UNDER_WAY:
+        if self.under_way + self._together > _MOST_RECEIVES:
             return 0
         return max(0, min(self._together, math.ceil(room / BATCH) - self.under_way))
 

@@ -141,7 +141,7 @@ class Drain:
         )
         self._finish(others)
 
-    def record_accepted(self, letters: Sequence[Letter], handed_over: int) -> None:
+    def record_accepted(self, letters: Sequence[Letter], handed_over: int = 0) -> None:
         if not letters:
             return
         message_ids = [_message_of(letter).id for letter in letters]

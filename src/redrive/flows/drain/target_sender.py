@@ -9,7 +9,7 @@ from redrive.core.util import units
 from redrive.flows.delivery.send import RoundRunner
 from redrive.flows.delivery.source import LoadedLetter
 from redrive.flows.drain.in_flight import BATCH, WAIT_FOR_UNSEEN
-from redrive.flows.drain.overlapping_rounds import MOST_UNDER_WAY, OverlappingRounds
+from redrive.flows.drain.overlapping_rounds import MOST_ROUNDS, OverlappingRounds
 from redrive.flows.drain.plan import DrainPlan
 from redrive.flows.drain.received_letters import Deferred, MessageOwner, ReceivedLetters
 from redrive.flows.drain.threads import Threads
@@ -86,7 +86,7 @@ class TargetSender:
         owner = self._owner
         source = ReceivedLetters(owner.plan, self._arrivals, owner, target_client)
         runner = RoundRunner(self._target, self._policy, target_client, self._pacer, self._clock, _no_log)
-        overlapping = OverlappingRounds(runner, source, owner, self._threads.pool(MOST_UNDER_WAY))
+        overlapping = OverlappingRounds(runner, source, owner, self._threads.pool(MOST_ROUNDS))
         while owner.may_send:
             self._let_a_batch_gather(source)
             if not owner.may_send:

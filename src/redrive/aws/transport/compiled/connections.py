@@ -22,7 +22,7 @@ from redrive.aws.transport.signing import PlainRequest
 _READ_SIZE = 16_384  # The most that one TLS record holds, and so the most that one read gives.
 _FITS_A_SEND_BUFFER = 32_768  # Bytes. The system takes this much without waiting for the other end.
 _SHORTEST_COUNTED_WAIT = 0.5  # Seconds. To count one costs a system call.
-_MOST_THREADS = 512  # So that the calls to a few targets that hang leave room for all others.
+_MOST_THREADS = 512  # More than there can be calls, so that none waits behind one that hangs.
 
 
 class Exchange(Protocol):
@@ -94,6 +94,7 @@ class _OnAnOpenConnection:
         self._socket: socket.socket = connection.sock
 
     def write(self) -> None:
+        self._connection.used_at = time.time()  # Not when it is read, which may be long after its reply came.
         try:
             if self._socket.gettimeout() != self._timeout:  # To set it takes a system call.
                 self._socket.settimeout(self._timeout)
@@ -104,7 +105,7 @@ class _OnAnOpenConnection:
 
     def read(self) -> AWSResponse:
         try:
-            self._wait_out_the_timeout()
+            self._wait_for_the_reply()
             reply = _Reply(self._url, self._socket)
         except (OSError, httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             raise self._end_with(error) from error
@@ -113,7 +114,7 @@ class _OnAnOpenConnection:
         self._pool.give_back(self._connection)
         return reply
 
-    def _wait_out_the_timeout(self) -> None:
+    def _wait_for_the_reply(self) -> None:
         """The time spent on other replies counts, or fifty calls that hang would take fifty timeouts."""
         if (waited := time.monotonic() - self._written_at) < _SHORTEST_COUNTED_WAIT:
             return
