@@ -54,7 +54,7 @@ class AwsTargetClient:
 
     def build_request(self, token: str, parsed: ParsedLetter, to: str = "") -> Request:
         route_key = (parsed.origin, parsed.sender, parsed.target, to)
-        route, (target, rate) = self._cached(route_key, lambda: self._route(parsed, to))
+        route, (target, rate) = self._cached(route_key, self._route, parsed, to)
         is_redirected = to not in ("", parsed.target)
         request_input = RequestInput(token, parsed, route.parameters, is_redirected)
         try:
@@ -165,13 +165,13 @@ class AwsTargetClient:
 
         return self._cached(address, check)
 
-    def _cached(self, key: object, find: Callable[[], T]) -> T:
+    def _cached(self, key: object, find: Callable[..., T], *arguments: object) -> T:
         """A recent answer, refusals included, so that a thousand letters ask once."""
         if (now := self._clock.now()) > self._cache_expires:
             self._cache, self._cache_expires = {}, now + ROUTE_FRESHNESS
         if (answer := self._cache.get(key)) is None:
             try:
-                answer = find()
+                answer = find(*arguments)
             except (Refused, Unsendable) as error:
                 if isinstance(error, Refused) and error.failure.cause.is_temporary:
                     raise

@@ -69,8 +69,9 @@ def parse(decoded: DecodedMessage) -> ParsedLetter | None:
         given.target,
         given.rule,
         time_of(document),
-        undeliverable=undeliverable,
-        review_reason=given.review_reason or _reason_to_review(decoded, broken_rendering),
+        {},  # A rule gives its target no attributes.
+        undeliverable,
+        given.review_reason or _reason_to_review(decoded, broken_rendering),
     )
 
 

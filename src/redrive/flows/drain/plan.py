@@ -1,8 +1,9 @@
 """Which of a DLQ's letters `drain` takes, and why it leaves the others."""
 
 import math
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from random import Random
 
 from redrive.core.config.schema import Config
@@ -90,10 +91,19 @@ class DrainPlan:
     def _has_filters(self) -> bool:
         return replace(self.selectors, limit=None) != Selectors()
 
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        # Without what is cached, which cannot be sent to another process.
-        _, *options = (getattr(self, each.name) for each in fields(DrainPlan))
-        return DrainPlan, (replace(self.file_config), *options)
+    @cached_property
+    def _reason_for_all_letters_of(self) -> Callable[[str], str | None]:
+        """Why none of a target's letters can be sent, if none can."""
+
+        @lru_cache(maxsize=1024)
+        def reason(target: str) -> str | None:
+            destination = self.to or target
+            if target_type_of(destination) is TargetType.API_DESTINATION:
+                return NEEDS_STACK
+            refusal = self.config.residency_refusal(target, destination)
+            return refusal.signature if refusal else None
+
+        return reason
 
     def decide(self, message: Message, now: float) -> DrainDecision:
         letter, parsed = arrive(message, self.config, now)
@@ -116,13 +126,12 @@ class DrainPlan:
         return self.everything and letter.state is not State.DISCARDED and self.can_send(parsed)
 
     def _reason_not_to_send(self, letter: Letter, parsed: ParsedLetter, now: float) -> str | None:
-        destination = self.to or letter.target
         if not self.can_send(parsed):
             return parsed.undeliverable
-        if target_type_of(destination) is TargetType.API_DESTINATION:
-            return NEEDS_STACK
-        if refusal := self.config.residency_refusal(letter.target, destination):
-            return refusal.signature
+        if reason := self._reason_for_all_letters_of(letter.target):
+            return reason
+        if letter.state is State.WAITING and not self.to:
+            return None  # Or its age would have parked it.
         own_max_age = math.inf if parsed.origin in self._ageless_origins else age_limit.LONGEST_EVENT_AGE
         limit = age_limit.resolve(self.config, letter.target, self.to, own_max_age)
         return age_limit.reason_if_too_old(now - letter.since, limit)

@@ -7,7 +7,7 @@ from redrive.flows.drain.in_flight import BATCH
 
 RECEIVER_THREADS = 16
 
-_MOST_TOGETHER = 12
+_MOST_TOGETHER = 16
 _MOST_RECEIVES = 48  # Each needs a connection, whose handshake costs as much CPU as dozens of calls.
 _MOST_BYTES_TOGETHER = 1 << 20  # The replies are read one after another, which would slow large ones.
 _EMPTY_REPLIES = 3  # In a row, before the queue may have nothing new. One can be empty while messages remain.
