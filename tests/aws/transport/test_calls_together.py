@@ -6,6 +6,7 @@ import threading
 import time
 import tracemalloc
 from contextlib import ExitStack
+from unittest.mock import ANY
 
 import pytest
 import time_machine
@@ -91,9 +92,9 @@ def test_each_request_and_reply_is_what_a_single_call_has(service):
     sqs = connected(service)
     service.reply, calls = echo, numbered_calls()
     service.requests.clear()
-    assert list(sqs.call_together("SendMessageBatch", calls)) == [
-        sqs.send_message_batch(**each) for each in calls
-    ]
+    replies = list(sqs.call_together("SendMessageBatch", calls))
+    for reply, parameters in zip(replies, calls, strict=True):
+        assert reply | {"ResponseMetadata": ANY} == sqs.send_message_batch(**parameters)
     together, single = (
         sorted(service.requests[:CALLS], key=lambda each: int(number_of(each))),
         service.requests[CALLS:],

@@ -48,10 +48,10 @@ def test_a_bundle_that_cannot_be_read_is_named(service, monkeypatch):
     assert service.requests == []
 
 
-def test_a_certificate_for_another_host_is_refused(service, monkeypatch):
+def test_a_certificate_for_another_host_is_refused(service, transport, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", service.url.replace("127.0.0.1", "localhost"))
     with pytest.raises(SSLError, match="localhost"):
-        Clients(attempts=1)("sqs").receive_message(QueueUrl="q")
+        Clients(attempts=1, transport=transport)("sqs").receive_message(QueueUrl="q")
     assert service.requests == []
 
 
@@ -95,8 +95,8 @@ def test_the_environments_proxy_is_used(service, transport, proxy, monkeypatch, 
     monkeypatch.setenv("https_proxy", f"me:p%40ss@127.0.0.1:{proxy.server_address[1]}")
     monkeypatch.setenv("no_proxy", no_proxy)
     clients = Clients(attempts=1, transport=transport)
-    clients("events").describe_rule(Name="placed")
-    clients("sqs").receive_message(QueueUrl="q")
+    for _ in range(2):  # The first opens the tunnel, and the second finds it open.
+        clients("sqs").receive_message(QueueUrl="q")
     assert len(service.requests) == 2
     assert ["Basic bWU6cEBzcw==" in head for head in proxy.heads] == [True] * tunnels
 

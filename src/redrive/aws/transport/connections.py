@@ -10,11 +10,10 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache, lru_cache
-from ssl import SSLContext
-from typing import Any, NamedTuple, cast
+from ssl import SSLContext, SSLError
+from typing import Any, NamedTuple, NoReturn, cast
 
 import urllib3
 from botocore import exceptions
@@ -22,6 +21,7 @@ from botocore.awsrequest import AWSPreparedRequest, AWSResponse
 from botocore.httpsession import ProxyConfiguration, create_urllib3_context, get_cert_path
 from botocore.utils import get_environ_proxies
 from urllib3.connection import HTTPSConnection
+from urllib3.util.ssl_match_hostname import CertificateError
 
 # A function has 1,024 descriptors, and at most about 65 calls under way to any one host. A drain has 250.
 _MOST_HOSTS = 12
@@ -51,6 +51,11 @@ _BOTOCORE_ERRORS: dict[type[Exception], Callable[..., exceptions.BotoCoreError]]
     urllib3.exceptions.ConnectTimeoutError: exceptions.ConnectTimeoutError,
     urllib3.exceptions.ReadTimeoutError: exceptions.ReadTimeoutError,
     urllib3.exceptions.ProtocolError: exceptions.ConnectionClosedError,
+    # urllib3 wraps these only when it makes the request too.
+    SSLError: exceptions.SSLError,
+    CertificateError: exceptions.SSLError,
+    TimeoutError: exceptions.ReadTimeoutError,
+    OSError: exceptions.ConnectionClosedError,
 }
 
 _creating = threading.Lock()
@@ -111,6 +116,19 @@ class HttpsPool(urllib3.HTTPSConnectionPool):
             return None
         return connection
 
+    def take_new_connection(self, timeout: float) -> HttpsConnection:
+        """As `take_open_connection`, but it connects if none is idle. Not for a pool behind a proxy."""
+        connection = cast(HttpsConnection, self._get_conn())
+        if connection.is_closed:
+            connection.timeout = timeout
+            try:
+                connection.connect()
+            except BaseException:
+                connection.close()
+                self._put_conn(connection)
+                raise
+        return connection
+
     def give_back(self, connection: HttpsConnection) -> None:
         self._put_conn(connection)
 
@@ -119,14 +137,15 @@ class Connections:
     """Sends requests for clients that share a CA bundle and a timeout."""
 
     def __init__(self, ca_bundle: str | None, connect_timeout: float, read_timeout: float) -> None:
-        self._ca_bundle, self._read_timeout = ca_bundle, read_timeout
+        self._ca_bundle = ca_bundle
+        self._connect_timeout, self._read_timeout = connect_timeout, read_timeout
         self._timeout = urllib3.Timeout(connect=connect_timeout, read=read_timeout)
         self._hosts: dict[str, _Host] = {}  # By scheme and authority.
 
     def send(self, request: AWSPreparedRequest, **_: Any) -> AWSResponse:
         """A handler of botocore's `before-send` event. It fails with the errors that botocore's own would."""
         pool, path = self._pool_and_path(request)
-        with _as_botocore_errors(request):
+        try:
             reply = pool.urlopen(
                 request.method,
                 path,
@@ -143,15 +162,19 @@ class Connections:
             # Until a reply is read, even an empty one, its connection cannot be used again.
             if not request.stream_output or reply.length_remaining == 0 or reply.status >= 300:
                 response.content  # noqa: B018
+        except Exception as error:
+            raise_as_botocore_error(error, request.url)
         return response
 
     def _pool_and_path(self, request: AWSPreparedRequest) -> tuple[urllib3.HTTPConnectionPool, str]:
         scheme, _separator, rest = request.url.partition("://")
         authority, _slash, path = rest.partition("/")
-        with _as_botocore_errors(request):
+        try:
             host = self._host(f"{scheme}://{authority}")
             with _creating:
                 pool = _pool(self._ca_bundle, host)
+        except Exception as error:
+            raise_as_botocore_error(error, request.url)
         return pool, request.url if host.proxy and not host.is_https else f"/{path}"
 
     def _host(self, url: str) -> _Host:
@@ -208,18 +231,14 @@ def tls_context(ca_bundle: str | None) -> SSLContext:
     return context
 
 
-@contextmanager
-def _as_botocore_errors(request: AWSPreparedRequest) -> Iterator[None]:
+def raise_as_botocore_error(error: Exception, url: str) -> NoReturn:
     """botocore's retries, and our own callers, know a failure by these."""
-    try:
-        yield
-    except Exception as error:
-        # urllib3's frames refer to the error, and that cycle would keep our callers' payloads in memory.
-        traceback.clear_frames(error.__traceback__)
-        if isinstance(error, urllib3.exceptions.ProxyError):
-            proxy = "the one in your environment"  # Its address may hold a password.
-            raise exceptions.ProxyConnectionError(proxy_url=proxy, error=error) from None
-        for urllib3_error, botocore_error in _BOTOCORE_ERRORS.items():
-            if isinstance(error, urllib3_error):
-                raise botocore_error(endpoint_url=request.url, error=error) from error
-        raise exceptions.HTTPClientError(error=error) from error
+    # urllib3's frames refer to the error, and that cycle would keep our callers' payloads in memory.
+    traceback.clear_frames(error.__traceback__)
+    if isinstance(error, urllib3.exceptions.ProxyError):
+        proxy = "the one in your environment"  # Its address may hold a password.
+        raise exceptions.ProxyConnectionError(proxy_url=proxy, error=error) from None
+    for known_error, botocore_error in _BOTOCORE_ERRORS.items():
+        if isinstance(error, known_error):
+            raise botocore_error(endpoint_url=url, error=error) from error
+    raise exceptions.HTTPClientError(error=error) from error

@@ -92,7 +92,8 @@ class DirectClient:
         while True:
             try:
                 (request,) = self._requests(model, [parameters])
-                return self._reply(model, self.send_signed(request, operation), request)
+                response = self.send_signed(request, operation)
+                return self._reply(model, response, request) | _metadata(response)
             except (ClientError, BotoCoreError) as error:
                 cause = failure_of(error).cause
                 if attempt >= self._attempts or not _is_retryable(error):
@@ -158,11 +159,12 @@ class DirectClient:
         return answer
 
     def _reply(self, model: OperationModel, response: AWSResponse, request: PlainRequest) -> dict[str, Any]:
+        """Only an invocation's has its metadata, which holds the id that is recorded for the letter."""
         self._raise_if_refused(model, response)
         if model.name == "Invoke":
             return _invoke_reply(response, is_streamed=request.stream_output) | _metadata(response)
         try:
-            return self.decode(response.content or b"{}") | _metadata(response)
+            return self.decode(response.content or b"{}")
         except ValueError:
             raise HTTPClientError(error=f"the reply to {model.name} is not JSON") from None
 

@@ -11,7 +11,8 @@ import jmespath
 MAX_DEPTH = 500
 
 _DECODER = json.JSONDecoder()
-_NEXT_PART = re.compile(r"[^ \t\r\n:,]")
+_WHITESPACE = " \t\r\n"
+_NEXT_PART = re.compile(f"[^{_WHITESPACE}:,]")
 
 
 class InvalidJson(ValueError):
@@ -19,12 +20,15 @@ class InvalidJson(ValueError):
 
 
 def parse(text: str) -> Any:
+    text = text.strip(_WHITESPACE)
     try:
-        document = _DECODER.decode(text)
+        document, end = _DECODER.raw_decode(text)
     except RecursionError:
         raise InvalidJson(f"nested more than {MAX_DEPTH} deep") from None
     except ValueError:
         raise InvalidJson("not JSON") from None
+    if end < len(text):
+        raise InvalidJson("not JSON")
     if too_deep(document, text):
         raise InvalidJson(f"nested more than {MAX_DEPTH} deep")
     return document

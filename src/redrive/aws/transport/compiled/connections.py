@@ -1,22 +1,20 @@
-"""Makes drain's direct calls on connections that are already open, at under half of urllib3's CPU.
+"""Makes drain's direct calls at under half of urllib3's CPU.
 
 urllib3 still opens, tunnels, verifies and pools each connection, and llhttp parses each reply.
 """
 
 import socket
-import ssl
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
-from typing import Any, Protocol, cast
+from typing import Any, NoReturn, Protocol, cast
 
 import httptools
-from botocore import exceptions
 from botocore.awsrequest import AWSPreparedRequest, AWSResponse
 from urllib3.util import wait_for_read
 
-from redrive.aws.transport.connections import Connections, HttpsConnection, HttpsPool
+from redrive.aws.transport.connections import Connections, HttpsConnection, HttpsPool, raise_as_botocore_error
 from redrive.aws.transport.signing import PlainRequest
 
 _READ_SIZE = 16_384  # The most that one TLS record holds, and so the most that one read gives.
@@ -34,7 +32,7 @@ class Exchange(Protocol):
 
 
 class CompiledConnections(Connections):
-    """Leaves to `Connections` a request that is botocore's, is streamed, or needs a new connection."""
+    """Leaves to `Connections` a request that is botocore's, is streamed, or needs a new tunnel."""
 
     def __init__(self, ca_bundle: str | None, connect_timeout: float, read_timeout: float) -> None:
         super().__init__(ca_bundle, connect_timeout, read_timeout)
@@ -45,22 +43,30 @@ class CompiledConnections(Connections):
         if not (isinstance(request, PlainRequest) and request.is_sent_in_steps):
             return self._send_and_wait(request)
         is_small = len(cast(bytes, request.body)) <= _FITS_A_SEND_BUFFER
-        if is_small and (exchange := self._on_an_open_connection(request)):
+        if is_small and (exchange := self._exchange(request, may_connect=False)):
             return exchange
         # To connect, or to send so much, takes round trips for which the next request must not wait.
         return _InAThread(self._threads, partial(self._send_and_wait, request))
 
     def _send_and_wait(self, request: AWSPreparedRequest) -> AWSResponse:
-        if not (exchange := self._on_an_open_connection(request)):
+        if not (exchange := self._exchange(request, may_connect=True)):
             return super().send(request)
         exchange.write()
         return exchange.read()
 
-    def _on_an_open_connection(self, request: AWSPreparedRequest) -> Exchange | None:
+    def _exchange(self, request: AWSPreparedRequest, *, may_connect: bool) -> Exchange | None:
         if not (isinstance(request, PlainRequest) and _can_be_written_as_it_is(request)):
             return None
         pool, path = self._pool_and_path(request)
-        if not (isinstance(pool, HttpsPool) and (connection := pool.take_open_connection())):
+        if not isinstance(pool, HttpsPool):
+            return None
+        connection = pool.take_open_connection()
+        if not connection and may_connect and not pool.proxy:
+            try:
+                connection = pool.take_new_connection(self._connect_timeout)
+            except Exception as error:
+                raise_as_botocore_error(error, request.url)
+        if not connection:
             return None
         return _OnAnOpenConnection(
             pool, connection, request.url, _as_bytes(request, path), self._read_timeout
@@ -100,15 +106,17 @@ class _OnAnOpenConnection:
                 self._socket.settimeout(self._timeout)
             self._socket.sendall(self._request)
         except OSError as error:
-            raise self._end_with(error) from error
+            self._end_with(error)
         self._written_at = time.monotonic()
 
     def read(self) -> AWSResponse:
         try:
             self._wait_for_the_reply()
             reply = _Reply(self._url, self._socket)
-        except (OSError, httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-            raise self._end_with(error) from error
+        except OSError as error:
+            self._end_with(error)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self._end_with(ConnectionError("the reply is not HTTP"))
         if not reply.keeps_alive:
             self._connection.close()
         self._pool.give_back(self._connection)
@@ -121,15 +129,11 @@ class _OnAnOpenConnection:
         if not wait_for_read(self._socket, max(0, self._timeout - waited)):
             raise TimeoutError
 
-    def _end_with(self, error: Exception) -> exceptions.BotoCoreError:
+    def _end_with(self, error: Exception) -> NoReturn:
         """Closes the connection, or the next call would read the rest of this reply."""
         self._connection.close()
         self._pool.give_back(self._connection)
-        if isinstance(error, TimeoutError):
-            return exceptions.ReadTimeoutError(endpoint_url=self._url, error=error)
-        if isinstance(error, ssl.SSLError):
-            return exceptions.SSLError(endpoint_url=self._url, error=error)
-        return exceptions.ConnectionClosedError(endpoint_url=self._url, error=error)
+        raise_as_botocore_error(error, self._url)
 
 
 def _as_bytes(request: PlainRequest, path: str) -> bytes:
