@@ -119,6 +119,7 @@ class InFlightMessages:
         self._has_tried_a_delete = False
         self.received = 0
         self.undeleted: set[str] = set()  # The ids of those that are done with, until SQS has deleted them.
+        self.on_deleted: Callable[[], None] = lambda: None
         self.error: BaseException | None = None
 
     def __len__(self) -> int:
@@ -255,6 +256,7 @@ class InFlightMessages:
                 self.undeleted.difference_update(
                     message_id for message_id, handle in some if handle in deleted
                 )
+            self.on_deleted()
             for batch in _batches(
                 [(message_id, handle) for message_id, handle in some if handle not in deleted]
             ):

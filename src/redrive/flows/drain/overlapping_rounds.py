@@ -17,7 +17,7 @@ from redrive.flows.drain.in_flight import BATCH
 from redrive.flows.drain.received_letters import MessageOwner, ReceivedLetters
 
 MOST_ROUNDS = 3  # Each is at most half the size that the pacer allows.
-_FEWEST_LETTERS = 50  # Fewer are not worth a thread.
+_FEWEST_LETTERS = 20  # Fewer are not worth a thread.
 
 
 class _Round(NamedTuple):

@@ -12,7 +12,7 @@ _SMALLEST_SHARE = 2  # A FIFO head, and the letter that could show it to be pois
 class Pending:
     """A letter is pending from when it is passed to a sender until it is delivered, given up or deferred."""
 
-    max_letters: int = 2000
+    max_letters: int = 2300
     max_bytes: int = 48 << 20
     letters: int = 0
     bytes: int = 0

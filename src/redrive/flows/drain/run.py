@@ -78,6 +78,7 @@ class Drain:
         self._distributed = 0
         self._receives = Receives()
         self._last_progress_at = self._clock.now()
+        in_flight.on_deleted = self._wake_a_receiver
 
     @property
     def examples(self) -> list[Message]:
@@ -254,6 +255,10 @@ class Drain:
             self._distribute(self.in_flight.receive(calls) or (), calls)
             with self._changed:
                 self._receives.under_way -= calls
+
+    def _wake_a_receiver(self) -> None:
+        with self._changed:
+            self._changed.notify()
 
     def _receives_to_start(self) -> int:
         room = min(self._limit - self.counts.taken, self._pending.room(len(self.in_flight.undeleted)))
