@@ -252,14 +252,12 @@ class InFlightMessages:
     def _delete_all(self, messages: Sequence[tuple[str, str]]) -> None:
         for some in _batches(messages, _DELETES_TOGETHER * BATCH):
             deleted = self.dlq.delete_together(list(_batches([handle for _, handle in some])))
+            done = [message_id for message_id, handle in some if handle in deleted]
+            failed = [(message_id, handle) for message_id, handle in some if handle not in deleted]
             with self._lock:
-                self.undeleted.difference_update(
-                    message_id for message_id, handle in some if handle in deleted
-                )
+                self.undeleted.difference_update(done)
             self.on_deleted()
-            for batch in _batches(
-                [(message_id, handle) for message_id, handle in some if handle not in deleted]
-            ):
+            for batch in _batches(failed):
                 self._in_background(partial(self._delete_with_retries, batch))
 
     def _delete_with_retries(self, messages: Sequence[tuple[str, str]]) -> None:
