@@ -8,6 +8,7 @@ from unittest import mock
 import pytest
 
 from redrive.aws.delivery.target_client import AwsTargetClient
+from redrive.aws.drain.dlq import SqsDlq
 from redrive.core.config.schema import Config
 from redrive.core.config.target import TargetSection
 from redrive.core.delivery.request import Accepted
@@ -350,6 +351,25 @@ def test_a_kill_at_full_speed_repeats_no_more_letters_than_memory_holds():
     assert world.drain().counts.is_complete
     assert world.accepted.keys() == set(bodies)
     assert 0 < world.accepted.total() - len(bodies) <= Pending().max_letters
+
+
+@pytest.mark.parametrize("outage", [0, 40])
+def test_sending_waits_for_deletes_that_stall_even_if_letters_were_deferred(outage):
+    world, delete_together, most_undeleted = World(), SqsDlq.delete_together, [0]
+    bodies = world.put(7000)
+    world.targets[QUEUE].failing = "InternalError" if outage else ""
+    world.machine.at(outage, lambda: setattr(world.targets[QUEUE], "failing", ""))
+
+    def slow_after_a_while(dlq, batches):
+        if world.accepted.total() > 2000 and most_undeleted[-1] < 1000:
+            dlq._clock.sleep(10)
+        most_undeleted.append(world.accepted.total() - (len(bodies) - len(world.queue.messages)))
+        return delete_together(dlq, batches)
+
+    with mock.patch.object(SqsDlq, "delete_together", slow_after_a_while):
+        world.drain()
+    assert 1000 < max(most_undeleted) <= Pending().max_letters
+    assert delivered_once(world, bodies)
 
 
 def most_rounds_under_way(world, **options):

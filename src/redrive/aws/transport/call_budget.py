@@ -9,7 +9,7 @@ _MOST_IN_ALL = 160  # A little more than one target can take.
 
 
 class CallBudget:
-    """Nobody waits for it: a thread may always make one call, so a target that hangs stops no other."""
+    """Nobody waits for it: a thread may always make one call, so targets that hang only slow others."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

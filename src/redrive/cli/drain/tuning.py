@@ -24,7 +24,8 @@ def _allow_more_descriptors() -> None:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         allowed = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
         if 0 <= soft < allowed:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+            with contextlib.suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
 
 
 def _save_cpu() -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from redrive.flows.drain.in_flight import BATCH
+
 _CROWDED = 0.75
 _SHARE = 0.25  # Twice this, for stuck letters and for recalled ones, must not be crowded.
 _SMALLEST_SHARE = 2  # A FIFO head, and the letter that could show it to be poison.
@@ -29,7 +31,12 @@ class Pending:
 
     def room(self, undeleted: int) -> float:
         """How many more letters fit. Undeleted ones count, since they are those that a kill would repeat."""
-        return min(self.max_letters - self.letters - undeleted, (self.max_bytes - self.bytes) / self.largest)
+        by_count = self.max_letters - self.letters - undeleted - (BATCH - 1)  # Room for one starts a receive.
+        return min(by_count, (self.max_bytes - self.bytes) / self.largest)
+
+    def has_room_to_recall(self, undeleted: int) -> bool:
+        """Senders keep room in memory for recalled letters, but not for those that wait to be deleted."""
+        return not undeleted or self.letters + undeleted < _CROWDED * self.max_letters
 
     @property
     def is_crowded(self) -> bool:

@@ -121,6 +121,10 @@ class Drain:
     def is_crowded(self) -> bool:
         return self._pending.is_crowded
 
+    @property
+    def has_room_to_recall(self) -> bool:
+        return self._pending.has_room_to_recall(len(self.in_flight.undeleted))
+
     @cached_property
     def queue_size(self) -> int:
         return self.in_flight.dlq.counts().total

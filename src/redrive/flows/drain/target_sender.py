@@ -44,6 +44,10 @@ class SenderOwner(MessageOwner, Protocol):
         """So many letters are pending that few more can be received."""
 
     @property
+    def has_room_to_recall(self) -> bool:
+        """Deletes are keeping up."""
+
+    @property
     def queue_size(self) -> int:
         """The messages that the DLQ had when this was first asked."""
 
@@ -146,7 +150,8 @@ class TargetSender:
             source.defer_stuck(owner.share, all_are_stuck=all_are_stuck or self._should_let_others_pass())
         if source.has_deferred and owner.has_received_all:
             source.forget_recalled_before(now - WAIT_FOR_UNSEEN)
-            source.recall(owner.share, now)
+            if owner.has_room_to_recall:
+                source.recall(owner.share, now)
 
     def _should_let_others_pass(self) -> bool:
         rate = min(self._pacer.limit, self._pacer.pace.rate)

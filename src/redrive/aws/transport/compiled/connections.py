@@ -20,7 +20,7 @@ from redrive.aws.transport.signing import PlainRequest
 _READ_SIZE = 16_384  # The most that one TLS record holds, and so the most that one read gives.
 _FITS_A_SEND_BUFFER = 32_768  # Bytes. The system takes this much without waiting for the other end.
 _SHORTEST_COUNTED_WAIT = 0.5  # Seconds. To count one costs a system call.
-_MOST_THREADS = 512  # More than there can be calls, so that none waits behind one that hangs.
+_MOST_THREADS = 512  # Far more than the call budget, so that none waits behind one that hangs.
 
 
 class Exchange(Protocol):
