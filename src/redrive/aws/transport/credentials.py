@@ -11,10 +11,10 @@ class ReloadableCredentials(Credentials):
     def __init__(self, source: Credentials, profile: str | None) -> None:
         first = source.get_frozen_credentials()
         super().__init__(first.access_key or "", first.secret_key or "", first.token)
-        self._source, self._profile = source, profile
+        self._source, self._named_profile = source, profile
 
     def reload(self) -> None:
-        self._source = Session(profile_name=self._profile).get_credentials() or self._source
+        self._source = Session(profile_name=self._named_profile).get_credentials() or self._source
 
     def get_frozen_credentials(self) -> ReadOnlyCredentials:
         """It is called for each request that is signed."""
@@ -22,7 +22,7 @@ class ReloadableCredentials(Credentials):
 
     def session(self, region: str) -> Session:
         """A session with these credentials, and the profile's other settings."""
-        session = Session(profile_name=self._profile, region_name=region)
+        session = Session(profile_name=self._named_profile, region_name=region)
         session.take_credentials_from(_Provider(self))
         return session
 
@@ -34,7 +34,7 @@ class _Provider(CredentialProvider):
 
     def __init__(self, credentials: Credentials) -> None:
         super().__init__()
-        self._credentials = credentials
+        self._given = credentials
 
     def load(self) -> Credentials:
-        return self._credentials
+        return self._given
